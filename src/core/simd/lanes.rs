@@ -1,0 +1,177 @@
+//! SIMD registers with the operators of a number.
+
+use std::ops::{Add, Div, Mul, Neg, Sub};
+
+use super::{Real, Simd, functions};
+
+/// `N` registers of `f64` lanes. Several at once keep independent instructions in flight.
+#[derive(Clone, Copy)]
+pub(crate) struct Lanes<S: Simd, const N: usize> {
+    simd: S,
+    registers: [S::f64s; N],
+}
+
+/// `each!(self, |simd, i| register)` builds lanes register by register.
+macro_rules! each {
+    ($like:expr, |$simd:ident, $i:ident| $register:expr) => {{
+        let (mut result, $simd) = ($like, $like.simd);
+        for $i in 0..N {
+            result.registers[$i] = $register;
+        }
+        result
+    }};
+}
+
+/// Adding 2²⁰ to a small whole number leaves it at the bottom of the upper 32 bits, a shift of 20 below the exponent.
+const UPPER_WORD: f64 = (1 << 20) as f64;
+
+impl<S: Simd, const N: usize> Lanes<S, N> {
+    pub(crate) const WIDTH: usize = N * S::F64_LANES;
+
+    #[inline(always)]
+    pub(crate) fn zero(simd: S) -> Self {
+        Self { simd, registers: [simd.splat_f64s(0.0); N] }
+    }
+
+    /// The first values of the slice. Only a single register may run past its end, and then holds zeros there.
+    #[inline(always)]
+    pub(crate) fn load(self, from: &[f64]) -> Self {
+        if N == 1 && from.len() < Self::WIDTH {
+            return each!(self, |simd, i| simd.partial_load_f64s(from));
+        }
+        Self { registers: bytemuck::pod_read_unaligned(bytemuck::cast_slice(&from[..Self::WIDTH])), ..self }
+    }
+
+    /// Overwrites the first values of the slice. Only a single register may be cut short by its end.
+    #[inline(always)]
+    pub(crate) fn store(self, to: &mut [f64]) {
+        if N == 1 && to.len() < Self::WIDTH {
+            return self.simd.partial_store_f64s(to, self.registers[0]);
+        }
+        to[..Self::WIDTH].copy_from_slice(bytemuck::cast_slice(&self.registers));
+    }
+
+    /// The sum of the registers.
+    #[inline(always)]
+    pub(crate) fn fold(self) -> Lanes<S, 1> {
+        let mut sum = self.registers[0];
+        for i in 1..N {
+            sum = self.simd.add_f64s(sum, self.registers[i]);
+        }
+        Lanes { simd: self.simd, registers: [sum] }
+    }
+
+    /// The sum of all lanes.
+    #[inline(always)]
+    pub(crate) fn sum(self) -> f64 {
+        self.simd.reduce_sum_f64s(self.fold().registers[0])
+    }
+
+    #[inline(always)]
+    pub(super) fn min(self, other: Self) -> Self {
+        each!(self, |simd, i| simd.min_f64s(self.registers[i], other.registers[i]))
+    }
+
+    #[inline(always)]
+    pub(super) fn max(self, other: Self) -> Self {
+        each!(self, |simd, i| simd.max_f64s(self.registers[i], other.registers[i]))
+    }
+
+    /// 2ᵏ for whole k from −1022 to 1023, and 0 for k = −1023.
+    #[inline(always)]
+    pub(super) fn power_of_two(self) -> Self {
+        let biased = self + (UPPER_WORD + 1023.0);
+        each!(self, |simd, i| {
+            bytemuck::cast(simd.wrapping_dyn_shl_u32s(bytemuck::cast(biased.registers[i]), simd.splat_u32s(20)))
+        })
+    }
+
+    /// ⌊log₂ x⌋ for positive normal x.
+    #[inline(always)]
+    pub(super) fn exponent(self) -> Self {
+        let biased = each!(self, |simd, i| {
+            let field = simd.and_f64s(self.registers[i], simd.splat_f64s(f64::INFINITY));
+            let lowered = simd.wrapping_dyn_shr_u32s(bytemuck::cast(field), simd.splat_u32s(20));
+            simd.or_f64s(bytemuck::cast(lowered), simd.splat_f64s(UPPER_WORD))
+        });
+        biased - (UPPER_WORD + 1023.0)
+    }
+}
+
+impl<S: Simd, const N: usize> Real for Lanes<S, N> {
+    #[inline(always)]
+    fn splat(self, value: f64) -> Self {
+        Self { registers: [self.simd.splat_f64s(value); N], ..self }
+    }
+    #[inline(always)]
+    fn mul_add(self, factor: Self, addend: Self) -> Self {
+        each!(self, |simd, i| simd.mul_add_e_f64s(self.registers[i], factor.registers[i], addend.registers[i]))
+    }
+    #[inline(always)]
+    fn abs(self) -> Self {
+        each!(self, |simd, i| simd.abs_f64s(self.registers[i]))
+    }
+    #[inline(always)]
+    fn sqrt(self) -> Self {
+        each!(self, |simd, i| simd.sqrt_f64s(self.registers[i]))
+    }
+    #[inline(always)]
+    fn at_most(self, limit: f64) -> Self {
+        self.min(self.splat(limit))
+    }
+    #[inline(always)]
+    fn at_least(self, limit: f64) -> Self {
+        self.max(self.splat(limit))
+    }
+    #[inline(always)]
+    fn if_below(self, limit: f64, then: Self, otherwise: Self) -> Self {
+        each!(self, |simd, i| {
+            let is_below = simd.less_than_f64s(self.registers[i], simd.splat_f64s(limit));
+            simd.select_f64s(is_below, then.registers[i], otherwise.registers[i])
+        })
+    }
+    #[inline(always)]
+    fn exp(self) -> Self {
+        functions::exp(self)
+    }
+    #[inline(always)]
+    fn ln_1p(self) -> Self {
+        functions::ln_1p(self)
+    }
+    #[inline(always)]
+    fn sin_cos_pi(self) -> (Self, Self) {
+        functions::sin_cos_pi(self)
+    }
+}
+
+impl<S: Simd, const N: usize> Neg for Lanes<S, N> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn neg(self) -> Self {
+        each!(self, |simd, i| simd.neg_f64s(self.registers[i]))
+    }
+}
+
+macro_rules! operators {
+    ($($operator:ident $method:ident $instruction:ident),*) => {$(
+        impl<S: Simd, const N: usize> $operator for Lanes<S, N> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                each!(self, |simd, i| simd.$instruction(self.registers[i], other.registers[i]))
+            }
+        }
+
+        impl<S: Simd, const N: usize> $operator<f64> for Lanes<S, N> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: f64) -> Self {
+                self.$method(self.splat(other))
+            }
+        }
+    )*};
+}
+operators!(Add add add_f64s, Sub sub sub_f64s, Mul mul mul_f64s, Div div div_f64s);

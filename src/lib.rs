@@ -1,0 +1,3 @@
+//! Gaussian-process regression.
+
+mod core;
