@@ -22,8 +22,8 @@ macro_rules! each {
     }};
 }
 
-/// Adding 2²⁰ to a small whole number leaves it at the bottom of the upper 32 bits, a shift of 20 below the exponent.
-const UPPER_WORD: f64 = (1 << 20) as f64;
+/// Adding 2⁵² to a small whole number leaves it in the lowest bits.
+const LOWEST_BIT: f64 = (1u64 << 52) as f64;
 
 impl<S: Simd, const N: usize> Lanes<S, N> {
     pub(crate) const WIDTH: usize = N * S::F64_LANES;
@@ -80,21 +80,22 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
     /// 2ᵏ for whole k from −1022 to 1023, and 0 for k = −1023.
     #[inline(always)]
     pub(super) fn power_of_two(self) -> Self {
-        let biased = self + (UPPER_WORD + 1023.0);
-        each!(self, |simd, i| {
-            bytemuck::cast(simd.wrapping_dyn_shl_u32s(bytemuck::cast(biased.registers[i]), simd.splat_u32s(20)))
-        })
+        (self + (LOWEST_BIT + 1023.0)).map_bits(|bits| bits << 52)
     }
 
     /// ⌊log₂ x⌋ for positive normal x.
     #[inline(always)]
     pub(super) fn exponent(self) -> Self {
-        let biased = each!(self, |simd, i| {
-            let field = simd.and_f64s(self.registers[i], simd.splat_f64s(f64::INFINITY));
-            let lowered = simd.wrapping_dyn_shr_u32s(bytemuck::cast(field), simd.splat_u32s(20));
-            simd.or_f64s(bytemuck::cast(lowered), simd.splat_f64s(UPPER_WORD))
-        });
-        biased - (UPPER_WORD + 1023.0)
+        self.map_bits(|bits| bits >> 52 | LOWEST_BIT.to_bits()) - (LOWEST_BIT + 1023.0)
+    }
+
+    /// `pulp` has no 64-bit shifts, but the compiler makes one instruction of a shift in every lane.
+    #[inline(always)]
+    fn map_bits(mut self, function: impl Fn(u64) -> u64) -> Self {
+        for bits in bytemuck::cast_slice_mut::<_, u64>(&mut self.registers) {
+            *bits = function(*bits);
+        }
+        self
     }
 }
 
