@@ -1,0 +1,186 @@
+//! The Cholesky factorisation, strip by strip.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use ndarray::{Array2, ArrayView2, s};
+
+use super::memory::{Rows, within_limit};
+use super::panel::{GROUP, Panel, Row, Triangle, WIDTH, factor_diagonal, flushed};
+use super::{Entries, Failure, OutOfMemory, TILE, fill_row, matrix, zeros};
+use crate::core::parallel::{self, blocks};
+use crate::core::simd::with_simd;
+
+/// Covariances, factors and inverses can decay through the subnormal numbers, on which arithmetic is up to a hundred
+/// times slower. Whatever is below this becomes zero, so that no product of two values is subnormal.
+const NEGLIGIBLE: f64 = 1e-140;
+/// The diagonals beside which, and beside whose reciprocals, [`NEGLIGIBLE`] is far below rounding.
+const ORDINARY: Range<f64> = 1e-100..1e100;
+
+/// The lower triangular L with L Lᵀ = A. Clones and extensions share its strips.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Factor {
+    /// Each strip is a part of an allocation.
+    strips: Vec<(Arc<Rows>, Range<usize>)>,
+    size: usize,
+    pub(super) negligible: f64,
+}
+
+impl Factor {
+    pub(crate) fn new(entries: &impl Entries) -> Result<Self, Failure> {
+        Self::default().grow(entries, &|_| 0.0)
+    }
+
+    /// The factor of a larger matrix, of which the part that is already factored is never asked for.
+    pub(crate) fn extend(&self, entries: &impl Entries) -> Result<Self, Failure> {
+        self.grow(entries, &|_| 0.0)
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.size
+    }
+
+    pub(crate) fn diagonal(&self) -> impl Iterator<Item = f64> {
+        self.strips().flat_map(|(rows, strip)| rows.map(|i| strip[i][i % WIDTH]))
+    }
+
+    pub(crate) fn lower(&self) -> Result<Array2<f64>, OutOfMemory> {
+        let mut lower = zeros(self.size, self.size)?;
+        for (rows, strip) in self.strips() {
+            lower.slice_mut(s![rows.clone(), ..rows.end]).assign(&used_part(&rows, strip).t());
+        }
+        Ok(lower)
+    }
+
+    /// Each strip, with the rows of L that it holds.
+    pub(super) fn strips(&self) -> impl DoubleEndedIterator<Item = (Range<usize>, &[Row])> {
+        blocks(0..self.size, WIDTH).map(|rows| (rows.clone(), self.strip(rows.start / WIDTH)))
+    }
+
+    pub(super) fn strip(&self, index: usize) -> &[Row] {
+        let (allocation, part) = &self.strips[index];
+        &allocation[part.clone()]
+    }
+
+    /// As [`Self::extend`], where each squared pivot must exceed the `floor` of its row.
+    pub(super) fn grow(&self, entries: &dyn Entries, floor: &(dyn Fn(usize) -> f64 + Sync)) -> Result<Self, Failure> {
+        let (size, kept) = (entries.size(), self.size / WIDTH);
+        if size == self.size {
+            return Ok(self.clone());
+        }
+        within_limit(size, size, Some)?;
+        let lengths = (kept..size.div_ceil(WIDTH)).map(|index| (index + 1) * WIDTH + 1);
+        let mut allocation = Rows::new(lengths.clone().sum())?;
+        let mut rest = &mut allocation[..];
+        let mut panels: Vec<_> = (blocks(kept * WIDTH..size, WIDTH).zip(lengths.clone()))
+            .filter_map(|(own, length)| Some(Panel { first: 0, rows: rest.split_off_mut(..length)?, width: own.len() }))
+            .collect();
+
+        let is_ordinary = entries.diagonal().iter().all(|entry| ORDINARY.contains(entry));
+        let negligible = if is_ordinary { NEGLIGIBLE } else { 0.0 };
+        let (reopened, fresh) = panels.split_at_mut(usize::from(kept < self.strips.len()));
+        let flops = (size - self.size) * (size + self.size) / 2 * entries.flops_per_entry();
+        parallel::map(flops, fresh.iter_mut().rev(), |panel| assemble(entries, panel, 0, negligible));
+        if let [panel] = reopened {
+            self.reopen(entries, panel);
+            assemble(entries, panel, self.size, negligible);
+        }
+        self.factor_strips(&mut panels, size, negligible, floor)?;
+
+        let (allocation, mut end) = (Arc::new(allocation), 0);
+        let added = lengths.map(|length| {
+            end += length;
+            (allocation.clone(), end - length..end)
+        });
+        Ok(Self { strips: self.strips[..kept].iter().cloned().chain(added).collect(), size, negligible })
+    }
+
+    /// Copies the last strip, which is not full, and solves for the columns that it gains.
+    fn reopen(&self, entries: &dyn Entries, panel: &mut Panel) {
+        let held = self.size % WIDTH;
+        let mut gained = Array2::zeros((panel.width - held, self.size));
+        for (i, row) in gained.rows_mut().into_iter().filter_map(|row| row.into_slice()).enumerate() {
+            fill_row(entries, self.size + i, row);
+        }
+        self.forward_many(gained.view_mut().reversed_axes());
+        panel.rows.copy_from_slice(self.strip(self.size / WIDTH));
+        for (row, gained) in panel.rows.iter_mut().zip(gained.columns()) {
+            row[held..].iter_mut().zip(gained).for_each(|(entry, gained)| *entry = *gained);
+        }
+    }
+
+    /// Turns the panels into the strips that follow the full ones of `self`. Threads take groups of them in order, and
+    /// a group needs the one before it only for its last rows, so there is little waiting and no barrier.
+    fn factor_strips(
+        &self,
+        panels: &mut [Panel],
+        size: usize,
+        negligible: f64,
+        floor: &(dyn Fn(usize) -> f64 + Sync),
+    ) -> Result<(), Failure> {
+        let kept = self.size / WIDTH;
+        let finished = vec![OnceLock::new(); panels.len()];
+        let strip = |index: usize| index.checked_sub(kept).map_or_else(|| self.strip(index), |i| *wait(&finished[i]));
+        let triangle = Triangle { strip: &strip, size, negligible };
+        let first_failure = AtomicUsize::new(usize::MAX);
+        let group = group_size(size);
+        let flops = (size.pow(3) - self.size.pow(3)) / 3;
+        let outcomes = parallel::map(flops, panels.chunks_mut(group).enumerate(), |(number, mut panels)| {
+            let (start, mut outcome) = (kept + number * group, Ok(()));
+            let is_wanted = |index| index < first_failure.load(Relaxed);
+            if is_wanted(start) {
+                triangle.forward(0..start, &mut panels[usize::from(start * WIDTH < self.size)..]);
+            }
+            for index in start..start + panels.len() {
+                let Some(panel) = panels.split_off_first_mut() else { break };
+                if is_wanted(index) {
+                    outcome = factor_diagonal(panel, self.size.max(index * WIDTH), negligible, floor);
+                    outcome.is_err().then(|| first_failure.fetch_min(index, Relaxed));
+                }
+                // Even after a failure: another thread may be waiting.
+                finished[index - kept].get_or_init(|| &*std::mem::take(&mut panel.rows));
+                if is_wanted(index) {
+                    triangle.forward(index..index + 1, panels);
+                }
+            }
+            outcome
+        });
+        outcomes.into_iter().collect()
+    }
+}
+
+/// The panels to solve together. More of them read the factor less often, but share out less evenly.
+pub(super) fn group_size(size: usize) -> usize {
+    (size / 1024 + 1).min(GROUP)
+}
+
+/// Most waits are shorter than going to sleep.
+fn wait<T>(cell: &OnceLock<T>) -> &T {
+    (0..2000).find_map(|_| cell.get().or_else(|| (std::hint::spin_loop(), None).1)).unwrap_or_else(|| cell.wait())
+}
+
+/// Fills a strip, from row `from` on, with entries of the matrix.
+fn assemble(entries: &dyn Entries, panel: &mut Panel, from: usize, negligible: f64) {
+    let (top, width) = (panel.rows.len() - 1 - WIDTH, panel.width);
+    let columns = top.max(from)..top + width;
+    for rows in blocks(from..columns.end, TILE / WIDTH) {
+        let tile = panel.rows[rows.clone()].as_flattened_mut();
+        if columns.len() == WIDTH {
+            entries.fill(rows, columns.clone(), tile);
+        } else {
+            // Entries come fastest in long rows, so those of a narrow strip are taken from the other triangle.
+            let mirrored = &mut [0.0; TILE][..rows.len() * columns.len()];
+            entries.fill(columns.clone(), rows.clone(), mirrored);
+            for (column, values) in columns.clone().zip(mirrored.chunks(rows.len())) {
+                tile.chunks_exact_mut(WIDTH).zip(values).for_each(|(row, value)| row[column - top] = *value);
+            }
+        }
+        with_simd!(|_simd| tile.iter_mut().for_each(|entry| *entry = flushed(*entry, negligible)));
+    }
+}
+
+/// The transpose of these rows of L, up to their diagonal.
+pub(super) fn used_part<'a>(rows: &Range<usize>, strip: &'a [Row]) -> ArrayView2<'a, f64> {
+    matrix(rows.end, WIDTH, strip.as_flattened()).slice_move(s![.., ..rows.len()])
+}

@@ -1,0 +1,185 @@
+//! Triangular solves with a factor.
+//!
+//! Each right-hand side is scaled by a power of two while it is solved, so that what is negligible in it does not
+//! depend on its units.
+
+use ndarray::{ArrayViewMut2, Axis};
+
+use super::factor::{Factor, group_size};
+use super::memory::Rows;
+use super::panel::{Panel, Row, Triangle, WIDTH, flushed, subtract_scaled};
+use crate::core::simd::{Lanes, Real, Simd, with_simd};
+
+/// Up to this many right-hand sides are solved faster one by one than in a panel.
+const FEW: usize = 2;
+
+impl Factor {
+    /// b ← L⁻¹b
+    pub(crate) fn forward(&self, b: &mut [f64]) {
+        with_simd!(|_simd| {
+            let unit = self.normalise(b);
+            for (rows, strip) in self.strips() {
+                let (solved, own) = b[..rows.end].split_at_mut(rows.start);
+                let mut rest = padded(own);
+                for (row, x) in strip.iter().zip(&*solved) {
+                    subtract_scaled(&mut rest, *x, row);
+                }
+                let reciprocals = &strip[rows.start + WIDTH];
+                for (i, (x, row)) in own.iter_mut().zip(&strip[rows]).enumerate() {
+                    let value = rest[i] * reciprocals[i];
+                    subtract_scaled(&mut rest, value, row);
+                    *x = flushed(value, self.negligible);
+                }
+            }
+            b.iter_mut().for_each(|x| *x *= unit);
+        })
+    }
+
+    /// b ← L⁻ᵀb
+    pub(crate) fn backward(&self, b: &mut [f64]) {
+        with_simd!(|simd| {
+            let unit = self.normalise(b);
+            for (rows, strip) in self.strips().rev() {
+                let (rest, own) = b[..rows.end].split_at_mut(rows.start);
+                let (reciprocals, diagonal) = (&strip[rows.start + WIDTH], &strip[rows]);
+                for i in (0..own.len()).rev() {
+                    let value = own[i] * reciprocals[i];
+                    own.iter_mut().zip(&diagonal[..i]).for_each(|(x, row)| *x -= value * row[i]);
+                    own[i] = flushed(value, self.negligible);
+                }
+                let solved = padded(own);
+                for (x, row) in rest.iter_mut().zip(strip) {
+                    *x -= inner_product(simd, row, &solved);
+                }
+            }
+            b.iter_mut().for_each(|x| *x *= unit);
+        })
+    }
+
+    /// b ← L⁻¹b, on the calling thread.
+    pub(crate) fn forward_many(&self, b: ArrayViewMut2<f64>) {
+        self.solve_many(b, Self::forward, |triangle, panels| triangle.forward(0..self.size().div_ceil(WIDTH), panels));
+    }
+
+    /// b ← L⁻ᵀb, on the calling thread.
+    pub(crate) fn backward_many(&self, b: ArrayViewMut2<f64>) {
+        self.solve_many(b, Self::backward, |triangle, panels| triangle.backward(panels));
+    }
+
+    /// The number of right-hand sides at which the solves are fastest.
+    pub(crate) fn block_width(&self) -> usize {
+        group_size(self.size()) * WIDTH
+    }
+
+    pub(super) fn with_triangle(&self, work: impl FnOnce(&Triangle)) {
+        work(&Triangle { strip: &|index| self.strip(index), size: self.size(), negligible: self.negligible });
+    }
+
+    fn solve_many(
+        &self,
+        mut b: ArrayViewMut2<f64>,
+        one: fn(&Self, &mut [f64]),
+        many: impl Fn(&Triangle, &mut [Panel]),
+    ) {
+        if b.ncols() <= FEW || b.is_empty() {
+            for mut column in b.columns_mut() {
+                let mut x = column.to_vec();
+                one(self, &mut x);
+                column.assign(&ndarray::aview1(&x));
+            }
+            return;
+        }
+        let length = self.size().next_multiple_of(WIDTH);
+        let mut scratch = Rows::scratch(length * b.ncols().min(self.block_width()).div_ceil(WIDTH));
+        for mut block in b.axis_chunks_iter_mut(Axis(1), self.block_width()) {
+            let (mut panels, units): (Vec<_>, Vec<_>) = (block.axis_chunks_iter_mut(Axis(1), WIDTH))
+                .zip(scratch.chunks_mut(length))
+                .map(|(b, rows)| self.load(b, rows))
+                .unzip();
+            self.with_triangle(|triangle| many(triangle, &mut panels));
+            for ((b, panel), units) in block.axis_chunks_iter_mut(Axis(1), WIDTH).zip(panels).zip(units) {
+                exchange(
+                    b,
+                    panel.rows,
+                    #[inline(always)]
+                    |b, x, j| *b = *x * units[j],
+                );
+            }
+        }
+    }
+
+    /// Copies right-hand sides into a panel, and returns the unit of each.
+    fn load<'a>(&self, b: ArrayViewMut2<f64>, rows: &'a mut [Row]) -> (Panel<'a>, Row) {
+        let (width, mut largest) = (b.ncols(), [0.0; WIDTH]);
+        rows[b.nrows()..].fill([0.0; WIDTH]);
+        exchange(
+            b,
+            rows,
+            #[inline(always)]
+            |b, x, _| *x = *b,
+        );
+        let units = with_simd!(|_simd| {
+            for row in &rows[..self.size()] {
+                raise(&mut largest, row);
+            }
+            let units = largest.map(unit_of);
+            let reciprocals = units.map(f64::recip);
+            for row in &mut rows[..self.size()] {
+                (0..WIDTH).for_each(|j| row[j] = flushed(row[j] * reciprocals[j], self.negligible));
+            }
+            units
+        });
+        (Panel { first: 0, rows, width }, units)
+    }
+
+    /// Divides `b` by its unit, and returns that.
+    #[inline(always)]
+    fn normalise(&self, b: &mut [f64]) -> f64 {
+        let unit = unit_of(f64::from_bits(b.iter().fold(0, |largest, x| x.abs().to_bits().max(largest))));
+        b.iter_mut().for_each(|x| *x = flushed(*x * unit.recip(), self.negligible));
+        unit
+    }
+}
+
+/// The power of two just below `largest`, or the nearest one that is normal.
+#[inline(always)]
+fn unit_of(largest: f64) -> f64 {
+    f64::from_bits((largest.to_bits() >> 52).clamp(1, 2045) << 52)
+}
+
+#[inline(always)]
+fn raise(largest: &mut Row, row: &Row) {
+    for j in 0..WIDTH {
+        largest[j] = if row[j].abs() > largest[j] { row[j].abs() } else { largest[j] };
+    }
+}
+
+/// Visits each entry of `b` with its place in a panel, and its column.
+fn exchange(mut b: ArrayViewMut2<f64>, rows: &mut [Row], visit: impl Fn(&mut f64, &mut f64, usize)) {
+    with_simd!(|_simd| for (mut b, row) in b.outer_iter_mut().zip(rows) {
+        match b.as_slice_mut().and_then(|b| b.first_chunk_mut::<WIDTH>()) {
+            Some(b) => {
+                let (mut whole, mut x) = (*b, *row);
+                (0..WIDTH).for_each(|j| visit(&mut whole[j], &mut x[j], j));
+                (*b, *row) = (whole, x);
+            }
+            None => (0..b.len()).for_each(|j| visit(&mut b[j], &mut row[j], j)),
+        }
+    })
+}
+
+#[inline(always)]
+fn padded(values: &[f64]) -> Row {
+    let mut row = [0.0; WIDTH];
+    row[..values.len()].copy_from_slice(values);
+    row
+}
+
+#[inline(always)]
+fn inner_product<S: Simd>(simd: S, a: &Row, b: &Row) -> f64 {
+    let mut sum = Lanes::<S, 1>::zero(simd);
+    for j in (0..WIDTH).step_by(S::F64_LANES) {
+        sum = sum.load(&a[j..]).mul_add(sum.load(&b[j..]), sum);
+    }
+    sum.sum()
+}
