@@ -31,7 +31,7 @@ macro_rules! with_simd {
         }
     };
     ($simd:ident, $body:expr) => {
-        pulp::Simd::vectorize(
+        $crate::core::simd::vectorize(
             $simd,
             #[inline(always)]
             || $body,
@@ -39,6 +39,12 @@ macro_rules! with_simd {
     };
 }
 pub(crate) use with_simd;
+
+/// The bound makes the closure an `FnOnce`. Any other kind is called through a shim, which may not be inlined.
+#[inline(always)]
+pub(crate) fn vectorize<R>(simd: impl Simd, body: impl FnOnce() -> R) -> R {
+    simd.vectorize(body)
+}
 
 /// The instruction sets of this machine by name, best first.
 fn available() -> impl Iterator<Item = (&'static str, Arch)> {
