@@ -79,7 +79,7 @@ impl Factor {
 
         let is_ordinary = entries.diagonal().iter().all(|entry| ORDINARY.contains(entry));
         let negligible = if is_ordinary { NEGLIGIBLE } else { 0.0 };
-        let (reopened, fresh) = panels.split_at_mut(usize::from(kept < self.strips.len()));
+        let (reopened, fresh) = panels.split_at_mut(usize::from(self.size > 0));
         let flops = (size - self.size) * (size + self.size) / 2 * entries.flops_per_entry();
         parallel::map(flops, fresh.iter_mut().rev(), |panel| assemble(entries, panel, 0, negligible));
         if let [panel] = reopened {
@@ -96,7 +96,7 @@ impl Factor {
         Ok(Self { strips: self.strips[..kept].iter().cloned().chain(added).collect(), size, negligible })
     }
 
-    /// Copies the last strip, which is not full, and solves for the columns that it gains.
+    /// Copies what there is of the first strip that is not full, and solves for the columns that it gains.
     fn reopen(&self, entries: &dyn Entries, panel: &mut Panel) {
         let held = self.size % WIDTH;
         let mut gained = Array2::zeros((panel.width - held, self.size));
@@ -104,7 +104,9 @@ impl Factor {
             fill_row(entries, self.size + i, row);
         }
         self.forward_many(gained.view_mut().reversed_axes());
-        panel.rows.copy_from_slice(self.strip(self.size / WIDTH));
+        if held > 0 {
+            panel.rows.copy_from_slice(self.strip(self.size / WIDTH));
+        }
         for (row, gained) in panel.rows.iter_mut().zip(gained.columns()) {
             row[held..].iter_mut().zip(gained).for_each(|(entry, gained)| *entry = *gained);
         }
@@ -130,7 +132,7 @@ impl Factor {
             let (start, mut outcome) = (kept + number * group, Ok(()));
             let is_wanted = |index| index < first_failure.load(Relaxed);
             if is_wanted(start) {
-                triangle.forward(0..start, &mut panels[usize::from(start * WIDTH < self.size)..]);
+                triangle.forward(0..start, &mut panels[usize::from(number == 0 && self.size > 0)..]);
             }
             for index in start..start + panels.len() {
                 let Some(panel) = panels.split_off_first_mut() else { break };

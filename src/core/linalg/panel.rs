@@ -8,6 +8,7 @@ use std::array::from_fn;
 use std::ops::Range;
 
 use super::Failure;
+use super::memory::prefetch;
 use crate::core::parallel::blocks;
 use crate::core::simd::{Lanes, Real, Simd, with_simd};
 
@@ -39,13 +40,13 @@ pub(super) struct Triangle<'a> {
     pub(super) negligible: f64,
 }
 
-/// Covers `columns` with as few groups of registers as leave room for [`HEIGHT`] sums of each.
+/// Covers `columns` with as few groups of registers as leave room for `height` sums of each.
 macro_rules! across {
-    ($simd:ident, $columns:expr, |$zero:ident, $column:ident| $body:expr) => {
-        across!($simd, $columns, $zero, $column, $body, 1 2 3 4)
+    ($simd:ident, $height:expr, $columns:expr, |$zero:ident, $column:ident| $body:expr) => {
+        across!($simd, $height, $columns, $zero, $column, $body, 1 2 3 4)
     };
-    ($simd:ident, $columns:expr, $zero:ident, $column:ident, $body:expr, $($count:literal)*) => {{
-        let (lanes, most) = register_shape($simd);
+    ($simd:ident, $height:expr, $columns:expr, $zero:ident, $column:ident, $body:expr, $($count:literal)*) => {{
+        let (lanes, most) = register_shape($simd, $height);
         let mut $column = $columns.start / lanes * lanes;
         while $column < $columns.end {
             let count = ($columns.end - $column).div_ceil(lanes).min(most);
@@ -59,8 +60,8 @@ macro_rules! across {
 }
 
 #[inline(always)]
-fn register_shape<S: Simd>(_: S) -> (usize, usize) {
-    (S::F64_LANES, if S::REGISTER_COUNT >= 32 { 4 } else { 3 })
+fn register_shape<S: Simd>(_: S, height: usize) -> (usize, usize) {
+    (S::F64_LANES, ((S::REGISTER_COUNT - 4) / height).min(4))
 }
 
 impl Triangle<'_> {
@@ -113,10 +114,12 @@ struct Tile<'a> {
 }
 
 fn forward_tile(Tile { strip, top, height, span, negligible }: Tile, panel: &mut Panel) {
-    with_simd!(|simd| across!(simd, 0..panel.width, |zero, column| for i in (0..height).step_by(HEIGHT) {
+    with_simd!(|simd| across!(simd, HEIGHT, 0..panel.width, |zero, column| for i in (0..height).step_by(HEIGHT) {
+        let mut ahead = Ahead::new(strip, panel.rows, span.end + i * DEPTH / WIDTH);
         let (solved, rows) = panel.rows.split_at_mut(top + i);
-        let terms = span.start..span.end.min(top + i);
-        let mut x = reduced(zero, column, rows, down_columns(&strip[terms.clone()], i).zip(&solved[terms]));
+        let span_now = span.start..span.end.min(top + i);
+        let terms = down_columns(&strip[span_now.clone()], i).zip(&solved[span_now]);
+        let mut x = reduced(zero, column, rows, terms.inspect(|_| ahead.fetch()));
         if span.end > top {
             let (diagonal, reciprocals) = (&strip[top + i..][..HEIGHT], &strip[top + WIDTH][i..][..HEIGHT]);
             for r in 0..HEIGHT {
@@ -132,12 +135,15 @@ fn forward_tile(Tile { strip, top, height, span, negligible }: Tile, panel: &mut
 
 fn backward_tile(Tile { strip, top, height, span, negligible }: Tile, panel: &mut Panel) {
     let end = span.end.min(top + height);
-    with_simd!(|simd| across!(simd, 0..panel.width, |zero, column| for k in (span.start..end).step_by(HEIGHT).rev() {
+    with_simd!(|simd| across!(simd, HEIGHT, 0..panel.width, |zero, column| for k in
+        (span.start..end).step_by(HEIGHT).rev()
+    {
+        let mut ahead = Ahead::new(strip, panel.rows, k.saturating_sub(DEPTH));
         let known = top.max(k + HEIGHT);
         let (rows, solved) = panel.rows[k..top + height].split_at_mut(known - k);
         let factors = &strip[k..][..HEIGHT];
         let terms = (known - top..WIDTH).map(|i| from_fn(|r| factors[r][i]));
-        let mut x = reduced(zero, column, rows, terms.zip(&*solved));
+        let mut x = reduced(zero, column, rows, terms.zip(&*solved).inspect(|_| ahead.fetch()));
         if let Some(i) = k.checked_sub(top) {
             for r in (0..HEIGHT).rev() {
                 x[r] = flushed(x[r] * strip[top + WIDTH][i + r], negligible);
@@ -150,6 +156,24 @@ fn backward_tile(Tile { strip, top, height, span, negligible }: Tile, panel: &mu
     }))
 }
 
+/// Asks for the rows of the next tile while this one is computed, at the pace at which both end together.
+struct Ahead([*const f64; 2]);
+
+impl Ahead {
+    #[inline(always)]
+    fn new(strip: &[Row], panel: &[Row], row: usize) -> Self {
+        Self([strip.as_ptr().wrapping_add(row).cast(), panel.as_ptr().wrapping_add(row).cast()])
+    }
+
+    #[inline(always)]
+    fn fetch(&mut self) {
+        for address in &mut self.0 {
+            prefetch(*address);
+            *address = address.wrapping_add(HEIGHT);
+        }
+    }
+}
+
 /// Completes a strip whose rows before `from` are final, and whose others hold entries of the matrix.
 pub(super) fn factor_diagonal(
     strip: &mut Panel,
@@ -159,33 +183,78 @@ pub(super) fn factor_diagonal(
 ) -> Result<(), Failure> {
     let (top, width) = (from / WIDTH * WIDTH, strip.width);
     let (rows, reciprocals) = strip.rows.split_at_mut(top + WIDTH);
-    let mut subtracted = 0;
+    let (mut subtracted, mut pivots) = (0, [0.0; WIDTH]);
     with_simd!(|simd| {
         for i in from - top..width {
             let (done, rest) = rows.split_at_mut(top + i);
             if i % HEIGHT == 0 {
-                across!(simd, i..width, |zero, column| {
+                across!(simd, HEIGHT, i..width, |zero, column| {
                     store(reduced(zero, column, rest, down_columns(done, i).zip(&*done)), column, rest)
                 });
                 subtracted = done.len();
             }
-            let (mut row, mut value) = (rest[0], rest[0][i]);
-            for earlier in &done[subtracted..] {
-                subtract_scaled(&mut row, earlier[i], earlier);
-                value -= earlier[i] * earlier[i];
-            }
+            let recent = &done[subtracted..];
+            let value = recent.iter().fold(rest[0][i], |value, row| value - row[i] * row[i]);
             if !(value > floor(top + i) && value.is_finite()) {
                 return Err(Failure::Pivot { row: top + i, value });
             }
             let reciprocal = value.sqrt().recip();
-            for (j, entry) in row.iter_mut().enumerate() {
-                *entry = if j < i { 0.0 } else { flushed(*entry * reciprocal, negligible) };
-            }
-            (rest[0], reciprocals[0][i]) = (row, reciprocal);
-            rest[0][i] = value.sqrt();
+            across!(simd, 1, 0..width, |zero, column| {
+                let row = less(zero.load(&rest[0][column..]), column, recent.iter().map(|row| (row[i], row)));
+                flushed(row * reciprocal, negligible).store(&mut rest[0][column..]);
+            });
+            (pivots[i], reciprocals[0][i]) = (value.sqrt(), reciprocal);
+        }
+        for i in from - top..width {
+            rows[top + i][..i].fill(0.0);
+            rows[top + i][i] = pivots[i];
         }
         Ok(())
     })
+}
+
+/// Solves for the last values of `b`, which are those of this strip, given the solution in the others.
+#[inline(always)]
+pub(super) fn forward_vector<S: Simd>(simd: S, strip: &[Row], b: &mut [f64], negligible: f64) {
+    let top = strip.len() - 1 - WIDTH;
+    let (solved, own) = b.split_at_mut(top);
+    let (diagonal, reciprocals) = (&strip[top..][..WIDTH], &strip[top + WIDTH]);
+    let (mut x, mut spilled) = ([0.0; WIDTH], [0.0; WIDTH]);
+    across!(simd, 1, 0..own.len(), |zero, column| {
+        let mut rest = less(zero, column, solved.iter().copied().zip(strip));
+        rest = less(rest, column, x[..column].iter().copied().zip(diagonal));
+        let count = (own.len() - column).min(width_of(zero));
+        // A value takes long to get out of a register and back, so a few are solved for at a time.
+        for i in (column..column + count).step_by(HEIGHT) {
+            rest.store(&mut spilled[column..]);
+            let mut few = [0.0; HEIGHT];
+            for r in 0..HEIGHT {
+                let start = own.get(i + r).unwrap_or(&0.0) + spilled[i + r];
+                few[r] = (0..r).fold(start, |x, k| x - few[k] * diagonal[i + k][i + r]) * reciprocals[i + r];
+            }
+            rest = less(rest, column, few.into_iter().zip(&diagonal[i..][..HEIGHT]));
+            x[i..][..HEIGHT].copy_from_slice(&few);
+        }
+    });
+    own.iter_mut().zip(x).for_each(|(own, x)| *own = flushed(x, negligible));
+}
+
+#[inline(always)]
+fn width_of<S: Simd, const N: usize>(_: Lanes<S, N>) -> usize {
+    Lanes::<S, N>::WIDTH
+}
+
+/// Subtracts multiples of rows. Unfused, each step waits only for an addition.
+#[inline(always)]
+fn less<'a, S: Simd, const N: usize>(
+    mut x: Lanes<S, N>,
+    column: usize,
+    terms: impl Iterator<Item = (f64, &'a Row)>,
+) -> Lanes<S, N> {
+    for (factor, row) in terms {
+        x = x - x.load(&row[column..]) * factor;
+    }
+    x
 }
 
 /// [`HEIGHT`] entries of each row, from column `start` on.
@@ -221,13 +290,6 @@ fn reduced<'a, S: Simd, const N: usize>(
 fn store<S: Simd, const N: usize>(values: [Lanes<S, N>; HEIGHT], column: usize, rows: &mut [Row]) {
     for r in 0..HEIGHT {
         values[r].store(&mut rows[r][column..]);
-    }
-}
-
-#[inline(always)]
-pub(super) fn subtract_scaled(row: &mut Row, factor: f64, other: &Row) {
-    for j in 0..WIDTH {
-        row[j] -= factor * other[j];
     }
 }
 

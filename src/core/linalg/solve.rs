@@ -7,7 +7,7 @@ use ndarray::{ArrayViewMut2, Axis};
 
 use super::factor::{Factor, group_size};
 use super::memory::Rows;
-use super::panel::{Panel, Row, Triangle, WIDTH, flushed, subtract_scaled};
+use super::panel::{Panel, Row, Triangle, WIDTH, flushed, forward_vector};
 use crate::core::simd::{Lanes, Real, Simd, with_simd};
 
 /// Up to this many right-hand sides are solved faster one by one than in a panel.
@@ -16,20 +16,10 @@ const FEW: usize = 2;
 impl Factor {
     /// b ← L⁻¹b
     pub(crate) fn forward(&self, b: &mut [f64]) {
-        with_simd!(|_simd| {
+        with_simd!(|simd| {
             let unit = self.normalise(b);
             for (rows, strip) in self.strips() {
-                let (solved, own) = b[..rows.end].split_at_mut(rows.start);
-                let mut rest = padded(own);
-                for (row, x) in strip.iter().zip(&*solved) {
-                    subtract_scaled(&mut rest, *x, row);
-                }
-                let reciprocals = &strip[rows.start + WIDTH];
-                for (i, (x, row)) in own.iter_mut().zip(&strip[rows]).enumerate() {
-                    let value = rest[i] * reciprocals[i];
-                    subtract_scaled(&mut rest, value, row);
-                    *x = flushed(value, self.negligible);
-                }
+                forward_vector(simd, strip, &mut b[..rows.end], self.negligible);
             }
             b.iter_mut().for_each(|x| *x *= unit);
         })
