@@ -10,7 +10,6 @@ pub(super) use with_lapack::*;
 #[expect(unsafe_code, reason = "a strided view can only change its type through a pointer")]
 mod with_faer {
     use faer::linalg::matmul::matmul;
-    use faer::linalg::matmul::triangular::{self, BlockStructure::*};
     use faer::{Accum, MatMut, MatRef, Par};
     use ndarray::{ArrayView2, ArrayViewMut2};
 
@@ -19,22 +18,6 @@ mod with_faer {
     /// out += factor·a·b
     pub(crate) fn multiply_add(out: ArrayViewMut2<f64>, factor: f64, a: ArrayView2<f64>, b: ArrayView2<f64>) {
         matmul(view_mut(out), Accum::Add, view(a), view(b), factor, Par::Seq);
-    }
-
-    /// out += factor·aᵀa, at least on and below the diagonal.
-    pub(crate) fn add_lower_gram(out: ArrayViewMut2<f64>, factor: f64, a: ArrayView2<f64>) {
-        let (out, a) = (view_mut(out), view(a));
-        triangular::matmul(
-            out,
-            TriangularLower,
-            Accum::Add,
-            a.transpose(),
-            Rectangular,
-            a,
-            Rectangular,
-            factor,
-            Par::Seq,
-        );
     }
 
     fn view(a: ArrayView2<'_, f64>) -> MatRef<'_, f64> {
@@ -58,9 +41,5 @@ mod with_lapack {
 
     pub(crate) fn multiply_add(mut out: ArrayViewMut2<f64>, factor: f64, a: ArrayView2<f64>, b: ArrayView2<f64>) {
         general_mat_mul(factor, &a, &b, 1.0, &mut out);
-    }
-
-    pub(crate) fn add_lower_gram(out: ArrayViewMut2<f64>, factor: f64, a: ArrayView2<f64>) {
-        multiply_add(out, factor, a.t(), a);
     }
 }

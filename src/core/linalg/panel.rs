@@ -7,8 +7,11 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use super::Failure;
+use ndarray::{ArrayView2, s};
+
+use super::array::copy_transposed;
 use super::memory::prefetch;
+use super::{Failure, matrix_mut};
 use crate::core::parallel::blocks;
 use crate::core::simd::{Lanes, Real, Simd, with_simd};
 
@@ -154,6 +157,28 @@ fn backward_tile(Tile { strip, top, height, span, negligible }: Tile, panel: &mu
         }
         store(x, column, rows);
     }))
+}
+
+/// Subtracts aᵀb from a corner of `tile`.
+pub(super) fn subtract_product(tile: &mut [Row; WIDTH], (height, width): (usize, usize), a: &[Row], b: &[Row]) {
+    with_simd!(|simd| for (a, b) in a.chunks(DEPTH).zip(b.chunks(DEPTH)) {
+        across!(simd, HEIGHT, 0..width, |zero, column| for i in (0..height).step_by(HEIGHT) {
+            let mut ahead = Ahead::new(a, b, b.len() + i * b.len() / WIDTH);
+            let terms = down_columns(a, i).zip(b).inspect(|_| ahead.fetch());
+            store(reduced(zero, column, &tile[i..], terms), column, &mut tile[i..]);
+        })
+    })
+}
+
+/// Copies up to [`WIDTH`] columns into a panel.
+pub(super) fn pack(panel: &mut [Row], from: ArrayView2<f64>) {
+    if from.ncols() == WIDTH && from.strides()[1] == 1 {
+        let rows = from.outer_iter().filter_map(|row| row.to_slice()?.first_chunk());
+        with_simd!(|_simd| panel.iter_mut().zip(rows).for_each(|(to, from)| *to = *from));
+    } else {
+        let to = matrix_mut(from.nrows(), WIDTH, panel.as_flattened_mut());
+        copy_transposed(to.slice_move(s![.., ..from.ncols()]), from.t());
+    }
 }
 
 /// Asks for the rows of the next tile while this one is computed, at the pace at which both end together.

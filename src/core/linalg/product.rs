@@ -2,9 +2,15 @@
 
 use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 
+use super::array::mirror_lower;
 use super::backend;
-use super::panel::WIDTH;
-use crate::core::parallel::{self, blocks};
+use super::memory::Rows;
+use super::panel::{WIDTH, pack, subtract_product};
+use crate::core::parallel;
+use crate::core::simd::with_simd;
+
+/// The entries that are copied into panels at a time.
+const PACKED: usize = 1 << 18;
 
 /// The part of `flops` that is ours to share out.
 pub(super) fn shareable(flops: usize) -> usize {
@@ -28,27 +34,27 @@ pub(crate) fn multiply_add(mut out: ArrayViewMut2<f64>, factor: f64, a: ArrayVie
 
 /// out += factor·aᵀa, for a symmetric `out`.
 pub(crate) fn add_gram(mut out: ArrayViewMut2<f64>, factor: f64, a: ArrayView2<f64>) {
-    let (size, flops) = (out.nrows(), shareable(out.len() * a.nrows()));
-    let count =
-        if parallel::is_worthwhile(flops) || backend::HAS_OWN_THREADS { 2 * rayon::current_num_threads() } else { 1 };
-    let height = size.div_ceil(count).max(1).next_multiple_of(WIDTH);
-    let bands = out.axis_chunks_iter_mut(Axis(0), height).enumerate().rev();
-    parallel::map(flops, bands, |(index, mut band)| {
-        let (start, end) = (index * height, index * height + band.nrows());
-        let own = a.slice(s![.., start..end]);
-        backend::multiply_add(band.slice_mut(s![.., ..start]), factor, own.t(), a.slice(s![.., ..start]));
-        backend::add_lower_gram(band.slice_mut(s![.., start..end]), factor, own);
-    });
-    mirror_lower(out);
-}
-
-/// Copies the lower triangle over the upper one.
-pub(super) fn mirror_lower(mut matrix: ArrayViewMut2<f64>) {
-    for band in blocks(0..matrix.nrows(), 8) {
-        for j in band.start..matrix.nrows() {
-            for i in band.start..band.end.min(j) {
-                matrix[[i, j]] = matrix[[j, i]];
+    let size = out.nrows();
+    let depth = (PACKED / size.max(1)).max(256).min(a.nrows()).max(1);
+    let mut packed = Rows::scratch(depth * size.div_ceil(WIDTH));
+    for a in a.axis_chunks_iter(Axis(0), depth) {
+        parallel::map(16 * a.len(), packed.chunks_mut(depth).zip(a.axis_chunks_iter(Axis(1), WIDTH)), |(panel, a)| {
+            pack(panel, a)
+        });
+        let panel = |index: usize| &packed[index * depth..][..a.nrows()];
+        let bands = out.axis_chunks_iter_mut(Axis(0), WIDTH).enumerate().rev();
+        parallel::map(size * a.len(), bands, |(i, mut band)| {
+            for (j, mut out) in band.axis_chunks_iter_mut(Axis(1), WIDTH).enumerate().take(i + 1) {
+                let mut tile = [[0.0; WIDTH]; WIDTH];
+                subtract_product(&mut tile, out.dim(), panel(i), panel(j));
+                with_simd!(|_simd| for (mut out, row) in out.outer_iter_mut().zip(&tile) {
+                    match out.as_slice_mut() {
+                        Some(out) => out.iter_mut().zip(row).for_each(|(out, x)| *out -= factor * x),
+                        None => out.iter_mut().zip(row).for_each(|(out, x)| *out -= factor * x),
+                    }
+                });
             }
-        }
+        });
     }
+    mirror_lower(out);
 }

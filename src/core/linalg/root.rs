@@ -3,15 +3,17 @@
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::factor::{Factor, used_part};
-use super::memory::within_limit;
+use super::memory::{within_limit, zeroed};
 use super::panel::WIDTH;
 use super::product::shareable;
-use super::{Entries, Failure, backend, fill_row, matrix, multiply_add};
+use super::{Entries, Failure, backend, fill_row, matrix, matrix_mut, multiply_add};
 use crate::core::parallel::{self, blocks};
 use crate::core::simd::with_simd;
 
 /// A pivot may have this share of the best one's score. Allowing for that lets pivots be computed in batches.
 const NEARLY_BEST: f64 = 0.5;
+/// The most candidates in a batch.
+const BATCH: usize = 48;
 /// Rounding cannot take a remaining variance further below zero than this share of the variance.
 const CLEARLY_NEGATIVE: f64 = 1e-7;
 
@@ -83,12 +85,17 @@ impl Root {
 }
 
 /// A pivoted factorisation under way. It reads only the rows of the matrix that it considers as pivots.
+///
+/// Rows go by their *place*. Pivots are swapped into the first places, where later columns are zero and cost nothing.
 struct Pivoting<'a> {
     entries: &'a dyn Entries,
-    tolerances: Vec<f64>,
+    /// The row in each place.
+    rows: Vec<usize>,
+    /// The place that each of the first ones was swapped with.
+    swaps: Vec<usize>,
     columns: Vec<f64>,
-    pivots: Vec<usize>,
-    /// The remaining variance of each row over its tolerance, so that rows of any scale compete on equal terms.
+    tolerances: Vec<f64>,
+    /// The remaining variance over the tolerance, so that rows of any scale compete on equal terms.
     scores: Vec<f64>,
     best_score: f64,
 }
@@ -100,72 +107,86 @@ impl<'a> Pivoting<'a> {
             |(tolerance, variance): (&f64, &f64)| tolerance.max(rounding * variance).max(f64::MIN_POSITIVE);
         let tolerances: Vec<_> = tolerances.iter().zip(&*diagonal).map(at_least_rounding).collect();
         let scores = diagonal.iter().zip(&tolerances).map(|(variance, tolerance)| variance / tolerance).collect();
-        let mut pivoting =
-            Self { entries, tolerances, columns: Vec::new(), pivots: Vec::new(), scores, best_score: 0.0 };
+        let rows = (0..entries.size()).collect();
+        let mut pivoting = Self { entries, rows, swaps: vec![], columns: vec![], tolerances, scores, best_score: 0.0 };
         pivoting.review_scores()?;
         Ok(pivoting)
     }
 
     fn finish(mut self, max_rank: usize) -> Result<Root, Failure> {
         self.advance_to(max_rank)?;
-        Ok(Root(Form::Pivoted { columns: self.columns, pivots: self.pivots }))
+        for column in self.columns.chunks_mut(self.rows.len().max(1)) {
+            self.swaps.iter().enumerate().rev().for_each(|(place, &other)| column.swap(place, other));
+        }
+        Ok(Root(Form::Pivoted { columns: self.columns, pivots: self.rows[..self.swaps.len()].to_vec() }))
     }
 
     fn advance_to(&mut self, max_rank: usize) -> Result<(), Failure> {
-        let size = self.scores.len();
-        while self.pivots.len() < max_rank && self.best_score > 1.0 {
+        let size = self.rows.len();
+        while self.swaps.len() < max_rank && self.best_score > 1.0 {
             // The best row of each stretch is a candidate. Neighbours would make each other redundant.
-            let start = self.pivots.len();
-            let stretches = blocks(0..size, size.div_ceil((start / 8).clamp(1, WIDTH)));
-            let candidates: Vec<_> = stretches.filter_map(|rows| self.best_of(rows)).collect();
-            let mut residuals = self.residual_rows(&candidates)?;
-            while self.pivots.len() < max_rank
+            let rank = self.swaps.len();
+            let stretches = blocks(rank..size, (size - rank).div_ceil((rank / 8).clamp(1, BATCH)));
+            let candidates: Vec<_> = stretches.filter_map(|places| self.best_of(places)).collect();
+            let (mut residuals, mut pivots) = (self.residuals(&candidates)?, Vec::new());
+            while rank + pivots.len() < max_rank
                 && let Some(pivot) = self.best_of(candidates.iter().copied())
             {
-                let residual = residuals.row_mut(candidates.partition_point(|&row| row < pivot));
-                let mut residual = residual.insert_axis(Axis(0));
-                self.subtract_columns(start, &[pivot], residual.view_mut());
-                self.push(pivot, residual.as_slice().unwrap_or_default())?;
+                let index = candidates.partition_point(|&place| place < pivot);
+                let residual = &mut residuals[index * size..][..size];
+                self.subtract_columns(rank, &[pivot], residual);
+                self.push(pivot, &residual[rank..])?;
+                pivots.push(pivot);
             }
+            self.move_to_front(&pivots);
         }
         Ok(())
     }
 
-    /// The first of these rows with their highest score, if that is good enough for a pivot.
-    fn best_of(&self, rows: impl Iterator<Item = usize>) -> Option<usize> {
+    /// The first of these places with their highest score, if that is good enough for a pivot.
+    fn best_of(&self, places: impl Iterator<Item = usize>) -> Option<usize> {
         let (mut best, mut score) = (None, (NEARLY_BEST * self.best_score).max(1.0));
-        for row in rows {
-            if self.scores[row] > score {
-                (best, score) = (Some(row), self.scores[row]);
+        for place in places {
+            if self.scores[place] > score {
+                (best, score) = (Some(place), self.scores[place]);
             }
         }
         best
     }
 
-    /// These rows of A − R Rᵀ.
-    fn residual_rows(&self, rows: &[usize]) -> Result<Array2<f64>, Failure> {
-        let mut residuals = super::zeros(rows.len(), self.scores.len())?;
+    /// The rows of A − R Rᵀ in these places, one after another.
+    fn residuals(&self, places: &[usize]) -> Result<Vec<f64>, Failure> {
+        let mut residuals = within_limit(places.len(), self.rows.len(), zeroed)?;
         let flops = residuals.len() * self.entries.flops_per_entry();
-        let tasks = rows.iter().zip(residuals.rows_mut().into_iter().filter_map(|row| row.into_slice()));
-        parallel::map(flops, tasks, |(&row, out)| fill_row(self.entries, row, out));
-        self.subtract_columns(0, rows, residuals.view_mut());
+        parallel::map(flops, places.iter().zip(residuals.chunks_mut(self.rows.len())), |(&place, residual)| {
+            fill_row(self.entries, self.rows[place], residual);
+            swap_all(residual, &self.swaps, 0);
+        });
+        self.subtract_columns(0, places, &mut residuals);
         Ok(residuals)
     }
 
-    /// Takes what the columns from `start` on explain out of these rows.
-    fn subtract_columns(&self, start: usize, rows: &[usize], residuals: ArrayViewMut2<f64>) {
-        let size = self.scores.len();
-        let columns = matrix(self.pivots.len() - start, size, &self.columns[start * size..]);
-        let weights = Array2::from_shape_fn((rows.len(), columns.nrows()), |(i, k)| columns[[k, rows[i]]]);
-        multiply_add(residuals, -1.0, weights.view(), columns);
+    /// Takes what the columns from `start` on explain out of the rows in these places.
+    fn subtract_columns(&self, start: usize, places: &[usize], residuals: &mut [f64]) {
+        let (size, open) = (self.rows.len(), s![.., self.swaps.len()..]);
+        let columns = matrix(self.columns.len() / size - start, size, &self.columns[start * size..]);
+        let weights = Array2::from_shape_fn((columns.nrows(), places.len()), |(k, i)| columns[[k, places[i]]]);
+        multiply_add(
+            matrix_mut(places.len(), size, residuals).slice_move(open),
+            -1.0,
+            weights.t(),
+            columns.slice(open),
+        );
     }
 
+    /// Adds the column of a pivot, from its residual in the places that are still open.
     fn push(&mut self, pivot: usize, residual: &[f64]) -> Result<(), Failure> {
-        let (size, start) = (residual.len(), self.columns.len());
-        within_limit(self.pivots.len() + 1, size, |_| self.columns.try_reserve(size).ok())?;
+        let (size, start, open) = (self.rows.len(), self.columns.len(), self.swaps.len());
+        within_limit(start / size + 1, size, |_| self.columns.try_reserve(size).ok())?;
+        self.columns.resize(start + open, 0.0);
         self.columns.extend_from_slice(residual);
         let reciprocal = (self.scores[pivot] * self.tolerances[pivot]).sqrt().recip();
-        let rows = self.columns[start..].iter_mut().zip(&mut self.scores).zip(&self.tolerances);
+        let rows = self.columns[start + open..].iter_mut().zip(&mut self.scores[open..]).zip(&self.tolerances[open..]);
         with_simd!(|_simd| for ((entry, score), tolerance) in rows {
             let explained = (*entry * reciprocal).powi(2) / tolerance;
             // Entries far below rounding are dropped before they decay into subnormal numbers.
@@ -173,19 +194,39 @@ impl<'a> Pivoting<'a> {
             *score -= explained;
         });
         self.scores[pivot] = self.scores[pivot].clamp(f64::MIN, 0.0);
-        self.pivots.push(pivot);
         self.review_scores()
     }
 
-    fn review_scores(&mut self) -> Result<(), Failure> {
-        let lowest = -CLEARLY_NEGATIVE / (self.scores.len() as f64 * f64::EPSILON);
-        // Scores that are not negative are ordered as their bits are, and a maximum of integers vectorises.
-        let rank = |score: f64| if score >= lowest { score.to_bits() as i64 } else { i64::MAX };
-        let highest = with_simd!(|_simd| self.scores.iter().fold(0, |highest, &score| rank(score).max(highest)));
-        self.best_score = f64::from_bits(highest as u64);
-        match self.best_score.is_nan().then(|| self.scores.iter().position(|&score| rank(score) == highest)).flatten() {
-            Some(row) => Err(Failure::Pivot { row, value: self.scores[row] * self.tolerances[row] }),
-            None => Ok(()),
+    fn move_to_front(&mut self, pivots: &[usize]) {
+        let start = self.swaps.len();
+        for mut place in pivots.iter().copied() {
+            // An earlier pivot may have taken its place.
+            while let Some(&moved) = self.swaps.get(place) {
+                place = moved;
+            }
+            self.swaps.push(place);
+        }
+        swap_all(&mut self.rows, &self.swaps, start);
+        for values in self.columns.chunks_mut(self.rows.len()).chain([&mut self.scores[..], &mut self.tolerances]) {
+            swap_all(values, &self.swaps, start);
         }
     }
+
+    fn review_scores(&mut self) -> Result<(), Failure> {
+        let (open, lowest) = (self.swaps.len(), -CLEARLY_NEGATIVE / (self.rows.len() as f64 * f64::EPSILON));
+        // Scores that are not negative are ordered as their bits are, and a maximum of integers vectorises.
+        let order = |score: f64| if score >= lowest { score.to_bits() as i64 } else { i64::MAX };
+        let highest = with_simd!(|_simd| self.scores[open..].iter().fold(0, |highest, &x| order(x).max(highest)));
+        self.best_score = f64::from_bits(highest as u64);
+        if highest == i64::MAX
+            && let Some(place) = self.scores.iter().position(|&score| order(score) == highest)
+        {
+            return Err(Failure::Pivot { row: self.rows[place], value: self.scores[place] * self.tolerances[place] });
+        }
+        Ok(())
+    }
+}
+
+fn swap_all<T>(values: &mut [T], swaps: &[usize], start: usize) {
+    (start..swaps.len()).for_each(|place| values.swap(place, swaps[place]));
 }
