@@ -8,7 +8,7 @@ use ndarray::{Array2, ArrayView2, s};
 
 use super::memory::{Rows, within_limit};
 use super::panel::{GROUP, Panel, Row, Triangle, WIDTH, factor_diagonal, flushed};
-use super::{Entries, Failure, OutOfMemory, TILE, fill_row, matrix, zeros};
+use super::{Entries, Failure, OutOfMemory, TILE, backend, fill_row, matrix, zeros};
 use crate::core::parallel::{self, blocks};
 use crate::core::simd::with_simd;
 
@@ -65,20 +65,26 @@ impl Factor {
 
     /// As [`Self::extend`], where each squared pivot must exceed the `floor` of its row.
     pub(super) fn grow(&self, entries: &dyn Entries, floor: &(dyn Fn(usize) -> f64 + Sync)) -> Result<Self, Failure> {
-        let (size, kept) = (entries.size(), self.size / WIDTH);
+        let size = entries.size();
         if size == self.size {
             return Ok(self.clone());
         }
         within_limit(size, size, Some)?;
-        let lengths = (kept..size.div_ceil(WIDTH)).map(|index| (index + 1) * WIDTH + 1);
-        let mut allocation = Rows::new(lengths.clone().sum())?;
-        let mut rest = &mut allocation[..];
-        let mut panels: Vec<_> = (blocks(kept * WIDTH..size, WIDTH).zip(lengths.clone()))
-            .filter_map(|(own, length)| Some(Panel { first: 0, rows: rest.split_off_mut(..length)?, width: own.len() }))
-            .collect();
-
         let is_ordinary = entries.diagonal().iter().all(|entry| ORDINARY.contains(entry));
         let negligible = if is_ordinary { NEGLIGIBLE } else { 0.0 };
+        if self.size == 0
+            && let Some(factor) = backend::factor(entries, negligible)
+            && factor.diagonal().enumerate().all(|(row, pivot)| pivot * pivot > floor(row) && pivot.is_finite())
+        {
+            return Ok(factor);
+        }
+
+        let mut allocation = Rows::new(self.new_strips(size).map(strip_length).sum())?;
+        let mut rest = &mut allocation[..];
+        let mut take = |rows: Range<usize>| {
+            Some(Panel { first: 0, width: rows.len(), rows: rest.split_off_mut(..strip_length(rows))? })
+        };
+        let mut panels: Vec<_> = self.new_strips(size).filter_map(&mut take).collect();
         let (reopened, fresh) = panels.split_at_mut(usize::from(self.size > 0));
         let flops = (size - self.size) * (size + self.size) / 2 * entries.flops_per_entry();
         parallel::map(flops, fresh.iter_mut().rev(), |panel| assemble(entries, panel, 0, negligible));
@@ -87,13 +93,22 @@ impl Factor {
             assemble(entries, panel, self.size, negligible);
         }
         self.factor_strips(&mut panels, size, negligible, floor)?;
+        Ok(self.with_strips(allocation, size, negligible))
+    }
 
+    /// The rows of each strip that follows the full ones, in a factor of this size.
+    fn new_strips(&self, size: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+        blocks(self.size / WIDTH * WIDTH..size, WIDTH)
+    }
+
+    /// The full strips of `self`, followed by those in `allocation`.
+    pub(super) fn with_strips(&self, allocation: Rows, size: usize, negligible: f64) -> Self {
         let (allocation, mut end) = (Arc::new(allocation), 0);
-        let added = lengths.map(|length| {
+        let added = self.new_strips(size).map(strip_length).map(|length| {
             end += length;
             (allocation.clone(), end - length..end)
         });
-        Ok(Self { strips: self.strips[..kept].iter().cloned().chain(added).collect(), size, negligible })
+        Self { strips: self.strips[..self.size / WIDTH].iter().cloned().chain(added).collect(), size, negligible }
     }
 
     /// Copies what there is of the first strip that is not full, and solves for the columns that it gains.
@@ -127,7 +142,8 @@ impl Factor {
         let triangle = Triangle { strip: &strip, size, negligible };
         let first_failure = AtomicUsize::new(usize::MAX);
         let group = group_size(size);
-        let flops = (size.pow(3) - self.size.pow(3)) / 3;
+        // Half the true count: these run twice as fast as most.
+        let flops = (size - self.size).saturating_mul(size * size) / 6;
         let outcomes = parallel::map(flops, panels.chunks_mut(group).enumerate(), |(number, mut panels)| {
             let (start, mut outcome) = (kept + number * group, Ok(()));
             let is_wanted = |index| index < first_failure.load(Relaxed);
@@ -138,7 +154,9 @@ impl Factor {
                 let Some(panel) = panels.split_off_first_mut() else { break };
                 if is_wanted(index) {
                     outcome = factor_diagonal(panel, self.size.max(index * WIDTH), negligible, floor);
-                    outcome.is_err().then(|| first_failure.fetch_min(index, Relaxed));
+                    if outcome.is_err() {
+                        first_failure.fetch_min(index, Relaxed);
+                    }
                 }
                 // Even after a failure: another thread may be waiting.
                 finished[index - kept].get_or_init(|| &*std::mem::take(&mut panel.rows));
@@ -152,6 +170,10 @@ impl Factor {
     }
 }
 
+fn strip_length(rows: Range<usize>) -> usize {
+    rows.start + WIDTH + 1
+}
+
 /// The panels to solve together. More of them read the factor less often, but share out less evenly.
 pub(super) fn group_size(size: usize) -> usize {
     (size / 1024 + 1).min(GROUP)
@@ -159,7 +181,8 @@ pub(super) fn group_size(size: usize) -> usize {
 
 /// Most waits are shorter than going to sleep.
 fn wait<T>(cell: &OnceLock<T>) -> &T {
-    (0..2000).find_map(|_| cell.get().or_else(|| (std::hint::spin_loop(), None).1)).unwrap_or_else(|| cell.wait())
+    (0..2000).take_while(|_| cell.get().is_none()).for_each(|_| std::hint::spin_loop());
+    cell.wait()
 }
 
 /// Fills a strip, from row `from` on, with entries of the matrix.

@@ -53,7 +53,7 @@ impl Factor {
         visit: impl Fn(Range<usize>, &mut [Row]) -> R + Sync,
     ) -> Vec<R> {
         let (size, end) = (self.size(), self.size().next_multiple_of(WIDTH));
-        let groups = parallel::map(size.pow(3) * 2 / 3, blocks(0..size, group_size(size) * WIDTH), |group| {
+        let groups = parallel::map(size.saturating_pow(3) / 3, blocks(0..size, group_size(size) * WIDTH), |group| {
             let length = end - group.start;
             let mut scratch = Rows::scratch(length * group.len().div_ceil(WIDTH));
             let identity = blocks(group.clone(), WIDTH).zip(scratch.chunks_mut(length)).map(|(columns, rows)| {
@@ -63,7 +63,9 @@ impl Factor {
             let mut panels: Vec<_> = identity.collect();
             self.with_triangle(|triangle| {
                 triangle.forward(group.start / WIDTH..end / WIDTH, &mut panels);
-                twice.then(|| triangle.backward(&mut panels));
+                if twice {
+                    triangle.backward(&mut panels);
+                }
             });
             let results = panels
                 .into_iter()

@@ -9,7 +9,7 @@ use ndarray::Array2;
 use super::panel::{Row, WIDTH};
 
 /// The most bytes in one dense allocation.
-pub(crate) const MEMORY_LIMIT: usize = (16u64 << 30) as usize;
+pub(crate) const MEMORY_LIMIT: usize = 16usize.saturating_mul(1 << 30);
 
 /// An allocation that is past [`MEMORY_LIMIT`], or that the system refused.
 #[derive(Clone, Copy, Debug)]

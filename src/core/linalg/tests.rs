@@ -100,6 +100,19 @@ fn groups_of_panels_agree_with_products() {
 }
 
 #[test]
+fn sizes_that_a_back_end_may_take_over_factor_and_fail_alike() {
+    for size in [512, 545] {
+        let mut a = definite(size);
+        assert_factors(&Factor::new(&a.view()).unwrap(), a.view());
+        assert_close(&full_inverse(&Factor::new(&a.view()).unwrap()).dot(&a), &Array2::eye(size), 1e-12);
+        for entry in [10.0, f64::NAN] {
+            (a[[500, 7]], a[[7, 500]]) = (entry, entry);
+            assert!(matches!(Factor::new(&a.view()), Err(Failure::Pivot { row: 500, .. })));
+        }
+    }
+}
+
+#[test]
 fn extending_reads_only_new_rows_and_leaves_the_old_factor() {
     on_each_instruction_set(|| {
         let (a, mut factor) = (definite(300), Factor::default());
