@@ -1,3 +1,20 @@
 //! Gaussian-process regression.
 
 mod core;
+mod error;
+mod input;
+pub mod kernel;
+pub mod linalg;
+mod model;
+mod normal;
+mod parameter;
+mod solver;
+
+pub use error::{Error, Result};
+pub use input::{AsPoints, AsValues};
+pub use kernel::Kernel;
+pub use model::{Builder, GaussianProcess, Mean, Prediction, Slopes};
+pub use normal::MultivariateNormal;
+pub use parameter::{NamedParameter, Parameter, Prior};
+pub use solver::Solver;
+pub use {ndarray, rand};

@@ -48,6 +48,12 @@ impl<T> Clone for Segments<T> {
     }
 }
 
+impl<T> From<Arc<T>> for Segments<T> {
+    fn from(segment: Arc<T>) -> Self {
+        Self(vec![segment])
+    }
+}
+
 impl<T> Default for Segments<T> {
     fn default() -> Self {
         Self(Vec::new())

@@ -45,6 +45,11 @@ impl Factor {
         self.strips().flat_map(|(rows, strip)| rows.map(|i| strip[i][i % WIDTH]))
     }
 
+    /// The logarithm of the determinant of LLᵀ.
+    pub(crate) fn log_determinant(&self) -> f64 {
+        2.0 * self.diagonal().map(f64::ln).sum::<f64>()
+    }
+
     pub(crate) fn lower(&self) -> Result<Array2<f64>, OutOfMemory> {
         let mut lower = zeros(self.size, self.size)?;
         for (rows, strip) in self.strips() {

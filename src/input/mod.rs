@@ -1,0 +1,68 @@
+//! What users pass in, its checks, and the layout that the rest of the crate works on.
+
+mod forms;
+mod points;
+
+pub use forms::{AsPoints, AsValues};
+use ndarray::{ArrayView, ArrayView1, ArrayView2, Dimension, IntoDimension};
+pub(crate) use points::{Points, Span};
+
+use crate::error::{Error, Result, ensure_count};
+
+/// The largest magnitude of a coordinate or a target. Squares and their sums stay finite.
+pub(crate) const LARGEST: f64 = 1e100;
+/// The largest variance: the square of [`LARGEST`], with room to spare.
+pub(crate) const LARGEST_VARIANCE: f64 = 1e250;
+
+/// Succeeds if every number lies in `low..=high`, and otherwise names the first that doesn't.
+pub(crate) fn ensure_within<D: Dimension>(name: &str, array: ArrayView<f64, D>, low: f64, high: f64) -> Result<()> {
+    let is_within = |value: f64| (low <= value) & (value <= high);
+    // No early exit, so that the usual case is vectorised.
+    if array.fold(true, |all, &value| all & is_within(value)) {
+        return Ok(());
+    }
+    array.indexed_iter().find(|(_, value)| !is_within(**value)).map_or(Ok(()), |(index, &value)| {
+        let argument = format!("{name}{:?}", index.into_dimension().as_array_view().to_vec());
+        Err(Error::invalid_value(argument, value, format!("a finite number from {low:?} to {high:?}")))
+    })
+}
+
+/// Checks coordinates, and their number of columns if `width` gives one. No rows at all fit any width.
+pub(crate) fn ensure_points(name: &str, x: ArrayView2<f64>, width: Option<usize>) -> Result<()> {
+    if x.nrows() > 0 {
+        let reason = "points are rows with one column for each input, and a 1-D list is many points of one column";
+        let expected = width.unwrap_or(x.ncols().max(1));
+        if x.ncols() != expected {
+            return ensure_count(format!("the number of columns of {name}"), x.ncols(), expected, reason);
+        }
+    }
+    match x.ncols() {
+        1 => ensure_within(name, x.column(0), -LARGEST, LARGEST),
+        _ => ensure_within(name, x, -LARGEST, LARGEST),
+    }
+}
+
+/// Checks that there is one finite value for each of `rows` rows.
+pub(crate) fn ensure_values(name: &str, values: ArrayView1<f64>, rows: usize) -> Result<()> {
+    ensure_count(format!("the length of {name}"), values.len(), rows, "one value for each row")?;
+    ensure_within(name, values, -LARGEST, LARGEST)
+}
+
+/// Checks that a matrix is square, finite, and symmetric to rounding.
+pub(crate) fn ensure_symmetric(argument: &'static str, matrix: ArrayView2<f64>) -> Result<()> {
+    ensure_count(format!("the number of columns of {argument}"), matrix.ncols(), matrix.nrows(), "it must be square")?;
+    ensure_within(argument, matrix, -LARGEST_VARIANCE, LARGEST_VARIANCE)?;
+    let slack = matrix.diag().mapv(|variance| 1e-5 * variance.abs().sqrt());
+    // In bands of rows, so that the mirrored entries are read a cache line at a time.
+    for rows in crate::core::parallel::blocks(0..matrix.nrows(), 16) {
+        for column in 0..rows.end {
+            for row in rows.clone() {
+                let (value, mirrored) = (matrix[[row, column]], matrix[[column, row]]);
+                if (value - mirrored).abs() > slack[row] * slack[column] {
+                    return Err(Error::NotSymmetric { argument, row, column, value, mirrored });
+                }
+            }
+        }
+    }
+    Ok(())
+}

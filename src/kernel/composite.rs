@@ -1,0 +1,168 @@
+//! Sums, products, names and column choice.
+
+use std::collections::HashMap;
+
+use super::{Family, Form, Kernel, Part, Tree};
+use crate::error::{Error, Result, ensure_indices};
+
+/// How often sums and products may alternate. A long sum or a long product is one level.
+pub(crate) const MAX_DEPTH: usize = 256;
+pub(crate) const MAX_PARTS: usize = 10_000;
+
+/// A kernel made of others, by `+`, `*`, [`on_columns`](Kernel::on_columns) or [`named`](Kernel::named).
+///
+/// However it was put together, it has this one type and the same speed. A plain number as a factor stays fixed;
+/// a free [`Parameter`](crate::Parameter) as a factor is learned.
+///
+/// ```
+/// use gaussian_process::Kernel;
+/// use gaussian_process::kernel::{Composite, Rbf};
+///
+/// let mut additive: Composite = 2.0 * Rbf::new(1.0).on_columns([0]);
+/// for column in 1..3 {
+///     additive = additive + Rbf::new(1.0).on_columns([column]);
+/// }
+/// assert_eq!(additive.eval(&[0.0, 0.0, 0.0], &[0.0, 0.0, 99.0]), 3.0);
+/// ```
+#[derive(Clone, Debug)]
+pub struct Composite {
+    /// Operators can't fail, so a mistake waits here for the first use.
+    pub(crate) parts: Result<Tree<Part>>,
+}
+
+impl Composite {
+    pub(crate) fn of(form: Form) -> Self {
+        Self { parts: Ok(Tree::Leaf(Part { name: form.default_name(), columns: None, form })) }
+    }
+
+    pub(crate) fn combine(self, other: Self, operation: fn(Tree<Part>, Tree<Part>) -> Tree<Part>) -> Self {
+        let combined = self.parts.and_then(|parts| Ok(operation(parts, other.parts?)));
+        let parts = combined.and_then(|parts| match (parts.depth(), parts.leaves().len()) {
+            (..=MAX_DEPTH, ..=MAX_PARTS) => Ok(parts),
+            _ => Err(Error::invalid_kernel(format!(
+                "it is past the limit of {MAX_PARTS} parts, or of {MAX_DEPTH} nested levels of sums and products"
+            ))),
+        });
+        Self { parts }
+    }
+
+    pub(super) fn restrict(self, columns: &[usize]) -> Self {
+        let parts = self.parts.and_then(|mut parts| {
+            for part in parts.leaves_mut() {
+                let inner = part.columns.take().unwrap_or_else(|| (0..columns.len()).collect());
+                ensure_indices("the inner on_columns", &inner, columns.len())?;
+                part.columns = Some(inner.into_iter().map(|index| columns[index]).collect());
+            }
+            Ok(parts)
+        });
+        Self { parts }
+    }
+
+    pub(super) fn rename(mut self, name: &str) -> Self {
+        match &mut self.parts {
+            Ok(Tree::Leaf(part)) => part.name = name.into(),
+            Ok(parts) => parts.leaves_mut().into_iter().for_each(|part| part.name = format!("{name}.{}", part.name)),
+            Err(_) => {}
+        }
+        self
+    }
+
+    /// The parts as a model holds them: uniquely named, without redundant variances, and checked.
+    pub(crate) fn into_checked_parts(self) -> Result<Tree<Part>> {
+        let mut parts = self.parts?;
+        hold_redundant_variances(&mut parts, false);
+        let mut uses = HashMap::new();
+        for part in parts.leaves_mut() {
+            let given = part.name.clone();
+            while uses.contains_key(&part.name) {
+                let count = uses.entry(given.clone()).and_modify(|count| *count += 1).or_insert(1);
+                part.name = format!("{given}_{count}");
+            }
+            uses.insert(part.name.clone(), 1);
+            part.validate()?;
+        }
+        Ok(parts)
+    }
+}
+
+/// A product has one scale, so each later factor holds a variance that the user left alone. Returns whether the
+/// tree has a variance.
+fn hold_redundant_variances(tree: &mut Tree<Part>, is_redundant: bool) -> bool {
+    match tree {
+        Tree::Leaf(Part { form: Form::BuiltIn(kernel), .. }) if kernel.family != Family::Factor => {
+            if std::mem::take(&mut kernel.has_default_variance) {
+                kernel.parameters[0].1.is_fixed = is_redundant;
+            }
+            true
+        }
+        Tree::Leaf(_) => false,
+        Tree::Sum(terms) => {
+            terms.iter_mut().fold(false, |seen, term| hold_redundant_variances(term, is_redundant && !seen) | seen)
+        }
+        Tree::Product(factors) => {
+            factors.iter_mut().fold(false, |seen, factor| hold_redundant_variances(factor, is_redundant || seen) | seen)
+        }
+    }
+}
+
+impl Kernel for Composite {
+    fn eval(&self, a: &[f64], b: &[f64]) -> f64 {
+        self.parts.as_ref().map_or(f64::NAN, |parts| parts.evaluate(&|part| part.eval(a, b)))
+    }
+
+    fn to_composite(&self) -> Composite {
+        self.clone()
+    }
+}
+
+/// Gives a kernel type `+` and `*` with any kernel, and `*` with a number or a parameter on either side.
+macro_rules! operators {
+    ($kernel:ty) => {
+        $crate::kernel::composite::operators!($kernel, Add add plus, Mul mul times; f64, $crate::Parameter);
+    };
+    ($kernel:ty, $($operator:ident $method:ident $operation:ident),*; $($factor:ty),*) => {
+        $(impl<K: $crate::Kernel> std::ops::$operator<K> for $kernel {
+            type Output = $crate::kernel::Composite;
+
+            fn $method(self, other: K) -> Self::Output {
+                $crate::Kernel::to_composite(&self).combine(other.to_composite(), $crate::kernel::Tree::$operation)
+            }
+        })*
+        $(impl std::ops::Mul<$kernel> for $factor {
+            type Output = $crate::kernel::Composite;
+
+            fn mul(self, kernel: $kernel) -> Self::Output {
+                $crate::kernel::composite::Factor::into_kernel(self) * kernel
+            }
+        }
+
+        impl std::ops::Mul<$factor> for $kernel {
+            type Output = $crate::kernel::Composite;
+
+            fn mul(self, factor: $factor) -> Self::Output {
+                self * $crate::kernel::composite::Factor::into_kernel(factor)
+            }
+        })*
+    };
+}
+pub(super) use operators;
+
+operators!(Composite);
+operators!(Box<dyn Kernel>);
+
+/// A number that multiplies a kernel.
+pub(super) trait Factor {
+    fn into_kernel(self) -> Composite;
+}
+
+impl Factor for f64 {
+    fn into_kernel(self) -> Composite {
+        crate::Parameter::fixed(self).into_kernel()
+    }
+}
+
+impl Factor for crate::Parameter {
+    fn into_kernel(self) -> Composite {
+        Composite::of(Form::BuiltIn(super::BuiltIn::new(Family::Factor).with(super::Role::Variance, self)))
+    }
+}

@@ -1,0 +1,120 @@
+//! Checks that a kernel is one.
+
+use ndarray::{Array2, ArrayView2};
+
+use super::{Covariance, Kernel, Pairs, Part, Tree};
+use crate::core::linalg::Failure;
+use crate::error::{Error, Result};
+use crate::input::{AsPoints, Points, Span, ensure_symmetric};
+
+/// Tests a kernel on the points `x`: its matrix is finite, symmetric and positive semi-definite, the vectorised
+/// tiles equal [`eval`](Kernel::eval), and the gradient by each free parameter equals differences of `eval`.
+///
+/// It takes O(n²) calls of `eval` for each parameter; some dozens of points, with a repeat among them, are plenty.
+///
+/// ```
+/// use gaussian_process::Kernel;
+/// use gaussian_process::kernel::{Rbf, check_conformance};
+///
+/// #[derive(Clone, Debug)]
+/// struct Distance;
+///
+/// impl Kernel for Distance {
+///     fn eval(&self, a: &[f64], b: &[f64]) -> f64 {
+///         (a[0] - b[0]).abs()
+///     }
+/// }
+///
+/// assert!(check_conformance(&Rbf::new(1.0), &[0.0, 0.5, 2.0]).is_ok());
+/// assert!(check_conformance(&Distance, &[0.0, 0.5, 2.0]).is_err());
+/// ```
+///
+/// # Errors
+/// [`Error::InvalidKernel`] with the first fault found, or any error of [`Kernel::covariance`].
+pub fn check_conformance(kernel: &impl Kernel, x: &(impl AsPoints + ?Sized)) -> Result<()> {
+    let tiled = kernel.covariance(x)?;
+    if tiled.is_empty() { Ok(()) } else { check(kernel, x.as_points()?.view(), tiled.view()) }
+}
+
+fn check(kernel: &dyn Kernel, x: ArrayView2<f64>, tiled: ArrayView2<f64>) -> Result<()> {
+    let (mut parts, points) = (kernel.to_composite().into_checked_parts()?, Points::new(x));
+    parts.leaves_mut().into_iter().try_for_each(|part| part.adopt_width(x.ncols()))?;
+    let covariance = Covariance::new(&parts, x.ncols())?;
+    covariance.ensure_valid_on(points.all())?;
+
+    let rows: Vec<Vec<f64>> = x.rows().into_iter().map(|row| row.to_vec()).collect();
+    for ((i, j), value) in tiled.indexed_iter() {
+        let plain = kernel.eval(&rows[i], &rows[j]);
+        if (value - plain).abs() > 1e-10 * tiled[[i, i]].sqrt() * tiled[[j, j]].sqrt() {
+            return Err(Error::invalid_kernel(format!("[{i}, {j}] is {value:?} in a tile, but {plain:?} by `eval`")));
+        }
+    }
+
+    let weights = Array2::from_shape_fn(tiled.dim(), |(i, j)| ((3 * i + 7 * j) as f64).cos());
+    let mut gradient = vec![0.0; covariance.parameter_count];
+    covariance.add_gradient(Pairs::grid(points.all(), points.all()), weights.as_slice().unwrap_or(&[]), &mut gradient);
+    let weighted_sum = |parts: &Tree<Part>| -> f64 {
+        weights
+            .indexed_iter()
+            .map(|((i, j), weight)| weight * parts.evaluate(&|part| part.eval(&rows[i], &rows[j])))
+            .sum()
+    };
+    let listed =
+        parts.leaves().into_iter().flat_map(|part| part.parameters().into_iter().map(move |listed| (part, listed)));
+    for (index, (part, (role, parameter))) in listed.enumerate().filter(|(_, (_, (_, parameter)))| !parameter.is_fixed)
+    {
+        let step = 1e-6 * if parameter.value == 0.0 { 1.0 } else { parameter.value.abs() };
+        let [above, below] = [step, -step].map(|step| {
+            let mut moved = parts.clone();
+            let parameters = moved.leaves_mut().into_iter().flat_map(Part::parameters_mut);
+            parameters.skip(index).take(1).for_each(|(_, parameter)| parameter.value += step);
+            weighted_sum(&moved)
+        });
+        let (exact, numerical) = (gradient[index], (above - below) / (2.0 * step));
+        let slack = 1e-5 * numerical.abs() + 1e-13 * tiled.diag().sum() / step;
+        if !(-slack..=slack).contains(&(exact - numerical)) {
+            let name = part.name_of(role);
+            return Err(Error::invalid_kernel(format!(
+                "its slope by {name} is {exact:?}, but {numerical:?} by `eval`"
+            )));
+        }
+    }
+    Ok(())
+}
+
+impl Covariance {
+    /// Tries a user's kernel on a spread of the points, because noise could hide its faults from a factorisation.
+    pub(crate) fn spot_check(&self, x: ArrayView2<f64>) -> Result<()> {
+        if !self.has_custom_part || x.nrows() == 0 {
+            return Ok(());
+        }
+        self.ensure_valid_on(Points::new(x.slice(ndarray::s![..;x.nrows().div_ceil(24), ..])).all())
+    }
+
+    fn ensure_valid_on(&self, x: Span) -> Result<()> {
+        let mut matrix = Array2::zeros((x.len(), x.len()));
+        self.fill_block(x, x, matrix.view_mut());
+        self.ensure_finite("a covariance", &matrix)?;
+        ensure_symmetric("its matrix", matrix.view()).map_err(|error| Error::invalid_kernel(error.to_string()))?;
+        // Raising the diagonal a little makes a singular matrix pass, and an indefinite one fail at a clear pivot.
+        let least = matrix.fold(0.0, |largest: f64, value| largest.max(value.abs())) * 1e-14 + f64::MIN_POSITIVE;
+        matrix.diag_mut().mapv_inplace(|variance| variance * (1.0 + 1e-8) + least);
+        crate::core::linalg::Factor::new(&matrix.view()).map(drop).map_err(Error::from_kernel_matrix)
+    }
+}
+
+impl Error {
+    /// A matrix of this kernel could not be factored.
+    pub(crate) fn from_kernel_matrix(failure: Failure) -> Self {
+        match failure {
+            Failure::Pivot { value, .. } => Self::invalid_kernel(format!(
+                "it is not positive semi-definite, and gives a point the variance {value:?} given others; test it \
+                 with `check_conformance`"
+            )),
+            Failure::Memory(memory) => Self::too_large(
+                "the joint covariance of these points",
+                "use fewer points, `predict` for the variances alone, or `Solver::vecchia` for draws",
+            )(memory),
+        }
+    }
+}

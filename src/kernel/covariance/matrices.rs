@@ -1,0 +1,150 @@
+//! Whole matrices and products, put together from tiles.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
+
+use super::{Covariance, Pairs, tiles};
+use crate::core::linalg::{self, Entries, TILE};
+use crate::core::parallel::{self, blocks};
+use crate::core::simd::{add_scaled, dot};
+use crate::error::{Error, Result};
+use crate::input::{Points, Span, ensure_points};
+use crate::kernel::Kernel;
+
+const IN_PIECES: &str = "work on fewer points at a time";
+
+/// The public, checked covariance matrix.
+pub(in crate::kernel) fn square(kernel: &dyn Kernel, x: ArrayView2<f64>) -> Result<Array2<f64>> {
+    let parts = kernel.to_composite().into_checked_parts()?;
+    ensure_points("x", x, None)?;
+    if x.nrows() == 0 {
+        return Ok(Array2::zeros((0, 0)));
+    }
+    let (kernel, x) = (Covariance::new(&parts, x.ncols())?, Points::new(x));
+    let matrix = linalg::to_array(&kernel.gram(x.all())?).map_err(Error::too_large("the covariance", IN_PIECES))?;
+    kernel.ensure_finite_between(matrix)
+}
+
+/// The public, checked cross-covariance matrix.
+pub(in crate::kernel) fn rectangular(
+    kernel: &dyn Kernel,
+    a: ArrayView2<f64>,
+    b: ArrayView2<f64>,
+) -> Result<Array2<f64>> {
+    let parts = kernel.to_composite().into_checked_parts()?;
+    ensure_points("a", a, None)?;
+    ensure_points("b", b, (a.nrows() > 0).then_some(a.ncols()))?;
+    let mut matrix = linalg::zeros(a.nrows(), b.nrows()).map_err(Error::too_large("the covariance", IN_PIECES))?;
+    if matrix.is_empty() {
+        return Ok(matrix);
+    }
+    let (kernel, a, b) = (Covariance::new(&parts, a.ncols())?, Points::new(a), Points::new(b));
+    kernel.gram(a.all()).and(kernel.gram(b.all()))?;
+    kernel.fill_matrix(a.all(), b.all(), matrix.view_mut());
+    kernel.ensure_finite_between(matrix)
+}
+
+/// The covariance matrix of some points, computed on demand.
+pub(crate) struct Gram<'a> {
+    kernel: &'a Covariance,
+    x: Span<'a>,
+    /// The prior variances, at first. A solver adds its noise here.
+    pub(crate) diagonal: Vec<f64>,
+}
+
+impl Entries for Gram<'_> {
+    fn size(&self) -> usize {
+        self.x.len()
+    }
+
+    fn flops_per_entry(&self) -> usize {
+        self.kernel.flops_per_entry
+    }
+
+    fn diagonal(&self) -> Cow<'_, [f64]> {
+        Cow::Borrowed(&self.diagonal)
+    }
+
+    fn fill(&self, rows: Range<usize>, columns: Range<usize>, out: &mut [f64]) {
+        self.kernel.fill(Pairs::grid(self.x.span(rows.clone()), self.x.span(columns.clone())), out);
+        for index in rows.start.max(columns.start)..rows.end.min(columns.end) {
+            out[(index - rows.start) * columns.len() + index - columns.start] = self.diagonal[index];
+        }
+    }
+}
+
+impl Covariance {
+    /// The prior variance of each point, which must be finite and not negative.
+    pub(crate) fn variances(&self, x: Span) -> Result<Vec<f64>> {
+        let mut variances = vec![0.0; x.len()];
+        for rows in blocks(0..x.len(), TILE) {
+            self.fill(Pairs::diagonal(x.span(rows.clone())), &mut variances[rows]);
+        }
+        self.ensure_finite("a prior variance", &variances)?;
+        match variances.iter().filter(|_| self.has_custom_part).find(|variance| **variance < 0.0) {
+            Some(variance) => Err(Error::invalid_kernel(format!("it gives a point the variance {variance:?}"))),
+            None => Ok(variances),
+        }
+    }
+
+    pub(crate) fn gram<'a>(&'a self, x: Span<'a>) -> Result<Gram<'a>> {
+        Ok(Gram { kernel: self, x, diagonal: self.variances(x)? })
+    }
+
+    /// Writes k(a, b), with one row for each point of `a`. Shared among threads if it is large.
+    pub(crate) fn fill_matrix(&self, a: Span, b: Span, mut out: ArrayViewMut2<f64>) {
+        let height = (32 * TILE / b.len().max(1)).max(8);
+        let bands = out.axis_chunks_iter_mut(Axis(0), height).zip(blocks(0..a.len(), height));
+        parallel::map(a.len() * b.len() * self.flops_per_entry, bands, |(out, rows)| {
+            self.fill_block(a.span(rows), b, out)
+        });
+    }
+
+    /// As [`fill_matrix`](Self::fill_matrix), on the calling thread.
+    pub(crate) fn fill_block(&self, a: Span, b: Span, mut out: ArrayViewMut2<f64>) {
+        let mut spare = Vec::new();
+        for (rows, columns) in tiles(0..a.len(), 0..b.len()) {
+            let pairs = Pairs::grid(a.span(rows.clone()), b.span(columns.clone()));
+            let mut tile = out.slice_mut(s![rows, columns]);
+            if let Some(contiguous) = tile.as_slice_mut() {
+                self.fill(pairs, contiguous);
+            } else {
+                spare.resize(pairs.len(), 0.0);
+                self.fill(pairs, &mut spare);
+                let values = ArrayView2::from_shape(tile.dim(), &spare).expect("one value for each pair");
+                tile.assign(&values);
+            }
+        }
+    }
+
+    /// Adds Σᵢ weightsᵢ k(centreᵢ, query) to the sum of each query.
+    pub(crate) fn add_weighted(&self, centres: Span, weights: &[f64], queries: Span, sums: &mut [f64]) {
+        let mut tile = vec![0.0; TILE.min(centres.len() * queries.len())];
+        // The longer side runs along the vectors.
+        if centres.len() >= queries.len() {
+            for (rows, columns) in tiles(0..queries.len(), 0..centres.len()) {
+                self.fill(Pairs::grid(queries.span(rows.clone()), centres.span(columns.clone())), &mut tile);
+                for (sum, row) in sums[rows].iter_mut().zip(tile.chunks(columns.len())) {
+                    *sum += dot(row, &weights[columns.clone()]);
+                }
+            }
+        } else {
+            for (rows, columns) in tiles(0..centres.len(), 0..queries.len()) {
+                self.fill(Pairs::grid(centres.span(rows.clone()), queries.span(columns.clone())), &mut tile);
+                for (weight, row) in weights[rows].iter().zip(tile.chunks(columns.len())) {
+                    add_scaled(&mut sums[columns.clone()], *weight, row);
+                }
+            }
+        }
+    }
+
+    /// Finite variances bound the covariances of a true kernel, so only a user's needs the pass.
+    fn ensure_finite_between(&self, matrix: Array2<f64>) -> Result<Array2<f64>> {
+        if self.has_custom_part {
+            self.ensure_finite("a covariance", &matrix)?;
+        }
+        Ok(matrix)
+    }
+}

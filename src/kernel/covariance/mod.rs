@@ -1,0 +1,159 @@
+//! A kernel made ready for points of one width, and evaluated a tile at a time. Solvers see a kernel only as this.
+
+mod component;
+mod matrices;
+mod numerical;
+mod pairs;
+mod vectorised;
+
+pub(crate) use matrices::Gram;
+pub(super) use matrices::{rectangular, square};
+use numerical::Numerical;
+pub(crate) use pairs::{Pairs, tiles};
+pub(crate) use vectorised::Axis;
+use vectorised::Vectorised;
+
+use super::{Family, Form, Part, Tree};
+use crate::error::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Covariance {
+    pub(crate) tree: Tree<Leaf>,
+    pub(crate) width: usize,
+    /// The length of a gradient: all the kernel's parameters, fixed ones included, in the order of the tree.
+    pub(crate) parameter_count: usize,
+    /// A rough count, for deciding whether to share work among threads.
+    pub(crate) flops_per_entry: usize,
+    /// Whether a user's kernel is among the parts, so that the values can't be trusted.
+    pub(crate) has_custom_part: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Leaf {
+    pub(crate) part: Part,
+    /// Empty for a constant.
+    pub(crate) axes: Vec<Axis>,
+    /// Where the part's parameters start in a gradient.
+    pub(crate) first_parameter: usize,
+}
+
+impl Covariance {
+    /// `parts` must have been validated.
+    pub(crate) fn new(parts: &Tree<Part>, width: usize) -> Result<Self> {
+        let (mut parameter_count, mut flops_per_entry, mut has_custom_part) = (0, 0, false);
+        let tree = parts.try_map(&mut |part| {
+            let mut part = part.clone();
+            part.adopt_width(width)?;
+            let scale = |index| if let Form::BuiltIn(kernel) = &part.form { kernel.scale(index) } else { 1.0 };
+            let columns =
+                if part.family().is_some_and(Family::is_constant) { Vec::new() } else { part.columns_of(width) };
+            let axis = |(index, column)| Axis { column, inverse_scale: scale(index).recip() };
+            let axes: Vec<Axis> = columns.into_iter().enumerate().map(axis).collect();
+            flops_per_entry += match part.family() {
+                Some(Family::Periodic) => 40 + 40 * axes.len(),
+                Some(_) => 40 + 4 * axes.len(),
+                None => 400 + 40 * axes.len(),
+            };
+            has_custom_part |= part.family().is_none();
+            let first_parameter = parameter_count;
+            parameter_count += part.parameters_mut().len();
+            Ok::<_, Error>(Leaf { part, axes, first_parameter })
+        })?;
+        Ok(Self { tree, width, parameter_count, flops_per_entry, has_custom_part })
+    }
+
+    /// Writes the covariance of each pair. Tiles of about [`TILE`](crate::core::linalg::TILE) pairs are fastest.
+    pub(crate) fn fill(&self, pairs: Pairs, out: &mut [f64]) {
+        if pairs.len() > 0 {
+            fill(&self.tree, pairs, &mut out[..pairs.len()]);
+        }
+    }
+
+    /// Adds Σ weights × ∂k/∂θ, over the pairs, to the entry of each parameter θ.
+    pub(crate) fn add_gradient(&self, pairs: Pairs, weights: &[f64], gradient: &mut [f64]) {
+        descend(&self.tree, pairs, &weights[..pairs.len()], &mut |leaf, weights| {
+            let (axes, gradient) = (&leaf.axes, &mut gradient[leaf.first_parameter..]);
+            match &leaf.part.form {
+                Form::BuiltIn(kernel) => Vectorised { kernel, axes }.add_gradient(pairs, weights, gradient),
+                Form::Custom(kernel) => Numerical::new(&**kernel, axes, pairs).add_gradient(weights, gradient),
+            }
+        });
+    }
+
+    /// For each set of a tile of weights and slopes, adds weights × ∂k(a, b)/∂b, summed over the tile's rows. The
+    /// slopes hold one run of the tile's width for each column of the points.
+    pub(crate) fn add_slopes(&self, pairs: Pairs, sets: &mut [(&[f64], &mut [f64])]) {
+        descend(&self.tree, pairs, &vec![1.0; pairs.len()], &mut |Leaf { part, axes, .. }, factor| match &part.form {
+            Form::BuiltIn(kernel) => Vectorised { kernel, axes }.add_slopes(pairs, factor, sets),
+            Form::Custom(kernel) => Numerical::new(&**kernel, axes, pairs).add_slopes(factor, sets),
+        });
+    }
+
+    /// Succeeds if values that came from this kernel are finite. Only a user's kernel or an overflow makes others.
+    pub(crate) fn ensure_finite<'a>(
+        &self,
+        what: &'static str,
+        values: impl IntoIterator<Item = &'a f64>,
+    ) -> Result<()> {
+        Error::ensure_in_range(what, values).map_err(|overflow| match self.has_custom_part {
+            true => {
+                Error::invalid_kernel(format!("{what} is not finite; check that `eval` never gives NaN or infinity"))
+            }
+            false => overflow,
+        })
+    }
+
+    /// Whether the covariance is known to depend only on the difference of two points.
+    pub(crate) fn is_stationary(&self) -> bool {
+        self.tree.leaves().iter().all(|leaf| leaf.part.family().is_some_and(Family::is_stationary))
+    }
+}
+
+fn fill(tree: &Tree<Leaf>, pairs: Pairs, out: &mut [f64]) {
+    match tree {
+        Tree::Leaf(Leaf { part, axes, .. }) => match &part.form {
+            Form::BuiltIn(kernel) => Vectorised { kernel, axes }.fill(pairs, out),
+            Form::Custom(kernel) => Numerical::new(&**kernel, axes, pairs).fill(out),
+        },
+        Tree::Sum(children) | Tree::Product(children) => {
+            fill(&children[0], pairs, out);
+            let mut next = vec![0.0; out.len()];
+            for child in &children[1..] {
+                fill(child, pairs, &mut next);
+                match tree {
+                    Tree::Sum(_) => crate::core::simd::add_scaled(out, 1.0, &next),
+                    _ => multiply(out, &next),
+                }
+            }
+        }
+    }
+}
+
+/// The chain rule: hands each leaf the weights times the derivative of the tree by that leaf.
+fn descend(tree: &Tree<Leaf>, pairs: Pairs, weights: &[f64], visit: &mut dyn FnMut(&Leaf, &[f64])) {
+    match tree {
+        _ if weights.is_empty() => {}
+        Tree::Leaf(leaf) => visit(leaf, weights),
+        Tree::Sum(terms) => terms.iter().for_each(|term| descend(term, pairs, weights, visit)),
+        Tree::Product(factors) => {
+            // Products of the factors before and after each one: dividing by it would fail where it is 0.
+            let (mut values, mut before) = (Vec::new(), vec![weights.to_vec()]);
+            for (index, factor) in factors.iter().enumerate() {
+                values.push(vec![0.0; weights.len()]);
+                fill(factor, pairs, &mut values[index]);
+                before.push(before[index].clone());
+                multiply(&mut before[index + 1], &values[index]);
+            }
+            let mut after = vec![1.0; weights.len()];
+            for ((factor, value), mut others) in factors.iter().zip(values).zip(before).rev() {
+                multiply(&mut others, &after);
+                descend(factor, pairs, &others, visit);
+                multiply(&mut after, &value);
+            }
+        }
+    }
+}
+
+fn multiply(tile: &mut [f64], by: &[f64]) {
+    crate::core::simd::with_simd!(|_simd| tile.iter_mut().zip(by).for_each(|(value, factor)| *value *= factor));
+}

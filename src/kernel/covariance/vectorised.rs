@@ -1,0 +1,166 @@
+//! Tiles of a built-in kernel. The metric is summed row by row; the profile then runs over the whole tile at once.
+
+use super::Pairs;
+use crate::core::simd::{Lanes, Real, Simd, with_simd};
+use crate::kernel::built_in::{BuiltIn, FAR, Family, Profile, Role, with_metric, with_profile};
+use crate::kernel::metric::Metric;
+
+/// Runs `body` at every step along `0..len`: four registers at a time, then single ones, the last perhaps partly used.
+macro_rules! in_lanes {
+    ($simd:ident, $len:expr, |$at:ident, $zero:ident| $body:block) => {
+        let (mut $at, len) = (0, $len);
+        let $zero = Lanes::<S, 4>::zero($simd);
+        while $at + Lanes::<S, 4>::WIDTH <= len {
+            $body
+            $at += Lanes::<S, 4>::WIDTH;
+        }
+        let $zero = Lanes::<S, 1>::zero($simd);
+        while $at < len {
+            $body
+            $at += Lanes::<S, 1>::WIDTH;
+        }
+    };
+}
+
+/// A column that a kernel sees, and the inverse of its scale there.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Axis {
+    pub(crate) column: usize,
+    pub(crate) inverse_scale: f64,
+}
+
+/// A built-in kernel on its columns.
+#[derive(Clone, Copy)]
+pub(super) struct Vectorised<'a> {
+    pub(super) kernel: &'a BuiltIn,
+    pub(super) axes: &'a [Axis],
+}
+
+impl Vectorised<'_> {
+    pub(super) fn fill(self, pairs: Pairs, out: &mut [f64]) {
+        self.sum_metric(pairs, out);
+        with_profile!(self.kernel.family, |P| with_simd!(|simd| self.apply_profile::<_, P>(simd, out)));
+    }
+
+    /// Adds Σ weights × ∂k/∂θ to the entry of each parameter θ.
+    pub(super) fn add_gradient(self, pairs: Pairs, weights: &[f64], gradient: &mut [f64]) {
+        let (by_metric, [by_variance, by_shape]) = self.pull_through_profile(pairs, weights);
+        let (mut by_scale, mut by_shift) = (0.0, 0.0);
+        for (index, &axis) in self.axes.iter().enumerate() {
+            let [scale, shift] = with_metric!(self.kernel.family, |M| {
+                with_simd!(|simd| self.pull_to_axis::<_, M>(simd, pairs, axis, &by_metric))
+            });
+            if matches!(self.kernel.parameters.get(1), Some((Role::Scale(Some(_)), _))) {
+                gradient[1 + index] += scale;
+            }
+            (by_scale, by_shift) = (by_scale + scale, by_shift + shift);
+        }
+        for ((role, _), entry) in self.kernel.parameters.iter().zip(gradient) {
+            *entry += match role {
+                Role::Variance => by_variance,
+                Role::Scale(None) => by_scale,
+                Role::Shape => by_shape,
+                Role::Period | Role::Offset => by_shift,
+                Role::Bias => weights.iter().sum(),
+                Role::Scale(Some(_)) | Role::Custom(_) => 0.0,
+            };
+        }
+    }
+
+    /// See [`Covariance::add_slopes`](super::Covariance::add_slopes); `factor` multiplies every set of weights.
+    pub(super) fn add_slopes(self, pairs: Pairs, factor: &[f64], sets: &mut [(&[f64], &mut [f64])]) {
+        let (by_metric, _) = self.pull_through_profile(pairs, factor);
+        for (weights, slopes) in sets {
+            let weights: Vec<f64> = weights.iter().zip(&by_metric).map(|(weight, slope)| weight * slope).collect();
+            for &axis in self.axes {
+                let slopes = &mut slopes[axis.column * pairs.width..][..pairs.width];
+                with_metric!(self.kernel.family, |M| {
+                    with_simd!(|simd| self.pull_to_points::<_, M>(simd, pairs, axis, &weights, slopes));
+                });
+            }
+        }
+    }
+
+    fn sum_metric(self, pairs: Pairs, out: &mut [f64]) {
+        with_metric!(self.kernel.family, |M| with_simd!(|simd| self.sum_terms::<_, M>(simd, pairs, out)));
+    }
+
+    /// The tile weights × ∂k/∂metric, and the weighted sums of ∂k by the variance and by the shape.
+    fn pull_through_profile(self, pairs: Pairs, weights: &[f64]) -> (Vec<f64>, [f64; 2]) {
+        let mut tile = vec![0.0; weights.len()];
+        self.sum_metric(pairs, &mut tile);
+        let sums = with_profile!(self.kernel.family, |P| with_simd!(
+            |simd| self.weigh_profile::<_, P>(simd, weights, &mut tile)
+        ));
+        (tile, sums)
+    }
+
+    #[inline(always)]
+    fn sum_terms<S: Simd, M: Metric>(self, simd: S, pairs: Pairs, out: &mut [f64]) {
+        let shift = self.kernel.shift();
+        for (row, out) in out.chunks_exact_mut(pairs.width).enumerate() {
+            in_lanes!(simd, pairs.width, |at, zero| {
+                let mut sum = zero;
+                for axis in self.axes {
+                    let [a, b] = pairs.load(zero, axis.column, row, at);
+                    let [left, right] = M::term(a, b, axis.inverse_scale, shift).factors;
+                    sum = left.mul_add(right, sum);
+                }
+                sum.at_most(FAR).store(&mut out[at..]);
+            });
+        }
+    }
+
+    #[inline(always)]
+    fn apply_profile<S: Simd, P: Profile>(self, simd: S, tile: &mut [f64]) {
+        let (variance, bias, shape) = (self.kernel.variance(), self.kernel.bias(), self.kernel.shape());
+        in_lanes!(simd, tile.len(), |at, zero| {
+            let correlation = P::at(zero.load(&tile[at..]), shape).value;
+            correlation.mul_add(zero.splat(variance), zero.splat(bias)).store(&mut tile[at..]);
+        });
+    }
+
+    #[inline(always)]
+    fn weigh_profile<S: Simd, P: Profile>(self, simd: S, weights: &[f64], tile: &mut [f64]) -> [f64; 2] {
+        let (variance, shape) = (self.kernel.variance(), self.kernel.shape());
+        let [mut by_variance, mut by_shape] = [Lanes::<S, 1>::zero(simd); 2];
+        in_lanes!(simd, tile.len(), |at, zero| {
+            let (curve, weight) = (P::at(zero.load(&tile[at..]), shape), zero.load(&weights[at..]));
+            by_variance = by_variance + (weight * curve.value).fold();
+            by_shape = by_shape + (weight * curve.by_shape).fold();
+            (weight * variance * curve.slope).store(&mut tile[at..]);
+        });
+        [by_variance.sum(), by_shape.sum() * variance]
+    }
+
+    /// The weighted sums of one column's term by its scale and by the shift.
+    #[inline(always)]
+    fn pull_to_axis<S: Simd, M: Metric>(self, simd: S, pairs: Pairs, axis: Axis, weights: &[f64]) -> [f64; 2] {
+        let shift = self.kernel.shift();
+        let [mut terms, mut by_shift] = [Lanes::<S, 1>::zero(simd); 2];
+        for (row, weights) in weights.chunks_exact(pairs.width).enumerate() {
+            in_lanes!(simd, pairs.width, |at, zero| {
+                let ([a, b], weight) = (pairs.load(zero, axis.column, row, at), zero.load(&weights[at..]));
+                let term = M::term(a, b, axis.inverse_scale, shift);
+                terms = terms + (weight * term.factors[0] * term.factors[1]).fold();
+                if M::HAS_SHIFT {
+                    by_shift = by_shift + (weight * term.by_shift).fold();
+                }
+            });
+        }
+        [-M::POWER * axis.inverse_scale * terms.sum(), by_shift.sum()]
+    }
+
+    #[inline(always)]
+    fn pull_to_points<S: Simd, M: Metric>(self, simd: S, pairs: Pairs, axis: Axis, weights: &[f64], out: &mut [f64]) {
+        let shift = self.kernel.shift();
+        in_lanes!(simd, pairs.width, |at, zero| {
+            let mut sum = zero.load(&out[at..]);
+            for (row, weights) in weights.chunks_exact(pairs.width).enumerate() {
+                let [a, b] = pairs.load(zero, axis.column, row, at);
+                sum = zero.load(&weights[at..]).mul_add(M::term(a, b, axis.inverse_scale, shift).by_b, sum);
+            }
+            sum.store(&mut out[at..]);
+        });
+    }
+}

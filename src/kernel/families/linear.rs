@@ -1,0 +1,98 @@
+use super::*;
+
+family! {
+    /// For straight lines and planes: σ_b² + σ² (x − c)·(x′ − c).
+    ///
+    /// σ² is the variance of each slope, and σ_b² that of the value at c. Parameters: `variance`, `bias_variance`,
+    /// `offset`. The last two are 0 and fixed unless set.
+    ///
+    /// ```
+    /// use gaussian_process::{Kernel, kernel::Linear};
+    ///
+    /// let kernel = Linear::new().with_variance(0.5).with_bias_variance(0.25).with_offset(2.0);
+    /// assert_eq!(kernel.eval(&[4.0], &[5.0]), 3.25);
+    /// ```
+    Linear
+}
+
+impl Linear {
+    /// Lines through the origin, whose slopes have variance 1.
+    pub fn new() -> Self {
+        Self(BuiltIn::new(Family::Linear)).with_bias_variance(Parameter::fixed(0.0)).with_offset(Parameter::fixed(0.0))
+    }
+
+    /// Sets σ_b², the variance of the value at the offset.
+    #[must_use]
+    pub fn with_bias_variance(self, variance: impl Into<Parameter>) -> Self {
+        Self(self.0.with(Role::Bias, variance))
+    }
+
+    /// Sets c, which is subtracted from every coordinate.
+    #[must_use]
+    pub fn with_offset(self, offset: impl Into<Parameter>) -> Self {
+        Self(self.0.with(Role::Offset, offset))
+    }
+}
+
+impl Default for Linear {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Profile for Linear {
+    #[inline(always)]
+    fn at<R: Real>(product: R, _: Shape) -> Curve<R> {
+        Curve::new(product, product.splat(1.0))
+    }
+}
+
+family! {
+    /// For polynomials up to a degree p: σ² (b + (x − c)·(x′ − c))ᵖ.
+    ///
+    /// A larger bias b gives the lower powers more weight. Parameters: `variance`, `bias`, and `offset`, which is 0
+    /// and fixed unless set.
+    ///
+    /// ```
+    /// use gaussian_process::{Kernel, kernel::Polynomial};
+    ///
+    /// assert_eq!(Polynomial::new(3).with_bias(2.0).eval(&[1.0, 2.0], &[4.0, -1.0]), 64.0);
+    /// ```
+    Polynomial
+}
+
+impl Polynomial {
+    /// Polynomials up to this degree, with variance 1 and bias 1.
+    pub fn new(degree: u32) -> Self {
+        Self(BuiltIn::new(Family::Polynomial { degree })).with_bias(1.0).with_offset(Parameter::fixed(0.0))
+    }
+
+    /// Sets b, which is positive and has the squared units of the inputs.
+    #[must_use]
+    pub fn with_bias(self, bias: impl Into<Parameter>) -> Self {
+        Self(self.0.with(Role::Shape, bias))
+    }
+
+    /// Sets c, which is subtracted from every coordinate.
+    #[must_use]
+    pub fn with_offset(self, offset: impl Into<Parameter>) -> Self {
+        Self(self.0.with(Role::Offset, offset))
+    }
+}
+
+impl Profile for Polynomial {
+    #[inline(always)]
+    fn at<R: Real>(product: R, Shape { value: bias, degree }: Shape) -> Curve<R> {
+        let (base, mut power) = (product + bias, product.splat(1.0));
+        let Some(mut exponent) = degree.checked_sub(1) else { return Curve::new(power, power.splat(0.0)) };
+        let mut square = base;
+        while exponent > 0 {
+            if exponent % 2 == 1 {
+                power = power * square;
+            }
+            (square, exponent) = (square * square, exponent / 2);
+        }
+        let slope = power * f64::from(degree);
+        Curve { value: power * base, slope, by_shape: slope }
+    }
+}

@@ -1,0 +1,90 @@
+//! How a pair of points becomes one number: a sum of one term for each column.
+
+use std::f64::consts::PI;
+
+use crate::core::simd::Real;
+
+/// One column's term, as two factors so that adding it to a sum is one fused instruction.
+pub(super) struct Term<R> {
+    pub(super) factors: [R; 2],
+    /// The derivative by the second point's coordinate.
+    pub(super) by_b: R,
+    pub(super) by_shift: R,
+}
+
+/// Every metric subtracts coordinates before it scales them, which keeps the digits of timestamps.
+pub(super) trait Metric {
+    /// A term is proportional to the inverse scale to this power.
+    const POWER: f64;
+    /// Whether a term depends on the shift, which is a period or an offset.
+    const HAS_SHIFT: bool = false;
+
+    fn term<R: Real>(a: R, b: R, inverse_scale: f64, shift: f64) -> Term<R>;
+}
+
+/// (δ/ℓ)²
+pub(super) struct Squared;
+
+impl Metric for Squared {
+    const POWER: f64 = 2.0;
+
+    #[inline(always)]
+    fn term<R: Real>(a: R, b: R, inverse_scale: f64, _: f64) -> Term<R> {
+        let scaled = (b - a) * inverse_scale;
+        Term { factors: [scaled; 2], by_b: (b - a) * (2.0 * inverse_scale * inverse_scale), by_shift: a.splat(0.0) }
+    }
+}
+
+/// (sin(πδ/p)/ℓ)²
+pub(super) struct Sine;
+
+impl Metric for Sine {
+    const POWER: f64 = 2.0;
+    const HAS_SHIFT: bool = true;
+
+    #[inline(always)]
+    fn term<R: Real>(a: R, b: R, inverse_scale: f64, period: f64) -> Term<R> {
+        let cycles = (b - a) * period.recip();
+        let (sin, cos) = cycles.sin_cos_pi();
+        let by_b = sin * cos * (2.0 * PI * inverse_scale * inverse_scale / period);
+        Term { factors: [sin * inverse_scale; 2], by_b, by_shift: -(by_b * cycles) }
+    }
+}
+
+/// δ/p
+pub(super) struct Phase;
+
+impl Metric for Phase {
+    const POWER: f64 = 1.0;
+
+    #[inline(always)]
+    fn term<R: Real>(a: R, b: R, inverse_scale: f64, _: f64) -> Term<R> {
+        Term { factors: [b - a, a.splat(inverse_scale)], by_b: a.splat(inverse_scale), by_shift: a.splat(0.0) }
+    }
+}
+
+/// (x − c)(x′ − c)
+pub(super) struct Dot;
+
+impl Metric for Dot {
+    const POWER: f64 = 0.0;
+    const HAS_SHIFT: bool = true;
+
+    #[inline(always)]
+    fn term<R: Real>(a: R, b: R, _: f64, offset: f64) -> Term<R> {
+        let (a, b) = (a - offset, b - offset);
+        Term { factors: [a, b], by_b: a, by_shift: -(a + b) }
+    }
+}
+
+/// |δ|, which unlike its square is 0 only for equal coordinates. No profile of it has a slope.
+pub(super) struct Gap;
+
+impl Metric for Gap {
+    const POWER: f64 = 0.0;
+
+    #[inline(always)]
+    fn term<R: Real>(a: R, b: R, _: f64, _: f64) -> Term<R> {
+        Term { factors: [(b - a).abs(), a.splat(1.0)], by_b: a.splat(0.0), by_shift: a.splat(0.0) }
+    }
+}

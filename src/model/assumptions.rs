@@ -1,0 +1,61 @@
+//! What a model assumes before it sees data.
+
+use std::sync::Arc;
+
+use super::{Mean, Observations};
+use crate::error::Result;
+use crate::kernel::{Covariance, Part, Tree};
+use crate::parameter::{Domain, NamedParameter, Parameter};
+use crate::solver::{Problem, Solver};
+
+const NOISE: &str = "noise_variance";
+
+#[derive(Clone, Debug)]
+pub(crate) struct Assumptions {
+    pub(crate) kernel: Tree<Part>,
+    pub(crate) noise: Parameter,
+    pub(crate) mean: Mean,
+    pub(crate) solver: Solver,
+}
+
+impl Assumptions {
+    pub(crate) fn validate(&self) -> Result<()> {
+        self.kernel.leaves().into_iter().try_for_each(Part::validate)?;
+        self.noise.validate(Domain::Variance, || NOISE.into())?;
+        self.mean.named_parameters().try_for_each(|(name, parameter)| parameter.validate(Domain::Real, || name))?;
+        self.solver.validate()
+    }
+
+    /// These assumptions for points with `width` columns: automatic scales and slopes get their number.
+    pub(crate) fn for_width(&self, width: usize) -> Result<Self> {
+        let mut adopted = self.clone();
+        adopted.kernel.leaves_mut().into_iter().try_for_each(|part| part.adopt_width(width))?;
+        adopted.mean.adopt_width(width)?;
+        Ok(adopted)
+    }
+
+    /// The problem that `rows` pose to a solver, and their residuals from the mean.
+    pub(crate) fn pose(&self, kernel: &Arc<Covariance>, rows: &Observations) -> Result<(Problem, Vec<f64>)> {
+        kernel.spot_check(rows.x.view())?;
+        let mut residuals = self.mean.values(rows.x.view())?;
+        residuals.iter_mut().zip(&rows.y).for_each(|(mean, y)| *mean = y - *mean);
+        let (x, known_noise) = (rows.x.clone(), rows.known_noise.clone());
+        Ok((Problem { kernel: kernel.clone(), x, shared_noise: self.noise.value, known_noise }, residuals))
+    }
+
+    /// Every parameter, fixed or free: the kernel's, the noise variance, then the mean's.
+    pub(crate) fn parameters_mut(&mut self) -> Vec<&mut Parameter> {
+        let of_kernel = self.kernel.leaves_mut().into_iter().flat_map(Part::parameters_mut);
+        of_kernel.map(|(_, parameter)| parameter).chain([&mut self.noise]).chain(self.mean.parameters_mut()).collect()
+    }
+
+    /// In the order of [`parameters_mut`](Self::parameters_mut).
+    pub(crate) fn named_parameters(&self) -> impl Iterator<Item = NamedParameter> {
+        let of_part = |part: &Part| {
+            part.parameters().into_iter().map(|(role, value)| (part.name_of(role), value)).collect::<Vec<_>>()
+        };
+        let of_kernel = self.kernel.leaves().into_iter().flat_map(of_part);
+        let all = of_kernel.chain([(NOISE.into(), self.noise)]).chain(self.mean.named_parameters());
+        all.map(|(name, parameter)| NamedParameter { name, parameter })
+    }
+}

@@ -1,0 +1,74 @@
+//! A model as a function of its parameters, for samplers and other optimisers.
+
+use ndarray::Array1;
+
+use super::GaussianProcess;
+use crate::core::simd::dot;
+use crate::error::{Result, ensure_count};
+use crate::parameter::NamedParameter;
+
+impl GaussianProcess {
+    /// The free parameters: the kernel's, the noise variance, then the mean's.
+    pub fn parameters(&self) -> Vec<NamedParameter> {
+        self.assumptions.named_parameters().filter(|named| !named.parameter.is_fixed).collect()
+    }
+
+    /// The value of the parameter with this name, free or fixed.
+    pub fn parameter(&self, name: &str) -> Option<f64> {
+        self.assumptions.named_parameters().find(|named| named.name == name).map(|named| named.value())
+    }
+
+    /// The process on the same observations, with new values in the order of [`parameters`](Self::parameters).
+    /// Inducing points and neighbours stay as they are, so that the evidence is smooth in the values.
+    ///
+    /// ```
+    /// use gaussian_process::{Error, GaussianProcess, kernel::Rbf};
+    ///
+    /// let gp = GaussianProcess::new(Rbf::new(1.0))?.condition(&[0.0], &[1.0])?;
+    /// assert_eq!(gp.with_parameters(&[1.0, 1.0, 3.0, 0.0])?.predict_mean(&[0.0])?[0], 0.25);
+    /// assert!(matches!(gp.with_parameters(&[1.0, -1.0, 3.0, 0.0]), Err(Error::InvalidParameter { .. })));
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`InvalidParameter`](crate::Error::InvalidParameter) for a value outside its range or bounds, and the errors
+    /// of [`condition`](Self::condition).
+    pub fn with_parameters(&self, values: &(impl crate::AsValues + ?Sized)) -> Result<Self> {
+        let (mut assumptions, values) = ((*self.assumptions).clone(), values.as_values());
+        let free: Vec<_> = assumptions.parameters_mut().into_iter().filter(|parameter| !parameter.is_fixed).collect();
+        ensure_count("the length of values", values.len(), free.len(), "one for each of `parameters()`")?;
+        free.into_iter().zip(values).for_each(|(parameter, value)| parameter.value = *value);
+        assumptions.validate()?;
+        Self::solve(assumptions, self.observations.clone(), self.solved.as_ref().map(|solved| solved.posterior.plan()))
+    }
+
+    /// The sum of the log densities of the free parameters' priors.
+    pub fn log_prior(&self) -> f64 {
+        let densities =
+            self.parameters().into_iter().filter_map(|named| Some(named.parameter.prior?.log_density(named.value())));
+        densities.fold(0.0, |sum, density| sum + density)
+    }
+
+    /// The derivatives of [`log_marginal_likelihood`](Self::log_marginal_likelihood) by the values of
+    /// [`parameters`](Self::parameters), in that order.
+    ///
+    /// # Errors
+    /// If the solver needs too much memory, or a user's kernel is not finite near its parameters.
+    pub fn log_marginal_likelihood_gradient(&self) -> Result<Array1<f64>> {
+        let (Some(solved), Some(rows)) = (&self.solved, self.observations.joined()) else {
+            return Ok(Array1::zeros(self.parameters().len()));
+        };
+        let (gradient, weights) = (solved.posterior.gradient()?, solved.posterior.weights()?);
+        let by_mean = (0..self.mean().parameters().len()).map(|index| {
+            index.checked_sub(1).map_or_else(|| weights.iter().sum(), |j| dot(&weights, rows.x.column(j)))
+        });
+        let all = gradient.kernel.into_iter().chain([gradient.noise]).chain(by_mean);
+        let mut assumptions = (*self.assumptions).clone();
+        let free = all
+            .zip(assumptions.parameters_mut())
+            .filter_map(|(slope, parameter)| (!parameter.is_fixed).then_some(slope));
+        let gradient: Array1<f64> = free.collect();
+        solved.kernel.ensure_finite("the gradient", &gradient)?;
+        Ok(gradient)
+    }
+}

@@ -1,0 +1,229 @@
+//! Predictions from kernel functions around some centres. With v = L⁻¹k(centres, query), the mean is vᵀz and the
+//! covariance is k − vᵀv′.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, aview1, s};
+use rand::Rng;
+
+use crate::core::linalg::{self, Entries, Factor, Failure, Root};
+use crate::core::parallel::{self, blocks};
+use crate::core::simd::{dot, with_simd};
+use crate::error::{Error, Result};
+use crate::input::{Points, Span};
+use crate::kernel::covariance::{Gram, tiles};
+use crate::kernel::{Covariance, Pairs};
+use crate::normal::{add_draws, rounding_tolerances};
+
+#[derive(Debug)]
+pub(super) struct Expansion {
+    kernel: Arc<Covariance>,
+    centres: Arc<Points>,
+    /// L
+    pub(super) factor: Factor,
+    /// z
+    pub(super) whitened: Vec<f64>,
+    weights: OnceLock<Vec<f64>>,
+}
+
+impl Expansion {
+    pub(super) fn new(kernel: Arc<Covariance>, centres: Arc<Points>, factor: Factor, whitened: Vec<f64>) -> Self {
+        Self { kernel, centres, factor, whitened, weights: OnceLock::new() }
+    }
+
+    /// L⁻ᵀz, the weight of each centre in the mean.
+    pub(super) fn weights(&self) -> &[f64] {
+        // Not `get_or_init`: a thread that waits for rayon inside it could come back here and wait for itself.
+        self.weights.get().unwrap_or_else(|| {
+            let mut weights = self.whitened.clone();
+            self.factor.backward(&mut weights);
+            self.weights.get_or_init(|| weights)
+        })
+    }
+
+    pub(super) fn predict(
+        &self,
+        part: &Covariance,
+        queries: ArrayView2<f64>,
+        mean: &mut [f64],
+        variance: Option<&mut [f64]>,
+    ) -> Result<()> {
+        let Some(variance) = variance else {
+            let (weights, flops) = (self.weights(), self.centres.len() * part.flops_per_entry);
+            let size = (queries.nrows() / 8).clamp(8, 1024).next_multiple_of(32);
+            let tasks = queries.axis_chunks_iter(Axis(0), size).zip(mean.chunks_mut(size));
+            parallel::map(queries.nrows() * flops, tasks, |(queries, mean)| {
+                part.add_weighted(self.centres.all(), weights, Points::new(queries).all(), mean);
+            });
+            return Ok(());
+        };
+        let (size, flops) = self.blocking(queries.nrows());
+        let tasks = queries.axis_chunks_iter(Axis(0), size).zip(mean.chunks_mut(size).zip(variance.chunks_mut(size)));
+        let predict_block = |(queries, (mean, variance)): (ArrayView2<f64>, (&mut [f64], &mut [f64]))| {
+            let queries = Points::new(queries);
+            let mut projections = Array2::zeros((self.centres.len(), queries.len()));
+            self.project(part, queries.all(), projections.view_mut());
+            self.add_moments(projections.view(), mean, variance);
+            settle_variances(part, &part.variances(queries.all())?, variance)
+        };
+        parallel::map(flops, tasks, |task| predict_block(task).map_err(Box::new))
+            .into_iter()
+            .collect::<Result<_, _>>()
+            .map_err(|error| *error)
+    }
+
+    pub(super) fn joint(&self, queries: ArrayView2<f64>, mean: &mut [f64]) -> Result<Array2<f64>> {
+        let queries = Points::new(queries);
+        let mut covariance = linalg::to_array(&self.kernel.gram(queries.all())?).map_err(out_of_memory)?;
+        let joint = self.lazy_joint(queries.all(), mean)?;
+        linalg::add_gram(covariance.view_mut(), -1.0, joint.projections.view());
+        covariance.diag_mut().assign(&aview1(&joint.variances));
+        Ok(covariance)
+    }
+
+    pub(super) fn sample(
+        &self,
+        queries: ArrayView2<f64>,
+        mut draws: ArrayViewMut2<f64>,
+        rng: &mut dyn Rng,
+    ) -> Result<()> {
+        let (queries, mut mean) = (Points::new(queries), vec![0.0; draws.ncols()]);
+        let joint = self.lazy_joint(queries.all(), &mut mean)?;
+        let root = Root::new(&joint, &rounding_tolerances(&joint.prior.diagonal)).map_err(Error::from_kernel_matrix)?;
+        draws += &aview1(&mean);
+        add_draws(&root, draws, rng);
+        Ok(())
+    }
+
+    /// ∂mean = Σ αᵢ ∂kᵢ, and ∂variance = ∂k(q, q) − 2 Σ (L⁻ᵀv)ᵢ ∂kᵢ.
+    pub(super) fn slopes(
+        &self,
+        queries: ArrayView2<f64>,
+        mut of_mean: ArrayViewMut2<f64>,
+        mut of_variance: ArrayViewMut2<f64>,
+    ) -> Result<()> {
+        let ((size, flops), alpha) = (self.blocking(queries.nrows()), self.weights());
+        let size = size.min(256);
+        let outputs = of_mean.axis_chunks_iter_mut(Axis(0), size).zip(of_variance.axis_chunks_iter_mut(Axis(0), size));
+        parallel::map(3 * flops, queries.axis_chunks_iter(Axis(0), size).zip(outputs), |(queries, mut outputs)| {
+            let (queries, count) = (Points::new(queries), queries.nrows());
+            let mut solved = Array2::zeros((self.centres.len(), count));
+            self.project(&self.kernel, queries.all(), solved.view_mut());
+            self.factor.backward_many(solved.view_mut());
+            let solved = solved.as_slice().expect("the layout is standard");
+            let [mut mean, mut variance] = [(); 2].map(|()| vec![0.0; count * queries.width()]);
+            for (rows, _) in tiles(0..self.centres.len(), 0..count) {
+                let by_row: Vec<f64> =
+                    alpha[rows.clone()].iter().flat_map(|&alpha| std::iter::repeat_n(alpha, count)).collect();
+                let mut sets =
+                    [(&by_row[..], &mut mean[..]), (&solved[rows.start * count..rows.end * count], &mut variance[..])];
+                self.kernel.add_slopes(Pairs::grid(self.centres.span(rows), queries.all()), &mut sets);
+            }
+            self.kernel.add_slopes(Pairs::diagonal(queries.all()), &mut [(&vec![-1.0; count], &mut variance)]);
+            outputs.0.indexed_iter_mut().for_each(|((query, column), slope)| *slope += mean[column * count + query]);
+            outputs
+                .1
+                .indexed_iter_mut()
+                .for_each(|((query, column), slope)| *slope -= 2.0 * variance[column * count + query]);
+        });
+        Ok(())
+    }
+
+    /// How many queries to project at a time, and the flops for all of them.
+    fn blocking(&self, queries: usize) -> (usize, usize) {
+        let flops = queries * (self.centres.len() + 1) * (self.centres.len() + self.kernel.flops_per_entry);
+        let threads = if parallel::is_worthwhile(flops) { rayon::current_num_threads() } else { 1 };
+        (queries.div_ceil(threads).next_multiple_of(8).min(self.factor.block_width()), flops)
+    }
+
+    /// Writes v for each query, as a column.
+    fn project(&self, part: &Covariance, queries: Span, mut out: ArrayViewMut2<f64>) {
+        if let (1, Some(column)) = (queries.len(), out.as_slice_mut()) {
+            part.fill(Pairs::grid(queries, self.centres.all()), column);
+            return self.factor.forward(column);
+        }
+        part.fill_block(self.centres.all(), queries, out.view_mut());
+        self.factor.forward_many(out);
+    }
+
+    /// Adds vᵀz to each mean, and writes each vᵀv.
+    fn add_moments(&self, projections: ArrayView2<f64>, means: &mut [f64], explained: &mut [f64]) {
+        if let (1, Some(v)) = (means.len(), projections.as_slice()) {
+            (means[0], explained[0]) = (means[0] + dot(v, &self.whitened), dot(v, v));
+            return;
+        }
+        let mut sums = vec![0.0; means.len()];
+        explained.fill(0.0);
+        with_simd!(|_simd| for (row, z) in projections.rows().into_iter().zip(&self.whitened) {
+            for ((sum, explained), v) in sums.iter_mut().zip(&mut *explained).zip(row.to_slice().unwrap_or_default()) {
+                *sum += v * z;
+                *explained += v * v;
+            }
+        });
+        means.iter_mut().zip(sums).for_each(|(mean, sum)| *mean += sum);
+    }
+
+    fn lazy_joint<'a>(&'a self, queries: Span<'a>, mean: &mut [f64]) -> Result<Joint<'a>> {
+        let (prior, (size, flops)) = (self.kernel.gram(queries)?, self.blocking(queries.len()));
+        let mut projections = linalg::zeros(self.centres.len(), queries.len()).map_err(out_of_memory)?;
+        let mut variances = vec![0.0; queries.len()];
+        if self.centres.len() > 0 {
+            let tasks = blocks(0..queries.len(), size).zip(projections.axis_chunks_iter_mut(Axis(1), size));
+            let outputs = mean.chunks_mut(size).zip(variances.chunks_mut(size));
+            parallel::map(flops, tasks.zip(outputs), |((block, mut out), (mean, explained))| {
+                self.project(&self.kernel, queries.span(block), out.view_mut());
+                self.add_moments(out.view(), mean, explained);
+            });
+        }
+        settle_variances(&self.kernel, &prior.diagonal, &mut variances)?;
+        Ok(Joint { prior, projections, variances })
+    }
+}
+
+/// Turns the explained part of each variance into what remains of it, which rounding must not make negative.
+pub(super) fn settle_variances(kernel: &Covariance, priors: &[f64], explained: &mut [f64]) -> Result<()> {
+    kernel.ensure_finite("a variance", &*explained)?;
+    for (&prior, variance) in priors.iter().zip(explained) {
+        if kernel.has_custom_part && *variance > 1.001 * prior {
+            return Err(Error::from_kernel_matrix(Failure::Pivot { row: 0, value: prior - *variance }));
+        }
+        *variance = (prior - *variance).clamp(0.0, prior);
+    }
+    Ok(())
+}
+
+fn out_of_memory(memory: linalg::OutOfMemory) -> Error {
+    Error::from_kernel_matrix(Failure::Memory(memory))
+}
+
+/// The covariance of some queries, on demand: a draw of low rank reads only a few of its rows.
+struct Joint<'a> {
+    prior: Gram<'a>,
+    projections: Array2<f64>,
+    variances: Vec<f64>,
+}
+
+impl Entries for Joint<'_> {
+    fn size(&self) -> usize {
+        self.prior.size()
+    }
+
+    fn flops_per_entry(&self) -> usize {
+        self.prior.flops_per_entry() + 2 * self.projections.nrows()
+    }
+
+    fn diagonal(&self) -> Cow<'_, [f64]> {
+        Cow::Borrowed(&self.variances)
+    }
+
+    fn fill(&self, rows: Range<usize>, columns: Range<usize>, out: &mut [f64]) {
+        self.prior.fill(rows.clone(), columns.clone(), out);
+        if !self.projections.is_empty() {
+            let tile = ArrayViewMut2::from_shape((rows.len(), columns.len()), out).expect("room for the tile");
+            let [left, right] = [rows, columns].map(|queries| self.projections.slice(s![.., queries]));
+            linalg::multiply_add(tile, -1.0, left.t(), right);
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! What every solver does about a covariance that is singular to rounding.
+
+use super::{Posterior, Problem};
+use crate::error::{Error, Result};
+
+/// The share of each row's variance, noise included, that is added to it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Jitter(pub(super) f64);
+
+impl Jitter {
+    /// Tried in this order. A kernel that fails them all is at fault.
+    pub(super) const LADDER: [Self; 4] = [Self(0.0), Self(1e-12), Self(1e-10), Self(1e-8)];
+
+    /// What is added to a row with this variance. A row without any borrows the `largest`, or 1.
+    #[inline]
+    pub(super) fn added(self, variance: f64, largest: f64) -> f64 {
+        self.0 * [variance, largest].into_iter().find(|scale| *scale > 0.0).unwrap_or(1.0)
+    }
+
+    /// Whether a row's variance given the earlier rows stands clear of rounding. The row's `variance` includes its
+    /// `noise`, which steadies it as jitter would.
+    #[inline]
+    pub(super) fn accepts(self, conditional: f64, variance: f64, noise: f64) -> bool {
+        let steadied = self.0 * variance + noise;
+        let least = if steadied >= 1e-12 * variance { 0.1 * steadied } else { f64::INFINITY };
+        conditional > 0.0 && conditional >= least.min(1e-9 * variance)
+    }
+}
+
+impl Problem {
+    /// Whether every row has so much noise that [`ensure_reproduced`] has nothing to find.
+    pub(crate) fn is_noisy(&self) -> Result<bool> {
+        let least_known = self.known_noise.as_ref().map_or(0.0, |known| known.iter().fold(f64::MAX, |a, b| a.min(*b)));
+        let telling = if self.kernel.is_stationary() { self.len().min(1) } else { self.len() };
+        let largest = self.kernel.variances(self.x.span(0..telling))?.into_iter().fold(0.0, f64::max);
+        Ok(self.shared_noise + least_known > 1e-9 * largest)
+    }
+}
+
+/// Fails if jitter or rounding, and not the noise that the user gave, is what explains some of the residuals.
+pub(crate) fn ensure_reproduced(posterior: &dyn Posterior, problem: &Problem, residuals: &[f64]) -> Result<()> {
+    let (low, high) = residuals.iter().fold((f64::MAX, f64::MIN), |(low, high), r| (low.min(*r), high.max(*r)));
+    let allowed = 1e-3 * (high - low) + 1e-6 * high.abs().max(low.abs());
+    let (variances, weights) = (problem.kernel.variances(problem.x.all())?, posterior.weights()?);
+    let (jitter, largest) = (Jitter(posterior.jitter().max(1e-13)), variances.iter().copied().fold(0.0, f64::max));
+    let miss = |row: usize| jitter.added(variances[row] + problem.noise(row), largest) * weights[row].abs();
+    let rows: Vec<usize> = (0..problem.len()).filter(|&row| !(0.0..=allowed).contains(&miss(row))).collect();
+    if rows.is_empty() { Ok(()) } else { Err(Error::CannotReproduce { rows }) }
+}

@@ -1,0 +1,148 @@
+//! The mathematics of conditioning. A solver gets checked input and a zero mean, and answers as a [`Posterior`].
+
+mod choice;
+mod dense;
+mod expansion;
+mod jitter;
+
+use std::borrow::Cow;
+use std::f64::consts::TAU;
+use std::fmt::Debug;
+use std::sync::Arc;
+
+pub(crate) use choice::Plan;
+pub use choice::Solver;
+pub(crate) use jitter::ensure_reproduced;
+use ndarray::{Array2, ArrayView2, ArrayViewMut2};
+use rand::Rng;
+
+use crate::core::simd::dot;
+use crate::error::Result;
+use crate::input::Points;
+use crate::kernel::Covariance;
+
+/// Everything about some observations but their targets: the matrix A = K + noise.
+#[derive(Clone, Debug)]
+pub(crate) struct Problem {
+    pub(crate) kernel: Arc<Covariance>,
+    pub(crate) x: Arc<Points>,
+    /// The noise variance that all rows share.
+    pub(crate) shared_noise: f64,
+    /// Each row's own noise variance, on top of that.
+    pub(crate) known_noise: Option<Arc<Vec<f64>>>,
+}
+
+impl Problem {
+    /// No rows, which makes the posterior the prior.
+    pub(crate) fn empty(kernel: Arc<Covariance>) -> Self {
+        let x = Arc::new(Points::new(Array2::zeros((0, kernel.width)).view()));
+        Self { kernel, x, shared_noise: 0.0, known_noise: None }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.x.len()
+    }
+
+    #[inline]
+    pub(crate) fn noise(&self, row: usize) -> f64 {
+        self.shared_noise + self.known_noise.as_ref().map_or(0.0, |known| known[row])
+    }
+
+    /// These rows followed by those of `later`, which has the same kernel and shared noise.
+    pub(crate) fn join(&self, later: &Self) -> Self {
+        let known_noise = join_known_noise([self, later].map(|rows| (&rows.known_noise, rows.len())));
+        Self { x: Arc::new(self.x.join(&later.x)), known_noise, ..self.clone() }
+    }
+}
+
+/// Concatenates the known noise variances of runs of rows, given with their lengths.
+pub(crate) fn join_known_noise(runs: [(&Option<Arc<Vec<f64>>>, usize); 2]) -> Option<Arc<Vec<f64>>> {
+    let filled = || runs.map(|(known, len)| known.as_ref().map_or_else(|| vec![0.0; len], |known| known.to_vec()));
+    runs.iter().any(|(known, _)| known.is_some()).then(|| Arc::new(filled().concat()))
+}
+
+/// The log marginal likelihood, in the two parts that fitting treats differently.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Evidence {
+    /// log |A|, plus any penalty of an approximation that scaling A as a whole leaves alone.
+    pub(crate) complexity: f64,
+    /// rᵀA⁻¹r
+    pub(crate) misfit: f64,
+}
+
+impl Evidence {
+    pub(crate) fn total(self, rows: usize) -> f64 {
+        0.0 - 0.5 * (self.complexity + self.misfit + rows as f64 * TAU.ln())
+    }
+}
+
+/// The derivatives of the log marginal likelihood.
+#[derive(Clone, Debug)]
+pub(crate) struct Gradient {
+    /// By each of the kernel's parameters.
+    pub(crate) kernel: Vec<f64>,
+    /// By the shared noise variance.
+    pub(crate) noise: f64,
+}
+
+/// A process with zero mean, conditioned on the residuals r. Rows and queries are in the caller's order. There is at
+/// least one query, and there may be no rows. For an approximate solver, A is the matrix that it uses instead.
+pub(crate) trait Posterior: Debug + Send + Sync {
+    /// How to solve the same rows again, with any choice of inducing points or neighbours kept.
+    fn plan(&self) -> Plan;
+
+    /// The share of each row's variance that was added to it.
+    fn jitter(&self) -> f64;
+
+    fn evidence(&self) -> Evidence;
+
+    /// A⁻¹r
+    fn weights(&self) -> Result<Cow<'_, [f64]>>;
+
+    fn gradient(&self) -> Result<Gradient>;
+
+    /// The posterior for other residuals, which shares the factorisation.
+    fn with_residuals(&self, residuals: Vec<f64>) -> Result<Arc<dyn Posterior>>;
+
+    /// tᵢᵀA⁻¹tⱼ for every two of the `columns`.
+    fn gram(&self, columns: &[Vec<f64>]) -> Result<Array2<f64>> {
+        let mut gram = Array2::zeros((columns.len(), columns.len()));
+        for (mut row, column) in gram.rows_mut().into_iter().zip(columns) {
+            let solved = self.with_residuals(column.clone())?;
+            let weights = solved.weights()?;
+            row.iter_mut().zip(columns).for_each(|(entry, other)| *entry = dot(&weights, other));
+        }
+        Ok(gram)
+    }
+
+    /// The posterior with the rows of `later` too, if that is cheaper than solving anew.
+    fn extend(&self, _later: &Problem, _residuals: &[f64]) -> Result<Option<Arc<dyn Posterior>>> {
+        Ok(None)
+    }
+
+    /// For each row, its residual minus the prediction of that from the other rows; and the variance of this error.
+    fn leave_one_out(&self) -> Result<(Vec<f64>, Vec<f64>)>;
+
+    /// Adds the means to `mean`, and writes the variances. `part` is the whole kernel or a component of it.
+    fn predict(
+        &self,
+        part: &Covariance,
+        queries: ArrayView2<f64>,
+        mean: &mut [f64],
+        variance: Option<&mut [f64]>,
+    ) -> Result<()>;
+
+    /// Adds the means to `mean`, and returns the covariance matrix.
+    fn joint(&self, queries: ArrayView2<f64>, mean: &mut [f64]) -> Result<Array2<f64>>;
+
+    /// Adds one joint draw to each row of `draws`.
+    fn sample(&self, queries: ArrayView2<f64>, draws: ArrayViewMut2<f64>, rng: &mut dyn Rng) -> Result<()>;
+
+    /// Adds the slopes of the mean and of the variance, one row a query.
+    fn slopes(
+        &self,
+        queries: ArrayView2<f64>,
+        of_mean: ArrayViewMut2<f64>,
+        of_variance: ArrayViewMut2<f64>,
+    ) -> Result<()>;
+}
