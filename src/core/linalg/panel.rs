@@ -7,7 +7,7 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use ndarray::{ArrayView2, s};
+use ndarray::{ArrayView2, ArrayViewMut2, s};
 
 use super::array::copy_transposed;
 use super::memory::prefetch;
@@ -145,7 +145,7 @@ fn backward_tile(Tile { strip, top, height, span, negligible }: Tile, panel: &mu
         let known = top.max(k + HEIGHT);
         let (rows, solved) = panel.rows[k..top + height].split_at_mut(known - k);
         let factors = &strip[k..][..HEIGHT];
-        let terms = (known - top..WIDTH).map(|i| from_fn(|r| factors[r][i]));
+        let terms = (known - top..WIDTH).map(|i| from_fn(|r| &factors[r][i]));
         let mut x = reduced(zero, column, rows, terms.zip(&*solved).inspect(|_| ahead.fetch()));
         if let Some(i) = k.checked_sub(top) {
             for r in (0..HEIGHT).rev() {
@@ -179,6 +179,16 @@ pub(super) fn pack(panel: &mut [Row], from: ArrayView2<f64>) {
         let to = matrix_mut(from.nrows(), WIDTH, panel.as_flattened_mut());
         copy_transposed(to.slice_move(s![.., ..from.ncols()]), from.t());
     }
+}
+
+/// Combines each entry of `out`, which has up to [`WIDTH`] columns, with that of a panel and a factor for its column.
+pub(super) fn unpack(mut out: ArrayViewMut2<f64>, panel: &[Row], factors: &Row, combine: impl Fn(f64, f64) -> f64) {
+    with_simd!(|_simd| for (mut out, row) in out.outer_iter_mut().zip(panel) {
+        match out.as_slice_mut().and_then(|out| out.first_chunk_mut::<WIDTH>()) {
+            Some(out) => *out = from_fn(|j| combine(out[j], row[j] * factors[j])),
+            None => (0..out.len()).for_each(|j| out[j] = combine(out[j], row[j] * factors[j])),
+        }
+    })
 }
 
 /// Asks for the rows of the next tile while this one is computed, at the pace at which both end together.
@@ -284,9 +294,9 @@ fn less<'a, S: Simd, const N: usize>(
 
 /// [`HEIGHT`] entries of each row, from column `start` on.
 #[inline(always)]
-fn down_columns(rows: &[Row], start: usize) -> impl Iterator<Item = [f64; HEIGHT]> {
+fn down_columns(rows: &[Row], start: usize) -> impl Iterator<Item = [&f64; HEIGHT]> {
     assert!(start <= WIDTH - HEIGHT);
-    rows.iter().map(move |row| from_fn(|r| row[start + r]))
+    rows.iter().map(move |row| from_fn(|r| &row[start + r]))
 }
 
 /// Each of the first [`HEIGHT`] rows, less its own multiples of the rows in `terms`. Nearly all time is spent here.
@@ -295,14 +305,14 @@ fn reduced<'a, S: Simd, const N: usize>(
     zero: Lanes<S, N>,
     column: usize,
     rows: &[Row],
-    terms: impl Iterator<Item = ([f64; HEIGHT], &'a Row)>,
+    terms: impl Iterator<Item = ([&'a f64; HEIGHT], &'a Row)>,
 ) -> [Lanes<S, N>; HEIGHT] {
     assert!(column <= WIDTH - Lanes::<S, N>::WIDTH);
     let mut sums = [zero; HEIGHT];
     for (factors, row) in terms {
         let row = zero.load(&row[column..]);
         for r in 0..HEIGHT {
-            sums[r] = row.mul_add(zero.splat(factors[r]), sums[r]);
+            sums[r] = row.mul_add(zero.splat(*factors[r]), sums[r]);
         }
     }
     for r in 0..HEIGHT {

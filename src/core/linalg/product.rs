@@ -5,9 +5,8 @@ use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 use super::array::mirror_lower;
 use super::backend;
 use super::memory::Rows;
-use super::panel::{WIDTH, pack, subtract_product};
+use super::panel::{WIDTH, pack, subtract_product, unpack};
 use crate::core::parallel;
-use crate::core::simd::with_simd;
 
 /// The entries that are copied into panels at a time.
 const PACKED: usize = 1 << 18;
@@ -44,15 +43,10 @@ pub(crate) fn add_gram(mut out: ArrayViewMut2<f64>, factor: f64, a: ArrayView2<f
         let panel = |index: usize| &packed[index * depth..][..a.nrows()];
         let bands = out.axis_chunks_iter_mut(Axis(0), WIDTH).enumerate().rev();
         parallel::map(size * a.len(), bands, |(i, mut band)| {
-            for (j, mut out) in band.axis_chunks_iter_mut(Axis(1), WIDTH).enumerate().take(i + 1) {
+            for (j, out) in band.axis_chunks_iter_mut(Axis(1), WIDTH).enumerate().take(i + 1) {
                 let mut tile = [[0.0; WIDTH]; WIDTH];
                 subtract_product(&mut tile, out.dim(), panel(i), panel(j));
-                with_simd!(|_simd| for (mut out, row) in out.outer_iter_mut().zip(&tile) {
-                    match out.as_slice_mut() {
-                        Some(out) => out.iter_mut().zip(row).for_each(|(out, x)| *out -= factor * x),
-                        None => out.iter_mut().zip(row).for_each(|(out, x)| *out -= factor * x),
-                    }
-                });
+                unpack(out, &tile, &[factor; WIDTH], |entry, product| entry - product);
             }
         });
     }

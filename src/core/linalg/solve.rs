@@ -3,11 +3,11 @@
 //! Each right-hand side is scaled by a power of two while it is solved, so that what is negligible in it does not
 //! depend on its units.
 
-use ndarray::{ArrayViewMut2, Axis};
+use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
 use super::factor::{Factor, group_size};
 use super::memory::Rows;
-use super::panel::{Panel, Row, Triangle, WIDTH, flushed, forward_vector};
+use super::panel::{Panel, Row, Triangle, WIDTH, flushed, forward_vector, pack, unpack};
 use crate::core::simd::{Lanes, Real, Simd, with_simd};
 
 /// Up to this many right-hand sides are solved faster one by one than in a panel.
@@ -82,32 +82,22 @@ impl Factor {
         let length = self.size().next_multiple_of(WIDTH);
         let mut scratch = Rows::scratch(length * b.ncols().min(self.block_width()).div_ceil(WIDTH));
         for mut block in b.axis_chunks_iter_mut(Axis(1), self.block_width()) {
-            let (mut panels, units): (Vec<_>, Vec<_>) = (block.axis_chunks_iter_mut(Axis(1), WIDTH))
+            let (mut panels, units): (Vec<_>, Vec<_>) = (block.axis_chunks_iter(Axis(1), WIDTH))
                 .zip(scratch.chunks_mut(length))
                 .map(|(b, rows)| self.load(b, rows))
                 .unzip();
             self.with_triangle(|triangle| many(triangle, &mut panels));
             for ((b, panel), units) in block.axis_chunks_iter_mut(Axis(1), WIDTH).zip(panels).zip(units) {
-                exchange(
-                    b,
-                    panel.rows,
-                    #[inline(always)]
-                    |b, x, j| *b = *x * units[j],
-                );
+                unpack(b, panel.rows, &units, |_, x| x);
             }
         }
     }
 
     /// Copies right-hand sides into a panel, and returns the unit of each.
-    fn load<'a>(&self, b: ArrayViewMut2<f64>, rows: &'a mut [Row]) -> (Panel<'a>, Row) {
+    fn load<'a>(&self, b: ArrayView2<f64>, rows: &'a mut [Row]) -> (Panel<'a>, Row) {
         let (width, mut largest) = (b.ncols(), [0.0; WIDTH]);
         rows[b.nrows()..].fill([0.0; WIDTH]);
-        exchange(
-            b,
-            rows,
-            #[inline(always)]
-            |b, x, _| *x = *b,
-        );
+        pack(rows, b);
         let units = with_simd!(|_simd| {
             for row in &rows[..self.size()] {
                 raise(&mut largest, row);
@@ -142,20 +132,6 @@ fn raise(largest: &mut Row, row: &Row) {
     for j in 0..WIDTH {
         largest[j] = if row[j].abs() > largest[j] { row[j].abs() } else { largest[j] };
     }
-}
-
-/// Visits each entry of `b` with its place in a panel, and its column.
-fn exchange(mut b: ArrayViewMut2<f64>, rows: &mut [Row], visit: impl Fn(&mut f64, &mut f64, usize)) {
-    with_simd!(|_simd| for (mut b, row) in b.outer_iter_mut().zip(rows) {
-        match b.as_slice_mut().and_then(|b| b.first_chunk_mut::<WIDTH>()) {
-            Some(b) => {
-                let (mut whole, mut x) = (*b, *row);
-                (0..WIDTH).for_each(|j| visit(&mut whole[j], &mut x[j], j));
-                (*b, *row) = (whole, x);
-            }
-            None => (0..b.len()).for_each(|j| visit(&mut b[j], &mut row[j], j)),
-        }
-    })
 }
 
 #[inline(always)]
