@@ -53,7 +53,7 @@ impl MultivariateNormal {
     }
 
     pub(crate) fn with_scales(mean: Array1<f64>, covariance: Array2<f64>, scales: Vec<f64>) -> Result<Self, Failure> {
-        let root = Arc::new(Root::new(&covariance.view(), &rounding_tolerances(&scales))?);
+        let root = Arc::new(Root::revealing(&covariance.view(), &rounding_tolerances(&scales))?);
         Ok(Self { mean, covariance, scales, root })
     }
 

@@ -17,7 +17,6 @@ use std::ops::Range;
 
 pub(crate) use array::to_array;
 pub(crate) use factor::Factor;
-pub(crate) use inverse::Inverse;
 pub(crate) use memory::{MEMORY_LIMIT, OutOfMemory, zeros};
 use ndarray::{ArrayView2, ArrayViewMut2, s};
 pub(crate) use product::{add_gram, multiply_add};

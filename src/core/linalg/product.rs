@@ -1,6 +1,6 @@
 //! Matrix products, shared out among threads.
 
-use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
+use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
 use super::array::mirror_lower;
 use super::backend;

@@ -33,13 +33,24 @@ enum Form {
 
 impl Root {
     /// Row i is finished once its remaining variance is at most `tolerances[i]`, which should be n·ε times the
-    /// variance from which its entries were computed.
+    /// variance from which its entries were computed. A matrix that is barely singular may be given full rank.
     pub(crate) fn new(entries: &impl Entries, tolerances: &[f64]) -> Result<Self, Failure> {
+        Self::with_margin(entries, tolerances, 1.0)
+    }
+
+    /// As [`Self::new`], with a rank that tells whether the matrix is singular.
+    pub(crate) fn revealing(entries: &impl Entries, tolerances: &[f64]) -> Result<Self, Failure> {
+        // Without pivoting, rounding can leave a pivot that should be zero far above its tolerance.
+        Self::with_margin(entries, tolerances, 1e8)
+    }
+
+    /// Does without pivoting if every squared pivot then exceeds its tolerance by the factor `margin`.
+    fn with_margin(entries: &dyn Entries, tolerances: &[f64], margin: f64) -> Result<Self, Failure> {
         let mut pivoting = Pivoting::new(entries, tolerances)?;
         // A rank that is not low is most often full, and then the plain factorisation has a third of the work.
         pivoting.advance_to(entries.size() / 32)?;
         if pivoting.best_score > 1.0
-            && let Ok(factor) = Factor::default().grow(entries, &|row| tolerances[row])
+            && let Ok(factor) = Factor::default().grow(entries, &|row| margin * tolerances[row])
         {
             return Ok(Self(Form::Triangular(factor)));
         }

@@ -49,8 +49,12 @@ fn square_of(root: &Root, size: usize) -> Array2<f64> {
     transposed.t().dot(&transposed)
 }
 
+fn tolerances(a: &Array2<f64>) -> Vec<f64> {
+    (&a.diag() * (a.nrows() as f64 * f64::EPSILON)).to_vec()
+}
+
 fn root_of(a: &Array2<f64>) -> Result<Root, Failure> {
-    Root::new(&a.view(), &(&a.diag() * (a.nrows() as f64 * f64::EPSILON)).to_vec())
+    Root::new(&a.view(), &tolerances(a))
 }
 
 #[test]
@@ -172,6 +176,15 @@ fn roots_find_the_rank_of_rows_of_any_scale() {
             assert_close(&(square_of(&root, size) / &scales), &a, 1e-11);
         }
     });
+}
+
+#[test]
+fn revealing_roots_notice_one_missing_dimension() {
+    for size in 2..80 {
+        let factors = random(size, size - 1);
+        let a = factors.dot(&factors.t());
+        assert_eq!(Root::revealing(&a.view(), &tolerances(&a)).unwrap().rank(), size - 1);
+    }
 }
 
 #[test]
