@@ -1,0 +1,141 @@
+//! Columns of numbers from a CSV file, as programs and spreadsheets write them.
+
+use gaussian_process::ndarray::Array2;
+
+use super::Result;
+
+/// A comma comes late, since it may be the decimal mark in a file that has any of the others.
+const SEPARATORS: [u8; 5] = *b"\t;|, ";
+const MISSING: [&str; 6] = ["", "na", "n/a", "#n/a", "nan", "null"];
+
+#[derive(Debug)]
+pub struct Table {
+    /// From the header, or else `column 1`, `column 2`, and so on.
+    pub names: Vec<String>,
+    rows: Vec<Row>,
+    separator: u8,
+}
+
+#[derive(Debug)]
+struct Row {
+    line: u64,
+    cells: Vec<String>,
+}
+
+impl Row {
+    /// Generous, so that a first row of damaged numbers is reported and not taken for a title.
+    fn is_data(&self) -> bool {
+        let is_number = |cell: &String| cell.replace(',', ".").parse().is_ok_and(f64::is_finite);
+        let starts_as_one = |cell: &&String| cell.trim_start_matches('-').starts_with(char::is_numeric);
+        self.cells.len() > 1
+            && (self.cells.iter().any(is_number) || self.cells.iter().filter(starts_as_one).count() > 1)
+    }
+}
+
+impl Table {
+    /// Reads UTF-8, or UTF-16 with a byte-order mark.
+    pub fn read(path: &str) -> Result<Self> {
+        let bytes = std::fs::read(path).map_err(|error| format!("can't read {path}: {error}"))?;
+        Self::parse(&encoding_rs::UTF_8.decode(&bytes).0).map_err(|error| format!("{path}: {error}").into())
+    }
+
+    /// Passes over titles, empty rows and lines that start with `# `.
+    pub fn parse(text: &str) -> Result<Self> {
+        if text.contains('\0') {
+            return Err("it is not text; save it as CSV in UTF-8".into());
+        }
+        let text = text.replace("\r\n", "\n").replace('\r', "\n") + "\n";
+        for separator in SEPARATORS {
+            let mut rows = split(&text, separator)?;
+            let width = rows.get(rows.len() / 2).map_or(0, |row| row.cells.len());
+            let Some(start) = rows.iter().position(Row::is_data).filter(|_| width > 1) else { continue };
+            let header = rows.drain(..start).rfind(|row| row.cells.len() > 1).map(|row| row.cells);
+            let names = header.unwrap_or_else(|| (1..=width).map(|number| format!("column {number}")).collect());
+            return Ok(Self { names, rows, separator });
+        }
+        Err("it has no rows of numbers in two or more columns, separated by commas, semicolons or tabs".into())
+    }
+
+    /// The index of the column with this name, in any letter case, or with this number, counted from 1.
+    pub fn find(&self, name: &str) -> Result<usize> {
+        let by_name = self.names.iter().position(|held| held.to_lowercase() == name.to_lowercase());
+        let by_number = || (0..self.names.len()).find(|index| name.parse() == Ok(index + 1));
+        Ok(by_name
+            .or_else(by_number)
+            .ok_or_else(|| format!("no column is named {name:?}; there are {:?}", self.names))?)
+    }
+
+    /// These columns. Rows with a missing value are left out, with a note.
+    pub fn numbers(&self, columns: &[usize]) -> Result<Array2<f64>> {
+        let (mut values, width) = (Vec::new(), self.names.len());
+        if columns.iter().any(|&column| column >= width) {
+            return Err(format!("too few columns: there are only {:?}", self.names).into());
+        }
+        if let Some(Row { line, cells }) = self.rows.iter().find(|row| row.cells.len() != width) {
+            return Err(format!("line {line} has {} cells, but the table has {width} columns", cells.len()).into());
+        }
+        let mark = self.decimal_mark(columns)?;
+        for Row { line, cells } in &self.rows {
+            let mut row = Vec::new();
+            for &column in columns.iter().filter(|&&column| !MISSING.contains(&&*cells[column].to_lowercase())) {
+                let (cell, name) = (&cells[column], &self.names[column]);
+                let number = cell.replace(mark, ".").parse().ok().filter(|number: &f64| number.is_finite());
+                row.push(
+                    number.ok_or_else(|| format!("line {line}: {name} is {cell:?}, not a number like 1234{mark}5"))?,
+                );
+            }
+            if row.len() == columns.len() {
+                values.extend(row);
+            }
+        }
+        let complete = values.len() / columns.len();
+        match self.rows.len() - complete {
+            _ if complete == 0 => {
+                let names: Vec<_> = columns.iter().map(|&column| &self.names[column]).collect();
+                return Err(format!("no row has a value in each of the columns {names:?}").into());
+            }
+            0 => {}
+            left_out => eprintln!("note: left out {left_out} of {} rows for a missing value", self.rows.len()),
+        }
+        Ok(Array2::from_shape_vec((complete, columns.len()), values)?)
+    }
+
+    /// A point or a comma, unless the cells leave open whether it groups thousands.
+    fn decimal_mark(&self, columns: &[usize]) -> Result<char> {
+        let cells = || self.rows.iter().flat_map(|row| columns.iter().map(|&column| (row.line, &row.cells[column])));
+        let with = |mark: char| cells().filter(move |(_, cell)| cell.contains(mark));
+        let may_group = |cell: &str, mark| {
+            let (whole, rest) = cell.trim_start_matches(['-', '+']).split_once(mark).unwrap_or_default();
+            (1..=3).contains(&whole.len()) && !whole.starts_with('0') && rest.len() == 3
+        };
+        let mark = if with(',').count() > with('.').count() { ',' } else { '.' };
+        let is_open = (mark == ',' || self.separator == b';') && with(mark).all(|(_, cell)| may_group(cell, mark));
+        match with(mark).next().filter(|_| is_open).or_else(|| with(if mark == ',' { '.' } else { ',' }).next()) {
+            Some((line, cell)) => Err(format!(
+                "line {line}: {cell:?} may have a thousands separator; save the file with commas between cells, \
+                 decimal points, and no such separators"
+            )
+            .into()),
+            None => Ok(mark),
+        }
+    }
+}
+
+/// The rows that hold anything, less any columns at the end that are always empty.
+fn split(text: &str, separator: u8) -> Result<Vec<Row>> {
+    let mut reader =
+        csv::ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes());
+    let (mut rows, mut record) = (Vec::new(), csv::StringRecord::new());
+    while reader.read_record(&mut record)? {
+        let cells = record.iter().filter(|cell| separator != b' ' || !cell.is_empty()).map(|cell| cell.trim().into());
+        if record[0].split(' ').next() != Some("#") {
+            // A record's own position lies before any empty lines above it.
+            rows.push(Row { line: reader.position().line() - 1, cells: cells.collect() });
+        }
+    }
+    let last_used = |row: &Row| row.cells.iter().rposition(|cell| !cell.is_empty());
+    rows.retain(|row| last_used(row).is_some());
+    let width = rows.iter().filter_map(last_used).max().map_or(0, |last| last + 1);
+    rows.iter_mut().for_each(|row| row.cells.truncate(width));
+    Ok(rows)
+}
