@@ -1,5 +1,5 @@
 //! Predictions from kernel functions around some centres. With v = L⁻¹k(centres, query), the mean is vᵀz and the
-//! covariance is k − vᵀv′.
+//! covariance is k − vᵀv′. Where the values at the centres are themselves uncertain, it gains sᵀs′, with s = M⁻¹v.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -25,12 +25,18 @@ pub(super) struct Expansion {
     pub(super) factor: Factor,
     /// z
     pub(super) whitened: Vec<f64>,
+    /// M, the factor of the precision of the whitened values at the centres, unless they are known.
+    pub(super) precision: Option<Factor>,
     weights: OnceLock<Vec<f64>>,
 }
 
 impl Expansion {
     pub(super) fn new(kernel: Arc<Covariance>, centres: Arc<Points>, factor: Factor, whitened: Vec<f64>) -> Self {
-        Self { kernel, centres, factor, whitened, weights: OnceLock::new() }
+        Self { kernel, centres, factor, whitened, precision: None, weights: OnceLock::new() }
+    }
+
+    pub(super) fn with_precision(self, precision: Factor) -> Self {
+        Self { precision: Some(precision), ..self }
     }
 
     /// L⁻ᵀz, the weight of each centre in the mean.
@@ -66,6 +72,7 @@ impl Expansion {
             let mut projections = Array2::zeros((self.centres.len(), queries.len()));
             self.project(part, queries.all(), projections.view_mut());
             self.add_moments(projections.view(), mean, variance);
+            self.restore_uncertainty(projections.view_mut(), variance);
             settle_variances(part, &part.variances(queries.all())?, variance)
         };
         parallel::map(flops, tasks, |task| predict_block(task).map_err(Box::new))
@@ -78,7 +85,7 @@ impl Expansion {
         let queries = Points::new(queries);
         let mut covariance = linalg::to_array(&self.kernel.gram(queries.all())?).map_err(out_of_memory)?;
         let joint = self.lazy_joint(queries.all(), mean)?;
-        linalg::add_gram(covariance.view_mut(), -1.0, joint.projections.view());
+        joint.terms().for_each(|(sign, term)| linalg::add_gram(covariance.view_mut(), sign, term.view()));
         covariance.diag_mut().assign(&aview1(&joint.variances));
         Ok(covariance)
     }
@@ -97,7 +104,7 @@ impl Expansion {
         Ok(())
     }
 
-    /// ∂mean = Σ αᵢ ∂kᵢ, and ∂variance = ∂k(q, q) − 2 Σ (L⁻ᵀv)ᵢ ∂kᵢ.
+    /// ∂mean = Σ αᵢ ∂kᵢ, and ∂variance = ∂k(q, q) − 2 Σ (L⁻ᵀ(v − M⁻ᵀs))ᵢ ∂kᵢ.
     pub(super) fn slopes(
         &self,
         queries: ArrayView2<f64>,
@@ -111,6 +118,12 @@ impl Expansion {
             let (queries, count) = (Points::new(queries), queries.nrows());
             let mut solved = Array2::zeros((self.centres.len(), count));
             self.project(&self.kernel, queries.all(), solved.view_mut());
+            if let Some(precision) = &self.precision {
+                let mut uncertain = solved.clone();
+                precision.forward_many(uncertain.view_mut());
+                precision.backward_many(uncertain.view_mut());
+                solved -= &uncertain;
+            }
             self.factor.backward_many(solved.view_mut());
             let solved = solved.as_slice().expect("the layout is standard");
             let [mut mean, mut variance] = [(); 2].map(|()| vec![0.0; count * queries.width()]);
@@ -165,6 +178,15 @@ impl Expansion {
         means.iter_mut().zip(sums).for_each(|(mean, sum)| *mean += sum);
     }
 
+    /// Turns each v into s and takes sᵀs from what is explained, if the centres are uncertain.
+    fn restore_uncertainty(&self, mut projections: ArrayViewMut2<f64>, explained: &mut [f64]) {
+        let Some(precision) = &self.precision else { return };
+        precision.forward_many(projections.view_mut());
+        with_simd!(|_simd| for row in projections.rows() {
+            explained.iter_mut().zip(row.to_slice().unwrap_or_default()).for_each(|(explained, s)| *explained -= s * s);
+        });
+    }
+
     fn lazy_joint<'a>(&'a self, queries: Span<'a>, mean: &mut [f64]) -> Result<Joint<'a>> {
         let (prior, (size, flops)) = (self.kernel.gram(queries)?, self.blocking(queries.len()));
         let mut projections = linalg::zeros(self.centres.len(), queries.len()).map_err(out_of_memory)?;
@@ -177,8 +199,14 @@ impl Expansion {
                 self.add_moments(out.view(), mean, explained);
             });
         }
+        let mut uncertain = Array2::zeros((0, queries.len()));
+        if self.precision.is_some() {
+            uncertain = projections.clone();
+            let tasks = uncertain.axis_chunks_iter_mut(Axis(1), size).zip(variances.chunks_mut(size));
+            parallel::map(flops, tasks, |(block, explained)| self.restore_uncertainty(block, explained));
+        }
         settle_variances(&self.kernel, &prior.diagonal, &mut variances)?;
-        Ok(Joint { prior, projections, variances })
+        Ok(Joint { prior, projections, uncertain, variances })
     }
 }
 
@@ -201,8 +229,18 @@ fn out_of_memory(memory: linalg::OutOfMemory) -> Error {
 /// The covariance of some queries, on demand: a draw of low rank reads only a few of its rows.
 struct Joint<'a> {
     prior: Gram<'a>,
+    /// v, a column for each query.
     projections: Array2<f64>,
+    /// s likewise, or no rows.
+    uncertain: Array2<f64>,
     variances: Vec<f64>,
+}
+
+impl Joint<'_> {
+    /// The matrices whose Gram matrices are added to the prior covariance, with their signs.
+    fn terms(&self) -> impl Iterator<Item = (f64, &Array2<f64>)> {
+        [(-1.0, &self.projections), (1.0, &self.uncertain)].into_iter().filter(|(_, term)| !term.is_empty())
+    }
 }
 
 impl Entries for Joint<'_> {
@@ -211,7 +249,7 @@ impl Entries for Joint<'_> {
     }
 
     fn flops_per_entry(&self) -> usize {
-        self.prior.flops_per_entry() + 2 * self.projections.nrows()
+        self.prior.flops_per_entry() + 2 * (self.projections.nrows() + self.uncertain.nrows())
     }
 
     fn diagonal(&self) -> Cow<'_, [f64]> {
@@ -220,10 +258,10 @@ impl Entries for Joint<'_> {
 
     fn fill(&self, rows: Range<usize>, columns: Range<usize>, out: &mut [f64]) {
         self.prior.fill(rows.clone(), columns.clone(), out);
-        if !self.projections.is_empty() {
-            let tile = ArrayViewMut2::from_shape((rows.len(), columns.len()), out).expect("room for the tile");
-            let [left, right] = [rows, columns].map(|queries| self.projections.slice(s![.., queries]));
-            linalg::multiply_add(tile, -1.0, left.t(), right);
+        for (sign, term) in self.terms() {
+            let tile = ArrayViewMut2::from_shape((rows.len(), columns.len()), &mut *out).expect("room for the tile");
+            let [left, right] = [&rows, &columns].map(|queries| term.slice(s![.., queries.clone()]));
+            linalg::multiply_add(tile, sign, left.t(), right);
         }
     }
 }
