@@ -1,6 +1,7 @@
 //! Gaussian-process regression.
 
 mod core;
+mod draw;
 mod error;
 mod input;
 pub mod kernel;
@@ -13,7 +14,7 @@ mod solver;
 pub use error::{Error, Result};
 pub use input::{AsPoints, AsValues};
 pub use kernel::Kernel;
-pub use model::{Builder, GaussianProcess, Mean, Prediction, Slopes};
+pub use model::{Builder, GaussianProcess, Mean, Prediction, SampledFunction, Slopes};
 pub use normal::MultivariateNormal;
 pub use parameter::{NamedParameter, Parameter, Prior};
 pub use solver::Solver;

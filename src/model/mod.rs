@@ -2,6 +2,7 @@
 
 mod assumptions;
 mod builder;
+mod function;
 mod mean;
 mod observations;
 mod parameters;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 
 pub(crate) use assumptions::Assumptions;
 pub use builder::Builder;
+pub use function::SampledFunction;
 pub use mean::Mean;
 use ndarray::ArrayView2;
 pub(crate) use observations::Observations;

@@ -172,4 +172,9 @@ impl Posterior for Dense {
     ) -> Result<()> {
         self.expansion.slopes(queries, of_mean, of_variance)
     }
+
+    fn mean_slopes(&self, queries: ArrayView2<f64>, of_mean: ArrayViewMut2<f64>) -> Result<()> {
+        self.expansion.mean_slopes(queries, of_mean);
+        Ok(())
+    }
 }

@@ -144,6 +144,21 @@ impl Expansion {
         Ok(())
     }
 
+    pub(super) fn mean_slopes(&self, queries: ArrayView2<f64>, mut of_mean: ArrayViewMut2<f64>) {
+        let (alpha, flops) = (self.weights(), 2 * queries.nrows() * self.centres.len() * self.kernel.flops_per_entry);
+        let tasks = queries.axis_chunks_iter(Axis(0), 64).zip(of_mean.axis_chunks_iter_mut(Axis(0), 64));
+        parallel::map(flops, tasks, |(queries, mut out)| {
+            let (queries, count, mut mean) = (Points::new(queries), queries.nrows(), vec![0.0; queries.len()]);
+            for (rows, _) in tiles(0..self.centres.len(), 0..count) {
+                let by_row: Vec<f64> =
+                    alpha[rows.clone()].iter().flat_map(|&alpha| std::iter::repeat_n(alpha, count)).collect();
+                let pairs = Pairs::grid(self.centres.span(rows), queries.all());
+                self.kernel.add_slopes(pairs, &mut [(&by_row, &mut mean)]);
+            }
+            out.indexed_iter_mut().for_each(|((query, column), slope)| *slope += mean[column * count + query]);
+        });
+    }
+
     /// How many queries to project at a time, and the flops for all of them.
     fn blocking(&self, queries: usize) -> (usize, usize) {
         let flops = queries * (self.centres.len() + 1) * (self.centres.len() + self.kernel.flops_per_entry);

@@ -1,5 +1,8 @@
 //! What every solver does about a covariance that is singular to rounding.
 
+use rand::{Rng, RngExt};
+use rand_distr::StandardNormal;
+
 use super::{Posterior, Problem};
 use crate::error::{Error, Result};
 
@@ -46,4 +49,14 @@ pub(crate) fn ensure_reproduced(posterior: &dyn Posterior, problem: &Problem, re
     let miss = |row: usize| jitter.added(variances[row] + problem.noise(row), largest) * weights[row].abs();
     let rows: Vec<usize> = (0..problem.len()).filter(|&row| !(0.0..=allowed).contains(&miss(row))).collect();
     if rows.is_empty() { Ok(()) } else { Err(Error::CannotReproduce { rows }) }
+}
+
+/// A draw of each row's noise, and of the jitter that was added to it.
+pub(super) fn draw_noise(problem: &Problem, jitter: f64, rng: &mut dyn Rng) -> Result<Vec<f64>> {
+    let mut variances: Vec<f64> = (0..problem.len()).map(|row| problem.noise(row)).collect();
+    if jitter > 0.0 {
+        let priors = problem.kernel.variances(problem.x.all())?;
+        variances.iter_mut().zip(priors).for_each(|(noise, prior)| *noise += jitter * (prior + *noise));
+    }
+    Ok(variances.into_iter().map(|variance| variance.sqrt() * rng.sample::<f64, _>(StandardNormal)).collect())
 }

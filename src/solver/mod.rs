@@ -145,4 +145,27 @@ pub(crate) trait Posterior: Debug + Send + Sync {
         of_mean: ArrayViewMut2<f64>,
         of_variance: ArrayViewMut2<f64>,
     ) -> Result<()>;
+
+    /// Adds the slopes of the mean alone.
+    fn mean_slopes(&self, queries: ArrayView2<f64>, of_mean: ArrayViewMut2<f64>) -> Result<()> {
+        self.slopes(queries, of_mean, Array2::zeros(queries.dim()).view_mut())
+    }
+
+    /// Where [`correction`](Self::correction) needs a draw from the prior. `problem` is the one that was solved.
+    fn anchors(&self, problem: &Problem) -> Arc<Points> {
+        problem.x.clone()
+    }
+
+    /// Matheron's update. Given a draw from the prior at the anchors, the mean of the result is what turns that draw
+    /// into one from this posterior, at any point.
+    fn correction(
+        &self,
+        problem: &Problem,
+        residuals: &[f64],
+        prior: &[f64],
+        rng: &mut dyn Rng,
+    ) -> Result<Arc<dyn Posterior>> {
+        let noise = jitter::draw_noise(problem, self.jitter(), rng)?;
+        self.with_residuals(residuals.iter().zip(prior).zip(noise).map(|((r, f), noise)| r - f - noise).collect())
+    }
 }

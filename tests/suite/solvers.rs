@@ -5,6 +5,7 @@ use gaussian_process::kernel::*;
 use gaussian_process::{Error, GaussianProcess, Kernel, Mean, Result, Solver};
 use ndarray::{Array1, Array2, Axis, array, s};
 
+use crate::draws::function_draws;
 use crate::support::*;
 
 /// Runs each of the checks below on each solver.
@@ -18,7 +19,7 @@ macro_rules! suite {
                 draws_have_the_joint_moments noise_free_draws_pass_through_the_observations repeated_points
                 contradictory_points dense_noise_free_points hidden_floors large_offsets adding_points_one_by_one
                 layouts nothing order_ties_and_gaps a_constant_kernel one_value_at_a_repeated_query
-                calls_from_rayon_tasks
+                calls_from_rayon_tasks functions_have_the_joint_moments
             );
         }
     )*};
@@ -210,6 +211,20 @@ fn draws_have_the_joint_moments(subject: &Subject) -> Result<()> {
         assert_eq!(draws, gp.sample_posterior(&queries, 4000, &mut rng(1))?);
         let prior = plain_covariance(&gp.kernel(), &queries, &queries);
         assert_moments(&gp.sample_prior(&queries, 4000, &mut rng(2))?, &trend(&queries), &prior);
+        Ok(())
+    })
+}
+
+fn functions_have_the_joint_moments(subject: &Subject) -> Result<()> {
+    let exact = subject.plain(0.0)?.condition(&[0.3, 0.7], &[0.2, 0.1])?.sample_function(&mut rng(1))?;
+    assert_close(&exact.eval(&[0.7, 0.3])?, &array![0.1, 0.2], 1e-6);
+    subject.on_each_kernel(|Case { gp, queries, .. }| {
+        if gp.parameter("brownian.rate").is_none() {
+            let (joint, f) = (gp.predict_joint(&queries)?, gp.sample_function(&mut rng(1))?);
+            assert_moments(&function_draws(&gp, &queries, 600)?, joint.mean(), joint.covariance());
+            let differences = (f.eval(&(&queries + 1e-9))? - f.eval(&(&queries - 1e-9))?) / 2e-9;
+            assert_close(&f.gradient(&queries)?.sum_axis(Axis(1)), &differences, 1e-2);
+        }
         Ok(())
     })
 }

@@ -110,3 +110,10 @@ pub(crate) fn add_scaled(y: &mut [f64], factor: f64, x: &[f64]) {
         *y += factor * x;
     });
 }
+
+/// Multiplies each of the `values` by its factor.
+pub(crate) fn multiply(values: &mut [f64], factors: &[f64]) {
+    with_simd!(|_simd| for (value, factor) in values.iter_mut().zip(factors) {
+        *value *= factor;
+    });
+}

@@ -14,6 +14,7 @@ pub(crate) use vectorised::Axis;
 use vectorised::Vectorised;
 
 use super::{Family, Form, Part, Tree};
+use crate::core::simd::multiply;
 use crate::error::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -152,8 +153,4 @@ fn descend(tree: &Tree<Leaf>, pairs: Pairs, weights: &[f64], visit: &mut dyn FnM
             }
         }
     }
-}
-
-fn multiply(tile: &mut [f64], by: &[f64]) {
-    crate::core::simd::with_simd!(|_simd| tile.iter_mut().zip(by).for_each(|(value, factor)| *value *= factor));
 }

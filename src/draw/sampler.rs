@@ -1,0 +1,209 @@
+//! Random waves whose covariance is a kernel's, on average.
+//!
+//! A wave takes one term of each sum and all factors of each product, whose frequencies add. Half of the waves follow
+//! the kernel's spectrum p. The others are *tilted*: they follow a q that favours small terms and high frequencies,
+//! where the variance that dense data leave is. Weighing each by 2p/(p + q) is unbiased, and no weight exceeds 2.
+
+use std::f64::consts::PI;
+
+use rand::rngs::SmallRng;
+use rand::{RngExt, SeedableRng};
+use rand_distr::{Exp1, Open01};
+
+use super::features::{Affine, Features, Input, Waves};
+use super::frequency::{Tilt, choose, sign, spectrum};
+use crate::error::{Error, Result};
+use crate::input::Points;
+use crate::kernel::covariance::{Axis, Leaf};
+use crate::kernel::{BuiltIn, Covariance, Family, Form, Part, Role, Tree};
+
+/// For each term of the kernel's sum.
+const WAVES: usize = 1024;
+/// For a constant or one sinusoid, which any number of waves draws exactly.
+const FEW_WAVES: usize = 32;
+/// Beyond this, a few waves would carry all the variance.
+const HIGHEST_DEGREE: u32 = 16;
+
+impl Features {
+    /// Succeeds if the kernel has waves.
+    pub(crate) fn ensure_possible(kernel: &Tree<Part>) -> Result<()> {
+        let obstacle = |part: &Part| match part.family() {
+            None => Some(format!("{} is not a built-in kernel, so its spectrum is unknown", part.name)),
+            Some(Family::Polynomial { degree }) if degree > HIGHEST_DEGREE => {
+                Some(format!("{} has the degree {degree}, and the limit is {HIGHEST_DEGREE}", part.name))
+            }
+            Some(_) => None,
+        };
+        kernel.leaves().into_iter().find_map(obstacle).map_or(Ok(()), |obstacle| {
+            Err(Error::unsupported("draw a function", format!("{obstacle}; draw at points with `sample_posterior`")))
+        })
+    }
+
+    /// A draw from the prior, which resolves what the `observed` points do. The kernel must be possible.
+    pub(crate) fn new(kernel: &Covariance, observed: &Points, seed: u64) -> Self {
+        let describe = |column| match observed.column(column) {
+            [] => Column { origin: 0.0, spacing: 0.0 },
+            all => {
+                let (low, high) = all.iter().fold((f64::MAX, f64::MIN), |(low, high), x| (low.min(*x), high.max(*x)));
+                Column { origin: low, spacing: (high - low) / all.len() as f64 }
+            }
+        };
+        let (columns, mut rng) = ((0..kernel.width).map(describe).collect::<Vec<_>>(), SmallRng::seed_from_u64(seed));
+        let terms = if let Tree::Sum(terms) = &kernel.tree { terms } else { std::slice::from_ref(&kernel.tree) };
+        Self(terms.iter().filter(|term| mass(term) > 0.0).map(|term| Sampler::draw(term, &columns, &mut rng)).collect())
+    }
+}
+
+/// Where the observations lie in one column. The spacing is 0 if there is none.
+struct Column {
+    origin: f64,
+    spacing: f64,
+}
+
+/// A wave that takes some part of the kernel.
+#[derive(Clone, Copy)]
+struct Pick {
+    wave: usize,
+    tilt: Tilt,
+}
+
+struct Sampler<'a> {
+    waves: Waves,
+    columns: &'a [Column],
+    rng: &'a mut SmallRng,
+}
+
+impl Sampler<'_> {
+    fn draw(term: &Tree<Leaf>, columns: &[Column], rng: &mut SmallRng) -> Waves {
+        let varying: Vec<_> = term.leaves().into_iter().filter(|leaf| !leaf.axes.is_empty()).collect();
+        let count = match varying[..] {
+            [] => FEW_WAVES,
+            [leaf] if leaf.part.family() == Some(Family::Cosine) && term.depth() < 2 => FEW_WAVES,
+            _ => WAVES,
+        };
+        let phases = Affine { constants: (0..count).map(|_| 2.0 * rng.random::<f64>()).collect(), slopes: Vec::new() };
+        let mut sampler =
+            Sampler { waves: Waves { amplitudes: Vec::new(), phases, factors: Vec::new() }, columns, rng };
+        // Each tilted wave has its own stretch of the tail.
+        let mut depth = |wave| (wave as f64 + 2.0 * sampler.rng.sample::<f64, _>(Open01)) / count as f64;
+        let picks: Vec<_> = (0..count).map(|wave| Pick { wave, tilt: (wave % 2 == 0).then(|| depth(wave)) }).collect();
+        let (ratios, share) = (sampler.add(term, &picks), mass(term) / count as f64);
+        // Rayleigh amplitudes make a few waves Gaussian. Many are nearly so anyway, and steadier without.
+        let mut power = || if count == FEW_WAVES { sampler.rng.sample(Exp1) } else { 1.0 };
+        let amplitude = |ratio: f64| (4.0 / (1.0 + ratio) * share * power()).sqrt();
+        Waves { amplitudes: ratios.into_iter().map(amplitude).collect(), ..sampler.waves }
+    }
+
+    /// Multiplies the picked waves by a draw from `tree`, and returns q/p for each.
+    fn add(&mut self, tree: &Tree<Leaf>, picks: &[Pick]) -> Vec<f64> {
+        match tree {
+            _ if picks.is_empty() => Vec::new(),
+            Tree::Leaf(leaf) => self.add_leaf(built_in(leaf), &leaf.axes, picks),
+            Tree::Sum(terms) => self.add_sum(terms, picks),
+            Tree::Product(factors) => self.add_product(factors, picks),
+        }
+    }
+
+    /// p takes a term in proportion to its variance, and q takes all alike.
+    fn add_sum(&mut self, terms: &[Tree<Leaf>], picks: &[Pick]) -> Vec<f64> {
+        let (terms, masses): (Vec<_>, Vec<_>) =
+            terms.iter().map(|term| (term, mass(term))).filter(|(_, mass)| *mass > 0.0).unzip();
+        let (mut groups, mut ratios) = (vec![Vec::new(); terms.len()], vec![0.0; picks.len()]);
+        for (place, pick) in picks.iter().enumerate() {
+            let (term, ratio) = choose(&masses, pick.tilt.is_some(), self.rng);
+            groups[term].push(place);
+            ratios[place] = ratio;
+        }
+        for (term, group) in terms.into_iter().zip(groups) {
+            let inner = self.add(term, &group.iter().map(|&place| picks[place]).collect::<Vec<_>>());
+            group.iter().zip(inner).for_each(|(&place, ratio)| ratios[place] *= ratio);
+        }
+        ratios
+    }
+
+    /// q tilts one factor at a time: a wave from the tails of all would have no weight.
+    fn add_product(&mut self, factors: &[Tree<Leaf>], picks: &[Pick]) -> Vec<f64> {
+        let varying: Vec<_> =
+            factors.iter().filter(|factor| !matches!(factor, Tree::Leaf(leaf) if leaf.axes.is_empty())).collect();
+        let chosen: Vec<_> = picks.iter().map(|_| self.rng.random_range(0..varying.len().max(1))).collect();
+        let mut ratios = vec![f64::from(varying.is_empty()); picks.len()];
+        for (index, factor) in varying.iter().enumerate() {
+            let narrow = |(pick, &chosen): (&Pick, _)| Pick { tilt: pick.tilt.filter(|_| chosen == index), ..*pick };
+            let inner = self.add(factor, &picks.iter().zip(&chosen).map(narrow).collect::<Vec<_>>());
+            ratios.iter_mut().zip(inner).for_each(|(mean, ratio)| *mean += ratio / varying.len() as f64);
+        }
+        ratios
+    }
+
+    fn add_leaf(&mut self, kernel: &BuiltIn, axes: &[Axis], picks: &[Pick]) -> Vec<f64> {
+        let value = |role| kernel.get(role).unwrap_or(0.0);
+        match kernel.family {
+            Family::Constant | Family::Factor => {}
+            Family::Linear => {
+                let total = kernel.variance() + value(Role::Bias);
+                self.add_line(axes, value(Role::Offset), [value(Role::Bias) / total, kernel.variance() / total], picks);
+            }
+            Family::Polynomial { degree } => {
+                (0..degree).for_each(|_| self.add_line(axes, value(Role::Offset), [value(Role::Shape), 1.0], picks));
+            }
+            // Uniform frequencies leave different whole numbers uncorrelated.
+            Family::White => {
+                let frequencies = self.for_picks(picks, 0.0, |rng| 2.0 * rng.random::<f64>());
+                self.waves
+                    .phases
+                    .slopes
+                    .push((Input::Hash(axes.iter().map(|axis| axis.column).collect()), frequencies));
+            }
+            _ => return self.add_frequencies(kernel, axes, picks),
+        }
+        vec![1.0; picks.len()]
+    }
+
+    /// A factor with random signs, and these variances of its constant and of each slope.
+    fn add_line(&mut self, axes: &[Axis], origin: f64, [of_constant, of_slope]: [f64; 2], picks: &[Pick]) {
+        let constants = self.for_picks(picks, 1.0, |rng| sign(rng) * of_constant.sqrt());
+        let slopes = axes.iter().map(|&Axis { column, .. }| {
+            let input = Input::Column { column, origin, near: f64::INFINITY };
+            (input, self.for_picks(picks, 0.0, |rng| sign(rng) * of_slope.sqrt()))
+        });
+        let slopes = slopes.collect();
+        self.waves.factors.push(Affine { constants, slopes });
+    }
+
+    fn add_frequencies(&mut self, kernel: &BuiltIn, axes: &[Axis], picks: &[Pick]) -> Vec<f64> {
+        let spacings = axes.iter().map(|axis| self.columns[axis.column].spacing * axis.inverse_scale);
+        let spectrum = spectrum(kernel, axes, 1e-3 * spacings.filter(|spacing| *spacing > 0.0).fold(1.0, f64::min));
+        let inverse_unit = |axis: &Axis| kernel.get(Role::Period).map_or(axis.inverse_scale, f64::recip);
+        let (mut slopes, mut radians) = (vec![self.for_picks(&[], 0.0, |_| 0.0); axes.len()], vec![0.0; axes.len()]);
+        let draw = |pick: &Pick| {
+            let ratio = spectrum(pick.tilt, self.rng, &mut radians);
+            slopes.iter_mut().zip(&radians).for_each(|(slopes, radians)| slopes[pick.wave] = *radians);
+            ratio
+        };
+        let ratios = picks.iter().map(draw).collect();
+        for (axis, mut slopes) in axes.iter().zip(slopes) {
+            let (Axis { column, .. }, inverse_unit) = (*axis, inverse_unit(axis));
+            slopes.iter_mut().for_each(|slope| *slope = *slope / PI * inverse_unit);
+            let input = Input::Column { column, origin: self.columns[column].origin, near: 1e3 / inverse_unit };
+            self.waves.phases.slopes.push((input, slopes));
+        }
+        ratios
+    }
+
+    /// A number for each wave: drawn for those that are picked, and `neutral` for the others.
+    fn for_picks(&mut self, picks: &[Pick], neutral: f64, draw: impl Fn(&mut SmallRng) -> f64) -> Vec<f64> {
+        let mut values = vec![neutral; self.waves.phases.constants.len()];
+        picks.iter().for_each(|pick| values[pick.wave] = draw(self.rng));
+        values
+    }
+}
+
+/// The variance that the amplitudes carry.
+fn mass(tree: &Tree<Leaf>) -> f64 {
+    tree.evaluate(&|leaf| built_in(leaf).variance() + built_in(leaf).get(Role::Bias).unwrap_or(0.0))
+}
+
+fn built_in(leaf: &Leaf) -> &BuiltIn {
+    let Form::BuiltIn(kernel) = &leaf.part.form else { unreachable!("a user's kernel is refused") };
+    kernel
+}

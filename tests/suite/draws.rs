@@ -1,0 +1,129 @@
+//! Draws that are functions, and draws on grids.
+
+use gaussian_process::kernel::*;
+use gaussian_process::{Error, GaussianProcess, Kernel, Mean, Result, SampledFunction, Solver};
+use ndarray::{Array1, Array2, Axis, array, s};
+
+use crate::support::*;
+
+/// The values of this many drawn functions, one a row.
+pub fn function_draws(gp: &GaussianProcess, x: &Array2<f64>, count: usize) -> Result<Array2<f64>> {
+    let (mut draws, mut rng) = (Array2::zeros((count, x.nrows())), rng(5));
+    for mut row in draws.rows_mut() {
+        row.assign(&gp.sample_function(&mut rng)?.eval(x)?);
+    }
+    Ok(draws)
+}
+
+fn dense(kernel: impl Kernel, noise: f64) -> Result<GaussianProcess> {
+    GaussianProcess::builder(kernel).noise_variance(noise).solver(Solver::dense()).build()
+}
+
+/// Every family, and composites with sums inside products, on two columns.
+fn kernels() -> Vec<Composite> {
+    let line = || Linear::new().with_variance(0.5).with_bias_variance(0.3).with_offset(0.2);
+    vec![
+        1.5 * Rbf::ard([0.4, 0.9]),
+        1.0 * Matern32::new(0.5),
+        Matern52::ard([0.9, 0.3]) + Constant::new(0.5),
+        1.0 * RationalQuadratic::new(0.4, 0.7),
+        1.0 * Periodic::ard([0.8, 2.0], 0.7),
+        Cosine::ard([0.9, 2.0]) * Cosine::new(1.7) + 2.0 * Cosine::new(1.1),
+        1.0 * Oscillator::new(0.8, 3.0).on_columns([1]),
+        1.0 * Oscillator::new(0.8, 0.2).on_columns([0]),
+        line() + Polynomial::new(3).with_bias(0.6).with_offset(0.5),
+        (Rbf::new(0.5) + line()) * (Periodic::new(1.0, 0.6).on_columns([0]) + Constant::new(0.2) + line()),
+    ]
+}
+
+#[test]
+fn functions_have_the_covariance_of_every_kernel() -> Result<()> {
+    let mut x = points(6, 2, 1);
+    x[[1, 0]] = x[[0, 0]];
+    let rough = [1.0 * Matern12::new(0.6), (White::new(0.5).on_columns([0]) + Constant::new(0.3)) * Rbf::new(0.7)];
+    for kernel in kernels().into_iter().chain(rough) {
+        let draws = function_draws(&dense(kernel.clone(), 0.0)?, &x, 1000)?;
+        assert_moments(&draws, &Array1::zeros(6), &plain_covariance(&kernel, &x, &x));
+    }
+    Ok(())
+}
+
+#[test]
+fn slopes_of_functions_equal_differences() -> Result<()> {
+    let (x, queries) = (points(20, 2, 1), points(70, 2, 2));
+    for kernel in kernels() {
+        let prior = GaussianProcess::builder(kernel).noise_variance(0.1).mean(Mean::linear_with(1.0, [2.0, -3.0]));
+        let f = prior.build()?.condition(&x, &targets(&x, 0.3))?.sample_function(&mut rng(1))?;
+        for (column, step) in Array2::<f64>::eye(2).mapv(|unit| 1e-7 * unit).rows().into_iter().enumerate() {
+            let differences = (f.eval(&(&queries + &step))? - f.eval(&(&queries - &step))?) / 2e-7;
+            assert_close(&f.gradient(&queries)?.column(column), &differences, 1e-4);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn one_function_keeps_the_variance_between_dense_observations() -> Result<()> {
+    let x = Array1::linspace(0.0, 1.0, 300);
+    let between = &x.slice(s![..-1]) + 0.5 / 299.0;
+    let kernels = [1.0 * Matern12::new(30.0), 1.0 * Matern32::new(0.5), 1.0 * Matern52::new(0.1)];
+    for kernel in kernels.into_iter().chain([Oscillator::new(1.0, 2.0) * (Constant::new(1.0) + Rbf::new(3.0))]) {
+        let gp = dense(kernel, 0.0)?.condition(&x, &Array1::zeros(300))?;
+        let variance = gp.predict(&between)?.variance.sum();
+        for seed in 0..5 {
+            let share = gp.sample_function(&mut rng(seed))?.eval(&between)?.pow2().sum() / variance;
+            assert!((0.5..2.0).contains(&share), "a draw has {share} of the variance {variance:e}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_product_of_many_sums_keeps_its_variance() -> Result<()> {
+    let factor = |column| Constant::new(0.9) + Matern32::new(1.0).with_variance(0.1).on_columns([column]);
+    let kernel = (1..40).fold(factor(0), |product, column| product * factor(column));
+    let f = dense(kernel, 0.0)?.sample_function(&mut rng(1))?;
+    let variance = f.eval(&(points(2000, 40, 1) * 100.0))?.pow2().mean().unwrap();
+    assert!((0.8..1.2).contains(&variance), "{variance}");
+    Ok(())
+}
+
+#[test]
+fn functions_keep_the_digits_of_timestamps() -> Result<()> {
+    let (x, queries) = (Array1::range(0.0, 30.0, 1.0), array![-0.5, 3.25, 4000.0]);
+    let prior = dense(Matern52::new(2.0) * Periodic::new(1.0, 7.0), 0.01)?;
+    let [near, far] = [0.0, 1e13]
+        .map(|shift| prior.condition(&(&x + shift), &x.sin())?.sample_function(&mut rng(1))?.eval(&(&queries + shift)));
+    assert_close(&far?, &near?, 1e-12);
+    // Three values of a sinusoid determine each other, and no observation offers an origin.
+    let wave = dense(Cosine::new(7.0), 0.0)?.sample_function(&mut rng(1))?.eval(&[1e13, 1e13 + 1.0, 1e13 + 2.0])?;
+    approx::assert_abs_diff_eq!(
+        wave[0] + wave[2],
+        2.0 * (std::f64::consts::TAU / 7.0).cos() * wave[1],
+        epsilon = 1e-12
+    );
+    Ok(())
+}
+
+#[test]
+fn a_function_is_the_same_in_any_batch_and_on_any_thread() -> Result<()> {
+    let f: SampledFunction = dense(Matern32::ard_auto() + White::new(0.5), 0.0)?.sample_function(&mut rng(1))?;
+    let (x, twin) = (points(300, 3, 1), f.clone());
+    assert_eq!(twin.eval(&[0.0])?, twin.eval(&[-0.0])?);
+    let alone = std::thread::scope(|scope| scope.spawn(|| twin.eval(&x.select(Axis(0), &[123]))).join().unwrap())?;
+    assert_eq!(f.eval(&x)?[123], alone[0]);
+    assert_eq!(f.gradient(&Array2::zeros((0, 3)))?.dim(), (0, 3));
+    Ok(())
+}
+
+#[test]
+fn functions_refuse_what_they_cannot_do() -> Result<()> {
+    let custom = dense(Rbf::new(1.0) + Brownian(1.0.into()), 0.0)?.sample_function(&mut rng(1));
+    assert!(matches!(custom, Err(Error::Unsupported { .. })));
+    assert_error_mentions(custom, &["brownian", "sample_posterior"]);
+    assert_error_mentions(dense(Polynomial::new(u32::MAX), 0.0)?.sample_function(&mut rng(1)), &["degree", "16"]);
+    let f = dense(Rbf::new(1.0), 0.0)?.condition(&[[0.0, 0.0]], &[1.0])?.sample_function(&mut rng(1))?;
+    assert_error_mentions(f.eval(&[0.3, 0.7]), &["columns", "1", "2"]);
+    assert_error_mentions(f.gradient(&[[0.3, f64::NAN]]), &["x[0, 1]", "NaN"]);
+    Ok(())
+}
