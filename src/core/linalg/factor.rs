@@ -7,8 +7,9 @@ use std::sync::{Arc, OnceLock};
 use ndarray::{Array2, ArrayView2, s};
 
 use super::memory::{Rows, within_limit};
-use super::panel::{GROUP, Panel, Row, Triangle, WIDTH, factor_diagonal, flushed};
-use super::{Entries, Failure, OutOfMemory, TILE, backend, fill_row, matrix, zeros};
+use super::panel::{GROUP, Judge, Panel, Row, Triangle, Verdict, WIDTH, factor_diagonal, flushed};
+use super::solve::FEW;
+use super::{Entries, Failure, OutOfMemory, TILE, backend, fill_row, matrix, slices, zeros};
 use crate::core::parallel::{self, blocks};
 use crate::core::simd::with_simd;
 
@@ -29,12 +30,12 @@ pub(crate) struct Factor {
 
 impl Factor {
     pub(crate) fn new(entries: &impl Entries) -> Result<Self, Failure> {
-        Self::default().grow(entries, &|_| 0.0)
+        Self::default().extend(entries)
     }
 
     /// The factor of a larger matrix, of which the part that is already factored is never asked for.
     pub(crate) fn extend(&self, entries: &impl Entries) -> Result<Self, Failure> {
-        self.grow(entries, &|_| 0.0)
+        self.grow(entries, entries.size(), &|_, value| Verdict::accept_if(value > 0.0))
     }
 
     pub(crate) fn size(&self) -> usize {
@@ -68,18 +69,17 @@ impl Factor {
         &allocation[part.clone()]
     }
 
-    /// As [`Self::extend`], where each squared pivot must exceed the `floor` of its row.
-    pub(super) fn grow(&self, entries: &dyn Entries, floor: &(dyn Fn(usize) -> f64 + Sync)) -> Result<Self, Failure> {
-        let size = entries.size();
+    /// Extends as far as row `size`, with a `judge` of the pivots.
+    pub(super) fn grow(&self, entries: &dyn Entries, size: usize, judge: &Judge) -> Result<Self, Failure> {
         if size == self.size {
             return Ok(self.clone());
         }
         within_limit(size, size, Some)?;
         let is_ordinary = entries.diagonal().iter().all(|entry| ORDINARY.contains(entry));
         let negligible = if is_ordinary { NEGLIGIBLE } else { 0.0 };
-        if self.size == 0
+        if (self.size, size) == (0, entries.size())
             && let Some(factor) = backend::factor(entries, negligible)
-            && factor.diagonal().enumerate().all(|(row, pivot)| pivot * pivot > floor(row) && pivot.is_finite())
+            && factor.diagonal().enumerate().all(|(row, x)| x.is_finite() && judge(row, x * x) == Verdict::Accept)
         {
             return Ok(factor);
         }
@@ -90,14 +90,14 @@ impl Factor {
             Some(Panel { first: 0, width: rows.len(), rows: rest.split_off_mut(..strip_length(rows))? })
         };
         let mut panels: Vec<_> = self.new_strips(size).filter_map(&mut take).collect();
-        let (reopened, fresh) = panels.split_at_mut(usize::from(self.size > 0));
+        let (reopened, fresh) = panels.split_at_mut(usize::from(self.reopens(size)));
         let flops = (size - self.size) * (size + self.size) / 2 * entries.flops_per_entry();
         parallel::map(flops, fresh.iter_mut().rev(), |panel| assemble(entries, panel, 0, negligible));
         if let [panel] = reopened {
             self.reopen(entries, panel);
             assemble(entries, panel, self.size, negligible);
         }
-        self.factor_strips(&mut panels, size, negligible, floor)?;
+        self.factor_strips(&mut panels, size, negligible, judge)?;
         Ok(self.with_strips(allocation, size, negligible))
     }
 
@@ -116,11 +116,16 @@ impl Factor {
         Self { strips: self.strips[..self.size / WIDTH].iter().cloned().chain(added).collect(), size, negligible }
     }
 
+    /// Whether the first new strip is partly known already, or so narrow that it is best solved column by column.
+    fn reopens(&self, size: usize) -> bool {
+        !self.size.is_multiple_of(WIDTH) || (self.size > 0 && size - self.size <= FEW)
+    }
+
     /// Copies what there is of the first strip that is not full, and solves for the columns that it gains.
     fn reopen(&self, entries: &dyn Entries, panel: &mut Panel) {
         let held = self.size % WIDTH;
         let mut gained = Array2::zeros((panel.width - held, self.size));
-        for (i, row) in gained.rows_mut().into_iter().filter_map(|row| row.into_slice()).enumerate() {
+        for (i, row) in slices(gained.view_mut()).enumerate() {
             fill_row(entries, self.size + i, row);
         }
         self.forward_many(gained.view_mut().reversed_axes());
@@ -134,13 +139,7 @@ impl Factor {
 
     /// Turns the panels into the strips that follow the full ones of `self`. Threads take groups of them in order, and
     /// a group needs the one before it only for its last rows, so there is little waiting and no barrier.
-    fn factor_strips(
-        &self,
-        panels: &mut [Panel],
-        size: usize,
-        negligible: f64,
-        floor: &(dyn Fn(usize) -> f64 + Sync),
-    ) -> Result<(), Failure> {
+    fn factor_strips(&self, panels: &mut [Panel], size: usize, negligible: f64, judge: &Judge) -> Result<(), Failure> {
         let kept = self.size / WIDTH;
         let finished = vec![OnceLock::new(); panels.len()];
         let strip = |index: usize| index.checked_sub(kept).map_or_else(|| self.strip(index), |i| *wait(&finished[i]));
@@ -153,12 +152,12 @@ impl Factor {
             let (start, mut outcome) = (kept + number * group, Ok(()));
             let is_wanted = |index| index < first_failure.load(Relaxed);
             if is_wanted(start) {
-                triangle.forward(0..start, &mut panels[usize::from(number == 0 && self.size > 0)..]);
+                triangle.forward(0..start, &mut panels[usize::from(number == 0 && self.reopens(size))..]);
             }
             for index in start..start + panels.len() {
                 let Some(panel) = panels.split_off_first_mut() else { break };
                 if is_wanted(index) {
-                    outcome = factor_diagonal(panel, self.size.max(index * WIDTH), negligible, floor);
+                    outcome = factor_diagonal(panel, self.size.max(index * WIDTH), negligible, judge);
                     if outcome.is_err() {
                         first_failure.fetch_min(index, Relaxed);
                     }

@@ -6,6 +6,7 @@ mod factor;
 mod inverse;
 mod memory;
 mod panel;
+mod pivoting;
 mod product;
 mod root;
 mod solve;
@@ -88,4 +89,10 @@ fn matrix(rows: usize, columns: usize, values: &[f64]) -> ArrayView2<'_, f64> {
 
 fn matrix_mut(rows: usize, columns: usize, values: &mut [f64]) -> ArrayViewMut2<'_, f64> {
     ArrayViewMut2::from_shape((rows, columns), values).expect("the slice holds the matrix")
+}
+
+/// The rows of a matrix in the standard layout.
+fn slices(matrix: ArrayViewMut2<'_, f64>) -> impl Iterator<Item = &mut [f64]> {
+    let width = matrix.ncols().max(1);
+    matrix.into_slice().expect("the layout is standard").chunks_mut(width)
 }

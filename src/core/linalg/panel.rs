@@ -209,13 +209,25 @@ impl Ahead {
     }
 }
 
+/// Decides on each row in turn, from its index and its squared pivot.
+pub(super) type Judge<'a> = dyn Fn(usize, f64) -> Verdict + Sync + 'a;
+
+#[derive(PartialEq)]
+pub(super) enum Verdict {
+    Accept,
+    /// The row gets a column of zeros, and solves pass over it.
+    Skip,
+    Refuse,
+}
+
+impl Verdict {
+    pub(super) fn accept_if(condition: bool) -> Self {
+        if condition { Self::Accept } else { Self::Refuse }
+    }
+}
+
 /// Completes a strip whose rows before `from` are final, and whose others hold entries of the matrix.
-pub(super) fn factor_diagonal(
-    strip: &mut Panel,
-    from: usize,
-    negligible: f64,
-    floor: &dyn Fn(usize) -> f64,
-) -> Result<(), Failure> {
+pub(super) fn factor_diagonal(strip: &mut Panel, from: usize, negligible: f64, judge: &Judge) -> Result<(), Failure> {
     let (top, width) = (from / WIDTH * WIDTH, strip.width);
     let (rows, reciprocals) = strip.rows.split_at_mut(top + WIDTH);
     let (mut subtracted, mut pivots) = (0, [0.0; WIDTH]);
@@ -230,15 +242,16 @@ pub(super) fn factor_diagonal(
             }
             let recent = &done[subtracted..];
             let value = recent.iter().fold(rest[0][i], |value, row| value - row[i] * row[i]);
-            if !(value > floor(top + i) && value.is_finite()) {
-                return Err(Failure::Pivot { row: top + i, value });
-            }
-            let reciprocal = value.sqrt().recip();
+            let (pivot, reciprocal) = match judge(top + i, value) {
+                Verdict::Accept if value.is_finite() => (value.sqrt(), value.sqrt().recip()),
+                Verdict::Skip => (0.0, 0.0),
+                _ => return Err(Failure::Pivot { row: top + i, value }),
+            };
             across!(simd, 1, 0..width, |zero, column| {
                 let row = less(zero.load(&rest[0][column..]), column, recent.iter().map(|row| (row[i], row)));
                 flushed(row * reciprocal, negligible).store(&mut rest[0][column..]);
             });
-            (pivots[i], reciprocals[0][i]) = (value.sqrt(), reciprocal);
+            (pivots[i], reciprocals[0][i]) = (pivot, reciprocal);
         }
         for i in from - top..width {
             rows[top + i][..i].fill(0.0);

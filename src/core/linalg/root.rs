@@ -1,243 +1,126 @@
-//! Square roots of matrices that may be singular, by Cholesky factorisation with pivoting.
+//! Square roots of matrices that may be singular.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::factor::{Factor, used_part};
-use super::memory::{within_limit, zeroed};
-use super::panel::WIDTH;
+use super::panel::{Judge, Verdict, WIDTH};
+use super::pivoting::Pivoted;
 use super::product::shareable;
-use super::{Entries, Failure, backend, fill_row, matrix, matrix_mut, multiply_add};
-use crate::core::parallel::{self, blocks};
-use crate::core::simd::with_simd;
-
-/// A pivot may have this share of the best one's score. Allowing for that lets pivots be computed in batches.
-const NEARLY_BEST: f64 = 0.5;
-/// The most candidates in a batch.
-const BATCH: usize = 48;
-/// Rounding cannot take a remaining variance further below zero than this share of the variance.
-const CLEARLY_NEGATIVE: f64 = 1e-7;
+use super::{Entries, Failure, backend, fill_row, matrix, multiply_add, slices, zeros};
+use crate::core::parallel;
+use crate::core::simd::dot;
 
 /// An R of n rows and `rank` columns with R Rᵀ = A to rounding, for a positive semi-definite A.
+///
+/// A row is spanned by others once its remaining variance is within its tolerance, which should be n·ε times the
+/// variance from which its entries were computed. Pivoting always works, but at high rank it takes five times as long
+/// as a plain factorisation, which is therefore tried first.
 #[derive(Debug)]
 pub(crate) struct Root(Form);
 
 #[derive(Debug)]
 enum Form {
-    Triangular(Factor),
-    /// The columns of R, one after another.
-    Pivoted {
-        columns: Vec<f64>,
-        pivots: Vec<usize>,
+    /// The factor has a column of zeros for each skipped row. The tails are those rows of R, right of the diagonal.
+    Plain {
+        factor: Factor,
+        skipped: Vec<usize>,
+        tails: Array2<f64>,
     },
+    Pivoted(Pivoted),
 }
 
 impl Root {
-    /// Row i is finished once its remaining variance is at most `tolerances[i]`, which should be n·ε times the
-    /// variance from which its entries were computed. A matrix that is barely singular may be given full rank.
+    /// The fastest root, which may have more columns than it needs.
     pub(crate) fn new(entries: &impl Entries, tolerances: &[f64]) -> Result<Self, Failure> {
-        Self::with_margin(entries, tolerances, 1.0)
+        let skips = AtomicUsize::new(0);
+        Self::plain_or_pivoted(entries, tolerances, &|row, value| match value {
+            _ if value > tolerances[row] => Verdict::Accept,
+            _ if value >= -tolerances[row] && skips.fetch_add(1, Relaxed) < entries.size() / 8 => Verdict::Skip,
+            _ => Verdict::Refuse,
+        })
     }
 
-    /// As [`Self::new`], with a rank that tells whether the matrix is singular.
+    /// A root whose rank is that of the matrix.
     pub(crate) fn revealing(entries: &impl Entries, tolerances: &[f64]) -> Result<Self, Failure> {
         // Without pivoting, rounding can leave a pivot that should be zero far above its tolerance.
-        Self::with_margin(entries, tolerances, 1e8)
+        Self::plain_or_pivoted(entries, tolerances, &|row, value| Verdict::accept_if(value > 1e8 * tolerances[row]))
     }
 
-    /// Does without pivoting if every squared pivot then exceeds its tolerance by the factor `margin`.
-    fn with_margin(entries: &dyn Entries, tolerances: &[f64], margin: f64) -> Result<Self, Failure> {
-        let mut pivoting = Pivoting::new(entries, tolerances)?;
-        // A rank that is not low is most often full, and then the plain factorisation has a third of the work.
-        pivoting.advance_to(entries.size() / 32)?;
-        if pivoting.best_score > 1.0
-            && let Ok(factor) = Factor::default().grow(entries, &|row| margin * tolerances[row])
-        {
-            return Ok(Self(Form::Triangular(factor)));
-        }
-        pivoting.finish(entries.size())
-    }
-
-    /// As [`Self::new`], but always with greedy pivots, and at most `max_rank` of them.
+    /// Takes at most `max_rank` pivots, each time a row that is least, or nearly least, explained by the earlier ones.
     pub(crate) fn truncated(entries: &impl Entries, tolerances: &[f64], max_rank: usize) -> Result<Self, Failure> {
-        Pivoting::new(entries, tolerances)?.finish(max_rank)
+        Ok(Self(Form::Pivoted(Pivoted::new(entries, tolerances, max_rank)?)))
+    }
+
+    fn plain_or_pivoted(entries: &impl Entries, tolerances: &[f64], judge: &Judge) -> Result<Self, Failure> {
+        match Self::plain(entries, tolerances, judge) {
+            Err(Failure::Pivot { .. }) => Self::truncated(entries, tolerances, entries.size()),
+            outcome => outcome,
+        }
+    }
+
+    fn plain(entries: &dyn Entries, tolerances: &[f64], judge: &Judge) -> Result<Self, Failure> {
+        let (size, mut factor, mut skipped) = (entries.size(), Factor::default(), Vec::new());
+        // Leading blocks come first: a matrix of low rank fails in one of them, before much has been spent on it.
+        for end in [64, 512, 4096].into_iter().filter(|end| 2 * end < size).chain([size]) {
+            factor = factor.grow(entries, end, judge)?;
+            skipped = factor.diagonal().enumerate().filter_map(|(row, pivot)| (pivot == 0.0).then_some(row)).collect();
+            if skipped.len() > end / 4 {
+                return Err(Failure::Pivot { row: skipped[0], value: 0.0 });
+            }
+        }
+        // Solving for the skipped rows now is as if they had come last.
+        let (mut tails, diagonal) = (zeros(skipped.len(), size)?, entries.diagonal());
+        let blocks = skipped.chunks(WIDTH).zip(tails.axis_chunks_iter_mut(Axis(0), WIDTH));
+        let outcomes = parallel::map(skipped.len() * size * size, blocks, |(rows, mut tails)| {
+            rows.iter().zip(slices(tails.view_mut())).for_each(|(&row, tail)| fill_row(entries, row, tail));
+            factor.forward_many(tails.view_mut().reversed_axes());
+            rows.iter().zip(slices(tails)).try_for_each(|(&row, tail)| {
+                let value = diagonal[row] - dot(tail, tail);
+                tail[..row].fill(0.0);
+                if value.abs() <= tolerances[row] { Ok(()) } else { Err(Failure::Pivot { row, value }) }
+            })
+        });
+        outcomes.into_iter().collect::<Result<(), _>>()?;
+        Ok(Self(Form::Plain { factor, skipped, tails }))
     }
 
     pub(crate) fn rank(&self) -> usize {
         match &self.0 {
-            Form::Triangular(factor) => factor.size(),
-            Form::Pivoted { pivots, .. } => pivots.len(),
+            Form::Plain { factor, .. } => factor.size(),
+            Form::Pivoted(pivoted) => pivoted.pivots.len(),
         }
     }
 
     /// The rows that span the others, in the order in which they were chosen.
     pub(crate) fn pivots(&self) -> Vec<usize> {
         match &self.0 {
-            Form::Triangular(factor) => (0..factor.size()).collect(),
-            Form::Pivoted { pivots, .. } => pivots.clone(),
+            Form::Plain { factor, .. } => (0..factor.size()).collect(),
+            Form::Pivoted(pivoted) => pivoted.pivots.clone(),
         }
     }
 
     /// out += normals·Rᵀ
     pub(crate) fn apply(&self, normals: ArrayView2<f64>, mut out: ArrayViewMut2<f64>) {
         match &self.0 {
-            Form::Triangular(factor) => {
+            Form::Plain { factor, skipped, tails } => {
                 let flops = shareable(out.nrows().max(16) * factor.size().pow(2));
                 let strips = factor.strips().rev().zip(out.axis_chunks_iter_mut(Axis(1), WIDTH).rev());
                 parallel::map(flops, strips, |((rows, strip), out)| {
                     backend::multiply_add(out, 1.0, normals.slice(s![.., ..rows.end]), used_part(&rows, strip));
                 });
+                let mut added = Array2::zeros((out.nrows(), skipped.len()));
+                multiply_add(added.view_mut(), 1.0, normals, tails.t());
+                skipped
+                    .iter()
+                    .zip(added.columns())
+                    .for_each(|(&row, added)| out.column_mut(row).scaled_add(1.0, &added));
             }
-            Form::Pivoted { columns, pivots } => {
+            Form::Pivoted(Pivoted { columns, pivots }) => {
                 let transposed = matrix(pivots.len(), out.ncols(), columns);
                 multiply_add(out, 1.0, normals, transposed);
             }
         }
     }
-}
-
-/// A pivoted factorisation under way. It reads only the rows of the matrix that it considers as pivots.
-///
-/// Rows go by their *place*. Pivots are swapped into the first places, where later columns are zero and cost nothing.
-struct Pivoting<'a> {
-    entries: &'a dyn Entries,
-    /// The row in each place.
-    rows: Vec<usize>,
-    /// The place that each of the first ones was swapped with.
-    swaps: Vec<usize>,
-    columns: Vec<f64>,
-    tolerances: Vec<f64>,
-    /// The remaining variance over the tolerance, so that rows of any scale compete on equal terms.
-    scores: Vec<f64>,
-    best_score: f64,
-}
-
-impl<'a> Pivoting<'a> {
-    fn new(entries: &'a dyn Entries, tolerances: &[f64]) -> Result<Self, Failure> {
-        let (diagonal, rounding) = (entries.diagonal(), entries.size() as f64 * f64::EPSILON);
-        let at_least_rounding =
-            |(tolerance, variance): (&f64, &f64)| tolerance.max(rounding * variance).max(f64::MIN_POSITIVE);
-        let tolerances: Vec<_> = tolerances.iter().zip(&*diagonal).map(at_least_rounding).collect();
-        let scores = diagonal.iter().zip(&tolerances).map(|(variance, tolerance)| variance / tolerance).collect();
-        let rows = (0..entries.size()).collect();
-        let mut pivoting = Self { entries, rows, swaps: vec![], columns: vec![], tolerances, scores, best_score: 0.0 };
-        pivoting.review_scores()?;
-        Ok(pivoting)
-    }
-
-    fn finish(mut self, max_rank: usize) -> Result<Root, Failure> {
-        self.advance_to(max_rank)?;
-        for column in self.columns.chunks_mut(self.rows.len().max(1)) {
-            self.swaps.iter().enumerate().rev().for_each(|(place, &other)| column.swap(place, other));
-        }
-        Ok(Root(Form::Pivoted { columns: self.columns, pivots: self.rows[..self.swaps.len()].to_vec() }))
-    }
-
-    fn advance_to(&mut self, max_rank: usize) -> Result<(), Failure> {
-        let size = self.rows.len();
-        while self.swaps.len() < max_rank && self.best_score > 1.0 {
-            // The best row of each stretch is a candidate. Neighbours would make each other redundant.
-            let rank = self.swaps.len();
-            let stretches = blocks(rank..size, (size - rank).div_ceil((rank / 8).clamp(1, BATCH)));
-            let candidates: Vec<_> = stretches.filter_map(|places| self.best_of(places)).collect();
-            let (mut residuals, mut pivots) = (self.residuals(&candidates)?, Vec::new());
-            while rank + pivots.len() < max_rank
-                && let Some(pivot) = self.best_of(candidates.iter().copied())
-            {
-                let index = candidates.partition_point(|&place| place < pivot);
-                let residual = &mut residuals[index * size..][..size];
-                self.subtract_columns(rank, &[pivot], residual);
-                self.push(pivot, &residual[rank..])?;
-                pivots.push(pivot);
-            }
-            self.move_to_front(&pivots);
-        }
-        Ok(())
-    }
-
-    /// The first of these places with their highest score, if that is good enough for a pivot.
-    fn best_of(&self, places: impl Iterator<Item = usize>) -> Option<usize> {
-        let (mut best, mut score) = (None, (NEARLY_BEST * self.best_score).max(1.0));
-        for place in places {
-            if self.scores[place] > score {
-                (best, score) = (Some(place), self.scores[place]);
-            }
-        }
-        best
-    }
-
-    /// The rows of A − R Rᵀ in these places, one after another.
-    fn residuals(&self, places: &[usize]) -> Result<Vec<f64>, Failure> {
-        let mut residuals = within_limit(places.len(), self.rows.len(), zeroed)?;
-        let flops = residuals.len() * self.entries.flops_per_entry();
-        parallel::map(flops, places.iter().zip(residuals.chunks_mut(self.rows.len())), |(&place, residual)| {
-            fill_row(self.entries, self.rows[place], residual);
-            swap_all(residual, &self.swaps, 0);
-        });
-        self.subtract_columns(0, places, &mut residuals);
-        Ok(residuals)
-    }
-
-    /// Takes what the columns from `start` on explain out of the rows in these places.
-    fn subtract_columns(&self, start: usize, places: &[usize], residuals: &mut [f64]) {
-        let (size, open) = (self.rows.len(), s![.., self.swaps.len()..]);
-        let columns = matrix(self.columns.len() / size - start, size, &self.columns[start * size..]);
-        let weights = Array2::from_shape_fn((columns.nrows(), places.len()), |(k, i)| columns[[k, places[i]]]);
-        multiply_add(
-            matrix_mut(places.len(), size, residuals).slice_move(open),
-            -1.0,
-            weights.t(),
-            columns.slice(open),
-        );
-    }
-
-    /// Adds the column of a pivot, from its residual in the places that are still open.
-    fn push(&mut self, pivot: usize, residual: &[f64]) -> Result<(), Failure> {
-        let (size, start, open) = (self.rows.len(), self.columns.len(), self.swaps.len());
-        within_limit(start / size + 1, size, |_| self.columns.try_reserve(size).ok())?;
-        self.columns.resize(start + open, 0.0);
-        self.columns.extend_from_slice(residual);
-        let reciprocal = (self.scores[pivot] * self.tolerances[pivot]).sqrt().recip();
-        let rows = self.columns[start + open..].iter_mut().zip(&mut self.scores[open..]).zip(&self.tolerances[open..]);
-        with_simd!(|_simd| for ((entry, score), tolerance) in rows {
-            let explained = (*entry * reciprocal).powi(2) / tolerance;
-            // Entries far below rounding are dropped before they decay into subnormal numbers.
-            *entry = if explained < 1e-100 { 0.0 } else { *entry * reciprocal };
-            *score -= explained;
-        });
-        self.scores[pivot] = self.scores[pivot].clamp(f64::MIN, 0.0);
-        self.review_scores()
-    }
-
-    fn move_to_front(&mut self, pivots: &[usize]) {
-        let start = self.swaps.len();
-        for mut place in pivots.iter().copied() {
-            // An earlier pivot may have taken its place.
-            while let Some(&moved) = self.swaps.get(place) {
-                place = moved;
-            }
-            self.swaps.push(place);
-        }
-        swap_all(&mut self.rows, &self.swaps, start);
-        for values in self.columns.chunks_mut(self.rows.len()).chain([&mut self.scores[..], &mut self.tolerances]) {
-            swap_all(values, &self.swaps, start);
-        }
-    }
-
-    fn review_scores(&mut self) -> Result<(), Failure> {
-        let (open, lowest) = (self.swaps.len(), -CLEARLY_NEGATIVE / (self.rows.len() as f64 * f64::EPSILON));
-        // Scores that are not negative are ordered as their bits are, and a maximum of integers vectorises.
-        let order = |score: f64| if score >= lowest { score.to_bits() as i64 } else { i64::MAX };
-        let highest = with_simd!(|_simd| self.scores[open..].iter().fold(0, |highest, &x| order(x).max(highest)));
-        self.best_score = f64::from_bits(highest as u64);
-        if highest == i64::MAX
-            && let Some(place) = self.scores.iter().position(|&score| order(score) == highest)
-        {
-            return Err(Failure::Pivot { row: self.rows[place], value: self.scores[place] * self.tolerances[place] });
-        }
-        Ok(())
-    }
-}
-
-fn swap_all<T>(values: &mut [T], swaps: &[usize], start: usize) {
-    (start..swaps.len()).for_each(|place| values.swap(place, swaps[place]));
 }

@@ -11,7 +11,7 @@ use super::panel::{Panel, Row, Triangle, WIDTH, flushed, forward_vector, pack, u
 use crate::core::simd::{Lanes, Real, Simd, with_simd};
 
 /// Up to this many right-hand sides are solved faster one by one than in a panel.
-const FEW: usize = 2;
+pub(super) const FEW: usize = 2;
 
 impl Factor {
     /// b ← L⁻¹b

@@ -120,7 +120,7 @@ fn sizes_that_a_back_end_may_take_over_factor_and_fail_alike() {
 fn extending_reads_only_new_rows_and_leaves_the_old_factor() {
     on_each_instruction_set(|| {
         let (a, mut factor) = (definite(300), Factor::default());
-        for size in [0, 1, 2, 7, 31, 32, 33, 34, 34, 60, 64, 101, 103, 300] {
+        for size in [0, 1, 2, 7, 31, 32, 33, 34, 34, 60, 64, 96, 101, 103, 300] {
             let (mut known, old) = (a.slice(s![..size, ..size]).to_owned(), factor.clone());
             known.slice_mut(s![..old.size(), ..old.size()]).fill(1.0);
             factor = old.extend(&known.view()).unwrap();
@@ -171,9 +171,12 @@ fn roots_find_the_rank_of_rows_of_any_scale() {
             factors.slice_mut(s![..usize::from(rank < size), ..]).fill(0.0);
             let scales = Array2::from_shape_fn((size, size), |(i, j)| 1e10f64.powi((i % 5 + j % 5) as i32 - 4));
             let a = factors.dot(&factors.t());
-            let root = root_of(&(&a * &scales)).unwrap();
-            assert_eq!(root.rank(), rank.min(size));
-            assert_close(&(square_of(&root, size) / &scales), &a, 1e-11);
+            let scaled = &a * &scales;
+            let revealing = Root::revealing(&scaled.view(), &tolerances(&scaled)).unwrap();
+            assert_eq!(revealing.rank(), rank.min(size));
+            for root in [revealing, root_of(&scaled).unwrap()] {
+                assert_close(&(square_of(&root, size) / &scales), &a, 1e-11);
+            }
         }
     });
 }
@@ -188,11 +191,47 @@ fn revealing_roots_notice_one_missing_dimension() {
 }
 
 #[test]
+fn roots_need_no_pivoting_for_a_few_rows_that_nearly_repeat() {
+    on_each_instruction_set(|| {
+        for repeats in [1, 3, 37] {
+            let x = |i: usize| if i % 9 == 8 && i / 9 < repeats { (i - 2) as f64 + 1e-7 } else { i as f64 };
+            let a = Array2::from_shape_fn((400, 400), |(i, j)| (-0.5 * (x(i) - x(j)).powi(2)).exp());
+            let root = root_of(&a).unwrap();
+            assert_eq!(root.rank(), 400);
+            assert_close(&square_of(&root, 400), &a, 400.0 * f64::EPSILON);
+        }
+    });
+}
+
+#[test]
 fn roots_of_smooth_covariances_are_exact_to_rounding() {
     for spacing in [0.001, 0.03, 0.2, 0.3, 1.0] {
         let a = smooth(400, spacing);
         assert_close(&square_of(&root_of(&a).unwrap(), 400), &a, 500.0 * f64::EPSILON);
     }
+}
+
+#[test]
+fn roots_of_low_rank_never_form_the_matrix() {
+    /// cos(i − j), which has rank 2.
+    struct Wave;
+    impl Entries for Wave {
+        fn size(&self) -> usize {
+            200_000
+        }
+        fn flops_per_entry(&self) -> usize {
+            100
+        }
+        fn diagonal(&self) -> Cow<'_, [f64]> {
+            vec![1.0; self.size()].into()
+        }
+        fn fill(&self, rows: Range<usize>, columns: Range<usize>, out: &mut [f64]) {
+            let lags = rows.flat_map(|i| columns.clone().map(move |j| i.abs_diff(j)));
+            out.iter_mut().zip(lags).for_each(|(entry, lag)| *entry = (lag as f64).cos());
+        }
+    }
+    assert_eq!(Root::new(&Wave, &vec![200_000.0 * f64::EPSILON; 200_000]).unwrap().rank(), 2);
+    assert!(matches!(Factor::new(&Wave), Err(Failure::Memory(OutOfMemory { bytes: 320_000_000_000 }))));
 }
 
 #[test]

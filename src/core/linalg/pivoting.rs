@@ -1,0 +1,175 @@
+//! Cholesky factorisation with pivoting, in O(n·rank²) time and O(n·rank) memory.
+
+use ndarray::{Array2, s};
+
+use super::memory::{within_limit, zeroed};
+use super::{Entries, Failure, fill_row, matrix, matrix_mut, multiply_add};
+use crate::core::parallel::{self, blocks};
+use crate::core::simd::with_simd;
+
+/// A pivot may have this share of the best one's score. Allowing for that lets pivots be computed in batches.
+const NEARLY_BEST: f64 = 0.5;
+/// The most candidates in a batch.
+const BATCH: usize = 48;
+/// Rounding cannot take a remaining variance further below zero than this share of the variance.
+const CLEARLY_NEGATIVE: f64 = 1e-7;
+
+#[derive(Debug)]
+pub(super) struct Pivoted {
+    /// The columns of the root, one after another.
+    pub(super) columns: Vec<f64>,
+    pub(super) pivots: Vec<usize>,
+}
+
+impl Pivoted {
+    pub(super) fn new(entries: &dyn Entries, tolerances: &[f64], max_rank: usize) -> Result<Self, Failure> {
+        Pivoting::new(entries, tolerances)?.finish(max_rank)
+    }
+}
+
+/// A pivoted factorisation under way. It reads only the rows of the matrix that it considers as pivots.
+///
+/// Rows go by their *place*. Pivots are swapped into the first places, where later columns are zero and cost nothing.
+struct Pivoting<'a> {
+    entries: &'a dyn Entries,
+    /// The row in each place.
+    rows: Vec<usize>,
+    /// The place that each of the first ones was swapped with.
+    swaps: Vec<usize>,
+    columns: Vec<f64>,
+    tolerances: Vec<f64>,
+    /// The remaining variance over the tolerance, so that rows of any scale compete on equal terms.
+    scores: Vec<f64>,
+    best_score: f64,
+}
+
+impl<'a> Pivoting<'a> {
+    fn new(entries: &'a dyn Entries, tolerances: &[f64]) -> Result<Self, Failure> {
+        let (diagonal, rounding) = (entries.diagonal(), entries.size() as f64 * f64::EPSILON);
+        let at_least_rounding =
+            |(tolerance, variance): (&f64, &f64)| tolerance.max(rounding * variance).max(f64::MIN_POSITIVE);
+        let tolerances: Vec<_> = tolerances.iter().zip(&*diagonal).map(at_least_rounding).collect();
+        let scores = diagonal.iter().zip(&tolerances).map(|(variance, tolerance)| variance / tolerance).collect();
+        let rows = (0..entries.size()).collect();
+        let mut pivoting = Self { entries, rows, swaps: vec![], columns: vec![], tolerances, scores, best_score: 0.0 };
+        pivoting.review_scores()?;
+        Ok(pivoting)
+    }
+
+    fn finish(mut self, max_rank: usize) -> Result<Pivoted, Failure> {
+        while self.swaps.len() < max_rank && self.best_score > 1.0 {
+            self.add_batch(max_rank - self.swaps.len())?;
+        }
+        for column in self.columns.chunks_mut(self.rows.len().max(1)) {
+            self.swaps.iter().enumerate().rev().for_each(|(place, &other)| column.swap(place, other));
+        }
+        Ok(Pivoted { columns: self.columns, pivots: self.rows[..self.swaps.len()].to_vec() })
+    }
+
+    /// Adds between one and `most` pivots.
+    fn add_batch(&mut self, most: usize) -> Result<(), Failure> {
+        // The best row of each stretch is a candidate. Neighbours would make each other redundant.
+        let (size, rank) = (self.rows.len(), self.swaps.len());
+        let stretches = blocks(rank..size, (size - rank).div_ceil((rank / 8).clamp(1, BATCH)));
+        let candidates: Vec<_> = stretches.filter_map(|places| self.best_of(places)).collect();
+        let (mut residuals, mut pivots) = (self.residuals(&candidates)?, Vec::new());
+        while pivots.len() < most
+            && let Some(pivot) = self.best_of(candidates.iter().copied())
+        {
+            let index = candidates.partition_point(|&place| place < pivot);
+            let residual = &mut residuals[index * size..][..size];
+            self.subtract_columns(rank, &[pivot], residual);
+            self.push(pivot, &residual[rank..])?;
+            pivots.push(pivot);
+        }
+        self.move_to_front(&pivots);
+        Ok(())
+    }
+
+    /// The first of these places with their highest score, if that is good enough for a pivot.
+    fn best_of(&self, places: impl Iterator<Item = usize>) -> Option<usize> {
+        let (mut best, mut score) = (None, (NEARLY_BEST * self.best_score).max(1.0));
+        for place in places {
+            if self.scores[place] > score {
+                (best, score) = (Some(place), self.scores[place]);
+            }
+        }
+        best
+    }
+
+    /// The rows of A − R Rᵀ in these places, one after another.
+    fn residuals(&self, places: &[usize]) -> Result<Vec<f64>, Failure> {
+        let mut residuals = within_limit(places.len(), self.rows.len(), zeroed)?;
+        let flops = residuals.len() * self.entries.flops_per_entry();
+        parallel::map(flops, places.iter().zip(residuals.chunks_mut(self.rows.len())), |(&place, residual)| {
+            fill_row(self.entries, self.rows[place], residual);
+            swap_all(residual, &self.swaps, 0);
+        });
+        self.subtract_columns(0, places, &mut residuals);
+        Ok(residuals)
+    }
+
+    /// Takes what the columns from `start` on explain out of the rows in these places.
+    fn subtract_columns(&self, start: usize, places: &[usize], residuals: &mut [f64]) {
+        let (size, open) = (self.rows.len(), s![.., self.swaps.len()..]);
+        let columns = matrix(self.columns.len() / size - start, size, &self.columns[start * size..]);
+        let weights = Array2::from_shape_fn((columns.nrows(), places.len()), |(k, i)| columns[[k, places[i]]]);
+        multiply_add(
+            matrix_mut(places.len(), size, residuals).slice_move(open),
+            -1.0,
+            weights.t(),
+            columns.slice(open),
+        );
+    }
+
+    /// Adds the column of a pivot, from its residual in the places that are still open.
+    fn push(&mut self, pivot: usize, residual: &[f64]) -> Result<(), Failure> {
+        let (size, start, open) = (self.rows.len(), self.columns.len(), self.swaps.len());
+        within_limit(start / size + 1, size, |_| self.columns.try_reserve(size).ok())?;
+        self.columns.resize(start + open, 0.0);
+        self.columns.extend_from_slice(residual);
+        let reciprocal = (self.scores[pivot] * self.tolerances[pivot]).sqrt().recip();
+        let rows = self.columns[start + open..].iter_mut().zip(&mut self.scores[open..]).zip(&self.tolerances[open..]);
+        with_simd!(|_simd| for ((entry, score), tolerance) in rows {
+            let explained = (*entry * reciprocal).powi(2) / tolerance;
+            // Entries far below rounding are dropped before they decay into subnormal numbers.
+            *entry = if explained < 1e-100 { 0.0 } else { *entry * reciprocal };
+            *score -= explained;
+        });
+        self.scores[pivot] = self.scores[pivot].clamp(f64::MIN, 0.0);
+        self.review_scores()
+    }
+
+    fn move_to_front(&mut self, pivots: &[usize]) {
+        let start = self.swaps.len();
+        for mut place in pivots.iter().copied() {
+            // An earlier pivot may have taken its place.
+            while let Some(&moved) = self.swaps.get(place) {
+                place = moved;
+            }
+            self.swaps.push(place);
+        }
+        swap_all(&mut self.rows, &self.swaps, start);
+        for values in self.columns.chunks_mut(self.rows.len()).chain([&mut self.scores[..], &mut self.tolerances]) {
+            swap_all(values, &self.swaps, start);
+        }
+    }
+
+    fn review_scores(&mut self) -> Result<(), Failure> {
+        let (open, lowest) = (self.swaps.len(), -CLEARLY_NEGATIVE / (self.rows.len() as f64 * f64::EPSILON));
+        // Scores that are not negative are ordered as their bits are, and a maximum of integers vectorises.
+        let order = |score: f64| if score >= lowest { score.to_bits() as i64 } else { i64::MAX };
+        let highest = with_simd!(|_simd| self.scores[open..].iter().fold(0, |highest, &x| order(x).max(highest)));
+        self.best_score = f64::from_bits(highest as u64);
+        if highest == i64::MAX
+            && let Some(place) = self.scores.iter().position(|&score| order(score) == highest)
+        {
+            return Err(Failure::Pivot { row: self.rows[place], value: self.scores[place] * self.tolerances[place] });
+        }
+        Ok(())
+    }
+}
+
+fn swap_all<T>(values: &mut [T], swaps: &[usize], start: usize) {
+    (start..swaps.len()).for_each(|place| values.swap(place, swaps[place]));
+}
