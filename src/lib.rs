@@ -3,6 +3,7 @@
 mod core;
 mod draw;
 mod error;
+mod fit;
 mod input;
 pub mod kernel;
 pub mod linalg;
@@ -14,7 +15,7 @@ mod solver;
 pub use error::{Error, Result};
 pub use input::{AsPoints, AsValues};
 pub use kernel::Kernel;
-pub use model::{Builder, GaussianProcess, Mean, Prediction, SampledFunction, Slopes};
+pub use model::{Builder, FitReport, GaussianProcess, Mean, Prediction, Progress, SampledFunction, Slopes, Stop};
 pub use normal::MultivariateNormal;
 pub use parameter::{NamedParameter, Parameter, Prior};
 pub use solver::Solver;

@@ -70,6 +70,11 @@ impl Parameter {
         self.prior
     }
 
+    /// Whether it is free, with no bounds and no prior.
+    pub(crate) fn is_unconstrained(&self) -> bool {
+        *self == Self::new(self.value)
+    }
+
     pub(crate) fn validate(&self, domain: Domain, name: impl FnOnce() -> String) -> Result<()> {
         let within = |(low, high): &(f64, f64)| (*low..=*high).contains(&self.value);
         let expected = if !within(&domain.range()) {

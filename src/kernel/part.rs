@@ -111,7 +111,7 @@ impl Part {
         }
     }
 
-    pub(super) fn eval(&self, a: &[f64], b: &[f64]) -> f64 {
+    pub(crate) fn eval(&self, a: &[f64], b: &[f64]) -> f64 {
         let eval = |a: &[f64], b: &[f64]| match &self.form {
             Form::BuiltIn(kernel) => kernel.eval(a, b),
             Form::Custom(kernel) => kernel.eval(a, b),

@@ -37,8 +37,7 @@ impl Assumptions {
     /// The problem that `rows` pose to a solver, and their residuals from the mean.
     pub(crate) fn pose(&self, kernel: &Arc<Covariance>, rows: &Observations) -> Result<(Problem, Vec<f64>)> {
         kernel.spot_check(rows.x.view())?;
-        let mut residuals = self.mean.values(rows.x.view())?;
-        residuals.iter_mut().zip(&rows.y).for_each(|(mean, y)| *mean = y - *mean);
+        let residuals = self.mean.residuals(rows)?;
         let (x, known_noise) = (rows.x.clone(), rows.known_noise.clone());
         Ok((Problem { kernel: kernel.clone(), x, shared_noise: self.noise.value, known_noise }, residuals))
     }
@@ -47,6 +46,13 @@ impl Assumptions {
     pub(crate) fn parameters_mut(&mut self) -> Vec<&mut Parameter> {
         let of_kernel = self.kernel.leaves_mut().into_iter().flat_map(Part::parameters_mut);
         of_kernel.map(|(_, parameter)| parameter).chain([&mut self.noise]).chain(self.mean.parameters_mut()).collect()
+    }
+
+    /// These assumptions with other values, in the order of [`parameters_mut`](Self::parameters_mut).
+    pub(crate) fn with_values(&self, values: &[f64]) -> Self {
+        let mut changed = self.clone();
+        changed.parameters_mut().into_iter().zip(values).for_each(|(parameter, value)| parameter.value = *value);
+        changed
     }
 
     /// In the order of [`parameters_mut`](Self::parameters_mut).

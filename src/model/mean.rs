@@ -1,12 +1,14 @@
 //! The prior mean.
 
+use std::borrow::Cow;
 use std::fmt::{self, Debug};
 use std::sync::Arc;
 
 use ndarray::{ArrayView2, ArrayViewMut2};
 
+use super::Observations;
 use crate::error::{Error, Result, ensure_count};
-use crate::input::LARGEST;
+use crate::input::{LARGEST, Points};
 use crate::parameter::Parameter;
 
 /// What the function is expected to be, far from any observation.
@@ -106,6 +108,18 @@ impl Mean {
             parameters.resize(1 + width, Parameter::new(0.0));
         }
         ensure_count("the length of mean.slope", parameters.len() - 1, width, "one for each column of the points")
+    }
+
+    /// What the parameter with this index multiplies, at each point.
+    pub(crate) fn regressor(index: usize, x: &Points) -> Cow<'_, [f64]> {
+        index.checked_sub(1).map_or_else(|| vec![1.0; x.len()].into(), |column| x.column(column).into())
+    }
+
+    /// The targets minus the mean.
+    pub(crate) fn residuals(&self, rows: &Observations) -> Result<Vec<f64>> {
+        let mut residuals = self.values(rows.x.view())?;
+        residuals.iter_mut().zip(&rows.y).for_each(|(mean, y)| *mean = y - *mean);
+        Ok(residuals)
     }
 
     /// The mean at each row of `x`.

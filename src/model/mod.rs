@@ -8,6 +8,7 @@ mod observations;
 mod parameters;
 mod predict;
 mod prediction;
+mod report;
 mod sample;
 
 use std::sync::Arc;
@@ -19,6 +20,7 @@ pub use mean::Mean;
 use ndarray::ArrayView2;
 pub(crate) use observations::Observations;
 pub use prediction::{Prediction, Slopes};
+pub use report::{FitReport, Progress, Stop};
 
 use crate::core::segments::Segments;
 use crate::error::{Error, Result};
@@ -44,6 +46,7 @@ pub struct GaussianProcess {
     pub(crate) observations: Segments<Observations>,
     /// Present exactly when there are observations.
     pub(crate) solved: Option<Solved>,
+    pub(crate) report: Option<Arc<FitReport>>,
 }
 
 /// A solver's answer.
@@ -57,7 +60,7 @@ pub(crate) struct Solved {
 
 impl GaussianProcess {
     /// The prior with this kernel, mean 0 and no noise. [`condition`](Self::condition) takes those as they are, and
-    /// `fit` learns them.
+    /// [`fit`](Self::fit) learns them.
     ///
     /// # Errors
     /// If a parameter of the kernel is invalid.
@@ -146,6 +149,9 @@ impl GaussianProcess {
         let Some(earlier) = &self.solved else {
             return Self::solve(self.assumptions.for_width(rows.x.width())?, observations, None);
         };
+        if let Some(all) = earlier.kernel.has_custom_part.then(|| observations.joined()).flatten() {
+            earlier.kernel.spot_check(all.x.view())?;
+        }
         let (later, residuals) = self.assumptions.pose(&earlier.kernel, &rows)?;
         let is_noisy = later.is_noisy()? && earlier.is_noisy;
         let Some(posterior) = earlier.posterior.extend(&later, &residuals)? else {
@@ -177,11 +183,11 @@ impl GaussianProcess {
             ensure_reproduced(&*solved.posterior, &problem, &residuals)?;
         }
         Error::ensure_in_range("the log marginal likelihood", [&solved.posterior.evidence().total(0)])?;
-        Ok(Self { assumptions, observations, solved: Some(solved) })
+        Ok(Self { assumptions, observations, solved: Some(solved), report: None })
     }
 
     fn prior(assumptions: Assumptions) -> Self {
-        Self { assumptions: Arc::new(assumptions), observations: Segments::default(), solved: None }
+        Self { assumptions: Arc::new(assumptions), observations: Segments::default(), solved: None, report: None }
     }
 
     /// Checks the queries, and gives what answers them: nothing if there are none.

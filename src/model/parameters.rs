@@ -2,7 +2,7 @@
 
 use ndarray::Array1;
 
-use super::GaussianProcess;
+use super::{GaussianProcess, Mean};
 use crate::core::simd::dot;
 use crate::error::{Result, ensure_count};
 use crate::parameter::NamedParameter;
@@ -59,10 +59,8 @@ impl GaussianProcess {
             return Ok(Array1::zeros(self.parameters().len()));
         };
         let (gradient, weights) = (solved.posterior.gradient()?, solved.posterior.weights()?);
-        let by_mean = (0..self.mean().parameters().len()).map(|index| {
-            index.checked_sub(1).map_or_else(|| weights.iter().sum(), |j| dot(&weights, rows.x.column(j)))
-        });
-        let all = gradient.kernel.into_iter().chain([gradient.noise]).chain(by_mean);
+        let by_mean = (0..self.mean().parameters().len()).map(|index| dot(&weights, &Mean::regressor(index, &rows.x)));
+        let all = gradient.into_vec().into_iter().chain(by_mean);
         let mut assumptions = (*self.assumptions).clone();
         let free = all
             .zip(assumptions.parameters_mut())

@@ -85,6 +85,14 @@ pub(crate) struct Gradient {
     pub(crate) noise: f64,
 }
 
+impl Gradient {
+    /// In the order of a model's parameters.
+    pub(crate) fn into_vec(mut self) -> Vec<f64> {
+        self.kernel.push(self.noise);
+        self.kernel
+    }
+}
+
 /// A process with zero mean, conditioned on the residuals r. Rows and queries are in the caller's order. There is at
 /// least one query, and there may be no rows. For an approximate solver, A is the matrix that it uses instead.
 pub(crate) trait Posterior: Debug + Send + Sync {

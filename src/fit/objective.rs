@@ -1,0 +1,167 @@
+//! The log evidence plus the log priors, at the best mean and overall scale for the other parameters.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use ndarray::s;
+
+use super::Callback;
+use super::space::{Kind, Space};
+use super::trend::Trend;
+use crate::core::linalg::Factor;
+use crate::core::simd::{add_scaled, dot};
+use crate::error::{Error, Result};
+use crate::kernel::Covariance;
+use crate::model::{Assumptions, Mean, Observations, Progress};
+use crate::solver::{Plan, Posterior, ensure_reproduced};
+
+/// One evaluation.
+#[derive(Clone, Debug)]
+pub(super) struct Trial {
+    pub(super) height: f64,
+    /// Those that were asked for, with the closed forms applied.
+    pub(super) values: Vec<f64>,
+    /// By the values that were asked for; empty unless it was wanted.
+    pub(super) gradient: Vec<f64>,
+    pub(super) plan: Plan,
+}
+
+/// The callback asked to stop.
+#[derive(Debug)]
+pub(super) struct Cancelled;
+
+pub(super) struct Objective<'a, 'b> {
+    pub(super) assumptions: &'a Assumptions,
+    pub(super) space: &'a Space,
+    pub(super) rows: &'a Observations,
+    trend: &'a Trend,
+    record: RefCell<Record<'b>>,
+}
+
+struct Record<'a> {
+    /// The best trial, or until there is one, the latest error.
+    best: Result<Trial>,
+    evaluations: usize,
+    on_progress: Callback<'a>,
+}
+
+impl<'a, 'b> Objective<'a, 'b> {
+    pub(super) fn new(
+        assumptions: &'a Assumptions,
+        rows: &'a Observations,
+        trend: &'a Trend,
+        space: &'a Space,
+        on_progress: Callback<'b>,
+    ) -> Self {
+        let best = Err(Error::unsupported("fit", "there is no start"));
+        Self { assumptions, space, rows, trend, record: RefCell::new(Record { best, evaluations: 0, on_progress }) }
+    }
+
+    pub(super) fn best(&self) -> Option<Trial> {
+        self.record.borrow().best.as_ref().ok().cloned()
+    }
+
+    /// The best trial, and the number of evaluations.
+    pub(super) fn finish(self) -> Result<(Trial, usize)> {
+        let Record { best, evaluations, .. } = self.record.into_inner();
+        Ok((best?, evaluations))
+    }
+
+    /// Nothing where the solver fails. Without a plan, the solver makes one for these values.
+    pub(super) fn evaluate(
+        &self,
+        values: &[f64],
+        plan: Option<&Plan>,
+        with_gradient: bool,
+    ) -> Result<Option<Trial>, Cancelled> {
+        let (outcome, mut record) = (self.trial(values, plan, with_gradient), self.record.borrow_mut());
+        record.evaluations += 1;
+        if record.best.as_ref().ok().is_none_or(|best| outcome.as_ref().is_ok_and(|trial| trial.height > best.height)) {
+            record.best = outcome.clone();
+        }
+        let progress =
+            record.best.as_ref().map(|best| Progress { evaluations: record.evaluations, best_objective: best.height });
+        match progress.ok() {
+            Some(progress) if (record.on_progress)(progress).is_break() => Err(Cancelled),
+            _ => Ok(outcome.ok()),
+        }
+    }
+
+    fn trial(&self, values: &[f64], plan: Option<&Plan>, with_gradient: bool) -> Result<Trial> {
+        let (assumptions, count) = (self.assumptions.with_values(values), self.rows.y.len());
+        assumptions.validate()?;
+        let kernel = Arc::new(Covariance::new(&assumptions.kernel, self.rows.x.width())?);
+        let (problem, mut residuals) = assumptions.pose(&kernel, self.rows)?;
+        let plan = plan.map_or_else(|| assumptions.solver.plan(&problem), |plan| Ok(plan.clone()))?;
+        let mut posterior = plan.solve(problem.clone(), residuals.clone())?;
+
+        let mut best = values.to_vec();
+        let misfit = self.remove_trend(&*posterior, &mut residuals, &mut best[kernel.parameter_count + 1..])?;
+        // Multiplying A by c is dividing the residuals by √c, and the best c makes the misfit 1 a row.
+        let scale = if self.space.scaled_together.is_some() { misfit / count as f64 } else { 1.0 };
+        self.space.scaled_together.iter().flatten().for_each(|&index| best[index] *= scale);
+        let mut evidence = posterior.evidence();
+        evidence.misfit = misfit / scale;
+        let mut height = evidence.total(count) - 0.5 * count as f64 * scale.ln();
+
+        let (is_noisy, mut gradient) = (problem.is_noisy()?, Vec::new());
+        if with_gradient || !is_noisy {
+            residuals.iter_mut().for_each(|residual| *residual *= scale.sqrt().recip());
+            posterior = posterior.with_residuals(residuals.clone())?;
+        }
+        if !is_noisy {
+            ensure_reproduced(&*posterior, &problem, &residuals)?;
+        }
+        if with_gradient {
+            gradient = self.gradient(&*posterior, scale)?;
+        }
+        for (index, slot) in self.space.slots.iter().enumerate().filter(|(_, slot)| !slot.parameter.is_fixed) {
+            let (density, slope) =
+                slot.parameter.prior.map_or((0.0, 0.0), |prior| prior.log_density_and_slope(values[index]));
+            height += density;
+            gradient.get_mut(index).into_iter().for_each(|entry| *entry += slope);
+        }
+        kernel.ensure_finite("the evidence", [&height].into_iter().chain(&best).chain(&gradient))?;
+        Ok(Trial { height, values: best, gradient, plan })
+    }
+
+    /// Generalised least squares: moves the best trend from the residuals to the coefficients. Returns the misfit.
+    fn remove_trend(
+        &self,
+        posterior: &dyn Posterior,
+        residuals: &mut Vec<f64>,
+        coefficients: &mut [f64],
+    ) -> Result<f64> {
+        let (Trend { basis, recipes }, misfit) = (self.trend, posterior.evidence().misfit);
+        if basis.is_empty() {
+            return Ok(misfit);
+        }
+        let mut columns = basis.clone();
+        columns.push(std::mem::take(residuals));
+        let gram = posterior.gram(&columns)?;
+        *residuals = columns.swap_remove(basis.len());
+        let factor =
+            Factor::new(&gram.slice(s![..-1, ..-1])).map_err(Error::from_matrix("the mean's normal equations"))?;
+        let mut amounts = gram.slice(s![-1, ..-1]).to_vec();
+        factor.forward(&mut amounts);
+        let explained = dot(&amounts, &amounts);
+        factor.backward(&mut amounts);
+        for ((amount, direction), recipe) in amounts.into_iter().zip(basis).zip(recipes) {
+            add_scaled(residuals, -amount, direction);
+            add_scaled(coefficients, amount, recipe);
+        }
+        Ok(misfit - explained)
+    }
+
+    /// The closed forms are at an optimum, so holding them still gives the whole derivative.
+    fn gradient(&self, posterior: &dyn Posterior, scale: f64) -> Result<Vec<f64>> {
+        let mut gradient = posterior.gradient()?.into_vec();
+        for (index, slot) in self.space.slots.iter().filter(|slot| slot.kind == Kind::Coefficient).enumerate() {
+            let is_climbed = !slot.parameter.is_fixed && !slot.parameter.is_unconstrained();
+            let slope =
+                if is_climbed { dot(&posterior.weights()?, &Mean::regressor(index, &self.rows.x)) } else { 0.0 };
+            gradient.push(slope / scale.sqrt());
+        }
+        Ok(gradient)
+    }
+}

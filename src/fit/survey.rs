@@ -1,0 +1,84 @@
+//! The scales of the data, from which starts and bounds take their units.
+
+use std::hash::{DefaultHasher, Hasher};
+use std::sync::Arc;
+
+use crate::core::simd::dot;
+use crate::model::Observations;
+
+pub(super) struct Survey<'a> {
+    pub(super) rows: &'a Observations,
+    /// The targets minus the least-squares mean.
+    pub(super) residuals: Vec<f64>,
+    /// Their mean square.
+    pub(super) variance: f64,
+    pub(super) columns: Vec<Column>,
+}
+
+/// All lengths are 0 for a constant column.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Column {
+    pub(super) centre: f64,
+    /// The width that evenly spread values with the same variance would have, so that an outlier counts for little.
+    pub(super) spread: f64,
+    /// The median gap between distinct values.
+    pub(super) spacing: f64,
+}
+
+impl<'a> Survey<'a> {
+    /// Nothing if the residuals are only rounding.
+    pub(super) fn new(rows: &'a Observations, residuals: Vec<f64>) -> Option<Self> {
+        let variance = dot(&residuals, &residuals) / residuals.len() as f64;
+        let rounding = 4.0 * f64::EPSILON * rows.y.iter().fold(1e-120, |largest, y| y.abs().max(largest));
+        let columns = || (0..rows.x.width()).map(|column| Column::new(rows.x.column(column))).collect();
+        (variance.sqrt() > rounding).then(|| Self { rows, residuals, variance, columns: columns() })
+    }
+
+    /// The root mean square of each length over those of these columns that vary, and their number.
+    pub(super) fn pooled(&self, columns: &[usize]) -> (Column, usize) {
+        let varying: Vec<Column> =
+            columns.iter().map(|&j| self.columns[j]).filter(|column| column.spread > 0.0).collect();
+        let mean = |of: fn(&Column) -> f64| varying.iter().map(of).sum::<f64>() / varying.len().max(1) as f64;
+        let (spread, spacing) =
+            (mean(|column| column.spread.powi(2)).sqrt(), mean(|column| column.spacing.powi(2)).sqrt());
+        (Column { centre: mean(|column| column.centre), spread, spacing }, varying.len())
+    }
+}
+
+impl Column {
+    fn new(values: &[f64]) -> Self {
+        let mut sorted = values.to_vec();
+        sorted.sort_unstable_by(f64::total_cmp);
+        let (lowest, count) = (sorted[0], values.len() as f64);
+        let mean = sorted.iter().map(|x| x - lowest).sum::<f64>() / count;
+        let spread = (12.0 * sorted.iter().map(|x| (x - lowest - mean).powi(2)).sum::<f64>() / count).sqrt();
+        // Values that differ only by rounding are one value.
+        let mut gaps: Vec<f64> =
+            sorted.windows(2).map(|pair| pair[1] - pair[0]).filter(|gap| *gap > 1e-13 * spread).collect();
+        let middle = gaps.len() / 2;
+        let spacing = if gaps.is_empty() { 0.0 } else { *gaps.select_nth_unstable_by(middle, f64::total_cmp).1 };
+        Self { centre: lowest + mean, spread, spacing }
+    }
+}
+
+/// The rows, with those that repeat exactly counted once. A repeated target is a copy far more often than a second
+/// measurement, and would make the likeliest noise 0.
+pub(super) fn without_repeats(rows: &Arc<Observations>) -> Arc<Observations> {
+    let x = rows.x.view();
+    let numbers = |row: usize| x.row(row).into_iter().chain([&rows.y[row]]);
+    let hash = |row: usize| {
+        let mut hasher = DefaultHasher::new();
+        // Adding 0 makes −0 and 0 one value.
+        numbers(row).for_each(|number| hasher.write_u64((number + 0.0).to_bits()));
+        hasher.finish()
+    };
+    let mut hashed: Vec<(u64, usize)> = (0..rows.y.len()).map(|row| (hash(row), row)).collect();
+    hashed.sort_unstable();
+    hashed.dedup_by(|later, earlier| later.0 == earlier.0 && numbers(later.1).eq(numbers(earlier.1)));
+    if hashed.len() == rows.y.len() {
+        return rows.clone();
+    }
+    let mut kept: Vec<usize> = hashed.into_iter().map(|(_, row)| row).collect();
+    kept.sort_unstable();
+    Arc::new(rows.select(&kept))
+}

@@ -1,0 +1,133 @@
+//! What a model tells about itself and its fit.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::GaussianProcess;
+use crate::kernel::{Part, Tree};
+
+/// How a fit went.
+///
+/// ```
+/// use gaussian_process::{GaussianProcess, Parameter, Stop, kernel::Rbf};
+///
+/// let kernel = Rbf::new(Parameter::new(0.5).with_bounds(0.1, 1.0));
+/// let gp = GaussianProcess::new(kernel)?.fit(&[0.0, 1.0, 2.0, 3.0, 4.0], &[0.0, 1.0, 2.0, 3.0, 4.0])?;
+/// let report = gp.fit_report().unwrap();
+/// assert_eq!(report.stop, Stop::Converged);
+/// assert!(report.at_bounds.contains(&"rbf.length_scale".into()));
+/// # Ok::<(), gaussian_process::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct FitReport {
+    /// Why it ended. Whatever the reason, the model has the best parameters that were seen.
+    pub stop: Stop,
+    /// How often the evidence was computed, with or without its gradient.
+    pub evaluations: usize,
+    /// The names of the parameters that ended at a bound, given or automatic. Noise at its floor means that the data
+    /// have none, and a length scale at its ceiling that a column doesn't matter.
+    pub at_bounds: Vec<String>,
+}
+
+/// Why a fit ended. [`FitReport`] has an example.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Stop {
+    /// Further steps gain next to nothing.
+    Converged,
+    /// No step went higher, because of rounding or because the solver failed there.
+    Stalled,
+    /// It was still gaining after a thousand iterations.
+    IterationLimit,
+    /// The callback asked to stop.
+    Cancelled,
+    /// The mean reproduces the targets exactly, so the kernel keeps its values.
+    NothingToLearn,
+}
+
+/// The state of a running fit.
+///
+/// ```
+/// use std::ops::ControlFlow::{Break, Continue};
+/// use gaussian_process::{GaussianProcess, Progress};
+///
+/// let at_most_five = |progress: Progress| if progress.evaluations < 5 { Continue(()) } else { Break(()) };
+/// let gp = GaussianProcess::default().fit_with(&[0.0, 1.0, 2.0], &[0.0, 0.8, 0.9], at_most_five)?;
+/// assert_eq!(gp.fit_report().unwrap().evaluations, 5);
+/// # Ok::<(), gaussian_process::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// How often the evidence has been computed.
+    pub evaluations: usize,
+    /// The highest log marginal likelihood plus log prior so far.
+    pub best_objective: f64,
+}
+
+impl Display for Stop {
+    fn fmt(&self, formatter: &mut Formatter) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Converged => "converged",
+            Self::Stalled => "found no better step",
+            Self::IterationLimit => "reached the iteration limit",
+            Self::Cancelled => "was cancelled",
+            Self::NothingToLearn => "had nothing to learn",
+        })
+    }
+}
+
+impl GaussianProcess {
+    /// How the fit went, if this process is the result of one.
+    pub fn fit_report(&self) -> Option<&FitReport> {
+        self.report.as_deref()
+    }
+}
+
+/// A table of the model and its parameters.
+impl Display for GaussianProcess {
+    fn fmt(&self, formatter: &mut Formatter) -> fmt::Result {
+        let mut rows = vec![
+            ("kernel".to_owned(), formula(&self.assumptions.kernel)),
+            ("solver".into(), self.solver().to_string()),
+            ("observations".into(), self.observation_count().to_string()),
+        ];
+        if self.solved.is_some() {
+            rows.push(("log marginal likelihood".into(), format!("{:.3}", self.log_marginal_likelihood())));
+        }
+        rows.extend((self.jitter() > 0.0).then(|| ("jitter".into(), format!("{:e}", self.jitter()))));
+        let report = self.fit_report();
+        rows.extend(
+            report.map(|report| ("fit".into(), format!("{} after {} evaluations", report.stop, report.evaluations))),
+        );
+        for named in self.assumptions.named_parameters() {
+            let is_at_bound = report.is_some_and(|report| report.at_bounds.contains(&named.name));
+            let note = if named.parameter.is_fixed {
+                " (fixed)"
+            } else if is_at_bound {
+                " (at a bound)"
+            } else {
+                ""
+            };
+            rows.push((format!("  {}", named.name), six_digits(named.value()) + note));
+        }
+        let width = rows.iter().map(|(label, _)| label.chars().count()).max().unwrap_or(0);
+        let lines: Vec<String> = rows.iter().map(|(label, value)| format!("{label:width$}  {value}")).collect();
+        formatter.write_str(&lines.join("\n"))
+    }
+}
+
+fn formula(tree: &Tree<Part>) -> String {
+    let factor = |tree| if let &Tree::Sum(_) = tree { format!("({})", formula(tree)) } else { formula(tree) };
+    match tree {
+        Tree::Leaf(Part { name, columns: Some(columns), .. }) => format!("{name}{columns:?}"),
+        Tree::Leaf(part) => part.name.clone(),
+        Tree::Sum(terms) => terms.iter().map(formula).collect::<Vec<_>>().join(" + "),
+        Tree::Product(factors) => factors.iter().map(factor).collect::<Vec<_>>().join(" × "),
+    }
+}
+
+fn six_digits(value: f64) -> String {
+    let rounded: f64 = format!("{value:.5e}").parse().unwrap_or(value);
+    if rounded == 0.0 || (1e-3..1e7).contains(&rounded.abs()) { rounded.to_string() } else { format!("{rounded:e}") }
+}

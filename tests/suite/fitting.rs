@@ -1,0 +1,246 @@
+//! Fitting on raw data.
+
+use std::f64::consts::TAU;
+use std::ops::ControlFlow;
+
+use approx::{assert_abs_diff_eq, assert_relative_eq};
+use gaussian_process::kernel::*;
+use gaussian_process::{GaussianProcess, Kernel, Mean, Parameter, Prior, Result, Solver, Stop};
+use ndarray::{Array1, Axis, array};
+use rand_distr::{Distribution, StandardNormal};
+
+use crate::support::*;
+
+fn noise(count: usize, std_dev: f64) -> Array1<f64> {
+    StandardNormal.sample_iter(rng(5)).take(count).map(|z: f64| std_dev * z).collect()
+}
+
+fn parameter(gp: &GaussianProcess, name: &str) -> f64 {
+    gp.parameter(name).unwrap()
+}
+
+/// By each parameter's logarithm, or by the mean's own value.
+fn assert_stationary(gp: &GaussianProcess) -> Result<()> {
+    for (named, slope) in gp.parameters().iter().zip(gp.log_marginal_likelihood_gradient()?) {
+        let scaled = if named.name().starts_with("mean") { slope } else { slope * named.value() };
+        assert!(scaled.abs() < 1e-2, "{} has the slope {scaled} in\n{gp}", named.name());
+    }
+    Ok(())
+}
+
+#[test]
+fn units_change_nothing() -> Result<()> {
+    for (columns, noise_width, tolerance) in [(1, 0.3, 1e-4), (3, 0.3, 1e-4), (1, 0.0, 1e-3), (2, 0.0, 1e-3)] {
+        let (x, queries) = (points(60, columns, 1), points(20, columns, 2));
+        let y = targets(&x, noise_width);
+        let expected = GaussianProcess::default().fit(&x, &y)?.predict(&queries)?;
+        for (shift, scale, x_shift, x_scale) in
+            [(273.15, 1.0, 1.7e9, 86_400.0), (0.0, 1e9, 0.0, 1e-7), (0.0, 1e-9, 0.0, 1.0)]
+        {
+            let gp = GaussianProcess::default().fit(&(&x * x_scale + x_shift), &(&y * scale + shift))?;
+            let found = gp.predict(&(&queries * x_scale + x_shift))?;
+            assert_close(&(found.std_dev() / scale), &expected.std_dev(), tolerance * y.std(0.0));
+            assert_close(&((found.mean - shift) / scale), &expected.mean, tolerance * y.std(0.0));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn the_closed_forms_reach_the_optimum_of_the_whole_evidence() -> Result<()> {
+    let x = points(80, 2, 1);
+    let y = targets(&x, 0.3) + 4.0 * &x.column(1);
+    let bounded = Mean::linear_with(Parameter::new(0.0).with_bounds(-50.0, 50.0), [0.0, 0.0]);
+    for (mean, noise) in [(Mean::linear(), 0.0.into()), (bounded, 0.0.into()), (Mean::zero(), Parameter::fixed(0.01))] {
+        let prior = GaussianProcess::builder(Rbf::ard_auto()).mean(mean).noise_variance(noise).build()?;
+        assert_stationary(&prior.fit(&x, &y)?)?;
+    }
+    assert_stationary(&GaussianProcess::default().fit_with_noise_variances(&x, &y, &(&x.column(0) * 0.002))?)
+}
+
+#[test]
+fn a_poor_start_is_as_good_as_a_sensible_one() -> Result<()> {
+    let x = points(70, 1, 1);
+    let [poor, sensible] =
+        [1.0, 4e4].map(|length| GaussianProcess::new(Rbf::new(length))?.fit(&(&x * 1e5), &targets(&x, 0.3)));
+    assert_abs_diff_eq!(poor?.log_marginal_likelihood(), sensible?.log_marginal_likelihood(), epsilon = 1e-4);
+    Ok(())
+}
+
+#[test]
+fn an_unknown_period_is_found() -> Result<()> {
+    for x in [Array1::linspace(0.0, 20.0, 150), points(150, 1, 1).column(0).mapv(|u| 20.0 * u)] {
+        let gp = GaussianProcess::new(Periodic::new(1.0, 1.0))?.fit(&x, &(x.sin() + noise(150, 0.3)))?;
+        assert_relative_eq!(parameter(&gp, "periodic.period"), TAU, max_relative = 0.03);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_fast_cycle_is_found_on_a_slow_trend() -> Result<()> {
+    let x = points(200, 1, 1).column(0).mapv(|u| 1000.0 * u);
+    let y = 50.0 * (&x / 200.0).sin() + (&x * (TAU / 23.0)).sin() + noise(200, 0.2);
+    let gp = GaussianProcess::new(Rbf::new(1.0) + Periodic::new(1.0, 1.0))?.fit(&x, &y)?;
+    assert_relative_eq!(parameter(&gp, "periodic.period"), 23.0, max_relative = 0.003);
+    Ok(())
+}
+
+#[test]
+fn a_spectral_mixture_finds_two_cycles() -> Result<()> {
+    let x = Array1::linspace(0.0, 30.0, 140);
+    let y = (&x * (TAU / 7.0)).sin() + 0.5 * (&x * (TAU / 1.3)).cos() + noise(140, 0.1);
+    let gp = GaussianProcess::new(SpectralMixture::ard_auto(2))?.fit(&x, &y)?;
+    let [a, b] = ["", "_2"].map(|suffix| parameter(&gp, &format!("spectral_mixture.cosine{suffix}.period[0]")));
+    assert_close(&array![a.max(b) / 7.0, a.min(b) / 1.3], &array![1.0, 1.0], 0.01);
+    Ok(())
+}
+
+#[test]
+fn irrelevant_columns_are_switched_off() -> Result<()> {
+    let (x, queries) = (points(120, 10, 1), points(50, 10, 2));
+    let truth = |x: &ndarray::Array2<f64>| (6.0 * &x.column(3)).sin() + x.column(7).pow2();
+    let gp = GaussianProcess::default().fit(&x, &(truth(&x) + noise(120, 0.02)))?;
+    assert!(gp.predict(&queries)?.rmse(&truth(&queries))? < 0.02);
+    Ok(())
+}
+
+#[test]
+fn a_factor_of_zero_has_a_gradient() -> Result<()> {
+    let prior = GaussianProcess::builder(Linear::new() * Rbf::new(1.0)).noise_variance(1.0).build()?;
+    let gp = prior.condition(&[0.0, 1.0], &[1.0, 2.0])?;
+    assert_eq!((gp.parameters()[0].name(), gp.parameters()[1].name()), ("linear.variance", "rbf.length_scale"));
+    assert_close(&gp.log_marginal_likelihood_gradient()?.slice(ndarray::s![..2]), &array![0.25, 0.0], 1e-14);
+    Ok(())
+}
+
+#[test]
+fn constant_data_give_their_value() -> Result<()> {
+    let gp = GaussianProcess::default();
+    for fitted in [gp.fit(&[0.0, 1.0, 2.0], &[5.0; 3])?, gp.fit(&[3.0], &[5.0])?, gp.fit(&[2.0; 3], &[4.0, 5.0, 6.0])?]
+    {
+        let prediction = fitted.predict(&[0.5, 100.0])?;
+        assert_close(&prediction.mean, &array![5.0, 5.0], 1e-6);
+        assert!(prediction.variance.iter().all(|variance| variance.is_finite()));
+    }
+    let x = points(40, 1, 1);
+    let (y, padded) = (targets(&x, 0.3), ndarray::concatenate![Axis(1), x, 0.0 * &x + 7.0]);
+    let linear = GaussianProcess::builder(Matern52::ard_auto()).mean(Mean::linear()).build()?;
+    assert_close(&linear.fit(&padded, &y)?.predict_mean(&padded)?, &linear.fit(&x, &y)?.predict_mean(&x)?, 1e-4);
+    Ok(())
+}
+
+#[test]
+fn noise_free_data_are_interpolated() -> Result<()> {
+    let x = Array1::linspace(0.0, 10.0, 50);
+    let without_noise = GaussianProcess::builder(Rbf::new(1.0)).noise_variance(Parameter::fixed(0.0));
+    let linear = GaussianProcess::builder(Rbf::new(1.0)).mean(Mean::linear());
+    for prior in
+        [GaussianProcess::default(), GaussianProcess::new(Rbf::new(1.0))?, without_noise.build()?, linear.build()?]
+    {
+        assert_abs_diff_eq!(prior.fit(&x, &(2.0 * &x))?.predict_mean(&[4.5])?[0], 9.0, epsilon = 1e-3);
+    }
+    Ok(())
+}
+
+#[test]
+fn repeated_rows_count_once() -> Result<()> {
+    let (x, rows) = (points(60, 2, 1), (0..60).chain(0..20).collect::<Vec<_>>());
+    let (y, gp) = (targets(&x, 0.3), GaussianProcess::default());
+    let (once, twice) = (gp.fit(&x, &y)?, gp.fit(&x.select(Axis(0), &rows), &y.select(Axis(0), &rows))?);
+    assert_eq!((twice.parameters(), twice.observation_count()), (once.parameters(), 80));
+    Ok(())
+}
+
+#[test]
+fn bounds_fixed_values_and_priors_hold() -> Result<()> {
+    let x = points(50, 1, 1);
+    let fit = |length: Parameter| GaussianProcess::new(Rbf::new(length))?.fit(&x, &targets(&x, 0.3));
+    assert_eq!(parameter(&fit(Parameter::fixed(0.07))?, "rbf.length_scale"), 0.07);
+    let bounded = fit(Parameter::new(0.05).with_bounds(0.01, 0.1))?;
+    assert_relative_eq!(parameter(&bounded, "rbf.length_scale"), 0.1, max_relative = 1e-12);
+    assert_eq!(bounded.fit_report().unwrap().at_bounds, ["rbf.length_scale"]);
+    assert!(bounded.to_string().contains("0.1 (at a bound)"), "{bounded}");
+
+    let gp = fit(Parameter::new(1.0).with_prior(Prior::normal(0.1, 0.02)))?;
+    let slope_of_prior = (0.1 - parameter(&gp, "rbf.length_scale")) / 0.02f64.powi(2);
+    assert_relative_eq!(gp.log_marginal_likelihood_gradient()?[1], -slope_of_prior, max_relative = 1e-3);
+    Ok(())
+}
+
+/// An RBF that gives up above a length scale of 0.2.
+#[derive(Clone, Debug)]
+struct Brittle([Parameter; 2]);
+
+impl Kernel for Brittle {
+    fn eval(&self, a: &[f64], b: &[f64]) -> f64 {
+        let [variance, length] = self.0.map(|parameter| parameter.value());
+        if length > 0.2 { f64::NAN } else { variance * (-0.5 * ((a[0] - b[0]) / length).powi(2)).exp() }
+    }
+
+    fn parameters_mut(&mut self) -> Vec<(&'static str, &mut Parameter)> {
+        ["variance", "length"].into_iter().zip(&mut self.0).collect()
+    }
+}
+
+#[test]
+fn a_users_kernel_is_fitted_like_a_built_in_one() -> Result<()> {
+    let x = points(50, 1, 1);
+    let (y, x) = (targets(&x, 0.3) * 1e3, x * 1e-3);
+    let own = GaussianProcess::new(Brittle([1.0.into(), 0.1.into()]))?.fit(&x, &y)?;
+    let built_in = GaussianProcess::new(Rbf::new(1.0))?.fit(&x, &y)?;
+    assert_relative_eq!(
+        parameter(&own, "brittle.length"),
+        parameter(&built_in, "rbf.length_scale"),
+        max_relative = 1e-3
+    );
+    Ok(())
+}
+
+#[test]
+fn the_search_backs_off_from_failed_steps() -> Result<()> {
+    let x = points(50, 1, 1);
+    let start = GaussianProcess::builder(Brittle([1.0.into(), 0.03.into()])).noise_variance(0.1).build()?;
+    let gp = start.condition(&x, &targets(&x, 0.3))?.refit()?;
+    assert!((0.18..=0.2).contains(&parameter(&gp, "brittle.length")), "{gp}");
+    Ok(())
+}
+
+#[test]
+fn cancelling_keeps_the_best_point() -> Result<()> {
+    let (x, mut heights) = (points(50, 2, 1), Vec::new());
+    let gp = GaussianProcess::default().fit_with(&x, &targets(&x, 0.3), |progress| {
+        heights.push(progress.best_objective);
+        if progress.evaluations == 20 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    })?;
+    assert_eq!(gp.fit_report().map(|report| (report.stop, report.evaluations)), Some((Stop::Cancelled, 20)));
+    assert!(heights.is_sorted());
+    assert_relative_eq!(gp.log_marginal_likelihood(), heights[19], max_relative = 1e-9);
+    Ok(())
+}
+
+#[test]
+fn a_loop_of_ever_closer_points_never_fails() -> Result<()> {
+    let function = |x: f64| (x - 0.3).powi(2) + 0.1 * (9.0 * x).sin();
+    for solver in [Solver::default(), Solver::dense()] {
+        let prior = GaussianProcess::builder(Matern52::ard_auto()).solver(solver).build()?;
+        let mut gp = prior.fit(&[0.0, 0.6, 1.0], &[0.0, 0.6, 1.0].map(function))?;
+        for step in 0..100 {
+            let x = 0.47 + (-0.8f64).powi(step) * 0.3;
+            gp = gp.condition(&[x], &[function(x)])?.refit()?;
+        }
+        assert_abs_diff_eq!(gp.predict_mean(&[0.45])?[0], function(0.45), epsilon = 1e-4);
+    }
+    Ok(())
+}
+
+#[test]
+fn the_monthly_carbon_dioxide_record_reaches_its_optimum() -> Result<()> {
+    let rows = include_str!("../data/co2_monthly.csv").lines().skip(1).filter_map(|line| line.split_once(','));
+    let (years, ppm): (Vec<f64>, Vec<f64>) =
+        rows.map(|(x, y)| (x.parse::<f64>().unwrap(), y.parse::<f64>().unwrap())).unzip();
+    let season = Rbf::new(50.0) * Periodic::new(1.0, Parameter::fixed(1.0));
+    let gp = GaussianProcess::new(Rbf::new(50.0) + season + RationalQuadratic::new(1.0, 1.0) + Rbf::new(0.1))?
+        .fit(&years, &ppm)?;
+    assert!(gp.log_marginal_likelihood() >= -116.0, "{gp}");
+    Ok(())
+}
