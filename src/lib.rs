@@ -10,6 +10,8 @@ pub mod linalg;
 mod model;
 mod normal;
 mod parameter;
+#[cfg(feature = "plot")]
+mod plot;
 mod solver;
 
 pub use error::{Error, Result};
@@ -18,5 +20,7 @@ pub use kernel::Kernel;
 pub use model::{Builder, FitReport, GaussianProcess, Mean, Prediction, Progress, SampledFunction, Slopes, Stop};
 pub use normal::MultivariateNormal;
 pub use parameter::{NamedParameter, Parameter, Prior};
+#[cfg(feature = "plot")]
+pub use plot::Plot;
 pub use solver::Solver;
 pub use {ndarray, rand};

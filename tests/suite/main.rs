@@ -5,5 +5,8 @@ mod fitting;
 mod kernels;
 mod model;
 mod normal;
+#[cfg(feature = "plot")]
+mod plot;
 mod solvers;
 mod support;
+mod tables;

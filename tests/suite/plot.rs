@@ -1,0 +1,114 @@
+//! Pictures, read back from their SVG.
+
+use gaussian_process::kernel::{Linear, Matern32, Rbf};
+use gaussian_process::{GaussianProcess, Plot, Prediction};
+use ndarray::{Array1, array};
+
+use crate::support::{assert_error_mentions, points, rng};
+
+/// Each element with this tag, up to the next element.
+fn elements<'a>(svg: &'a str, tag: &'a str) -> impl Iterator<Item = &'a str> {
+    svg.split('<').filter(move |element| element.starts_with(&format!("{tag} ")))
+}
+
+fn attribute<'a>(element: &'a str, name: &str) -> &'a str {
+    element.split(&format!(" {name}=\"")).nth(1).unwrap().split('"').next().unwrap()
+}
+
+fn texts(svg: &str) -> Vec<&str> {
+    elements(svg, "text").map(|text| text.split_once('>').unwrap().1).collect()
+}
+
+/// The place of a tick, in pixels, along `x` or `y`.
+fn tick(svg: &str, label: &str, way: &str) -> f64 {
+    attribute(elements(svg, "text").find(|text| text.ends_with(&format!(">{label}"))).unwrap(), way).parse().unwrap()
+}
+
+/// The points of the last path, in pixels.
+fn last_path(svg: &str) -> Vec<[f64; 2]> {
+    let path = attribute(elements(svg, "path").last().unwrap(), "d").replace("h0", "").replace('-', " -");
+    let steps: Vec<f64> = path.split([' ', 'M', 'm', 'l']).filter_map(|number| number.parse().ok()).collect();
+    let advance = |pen: &mut [f64; 2], step: &[f64]| {
+        *pen = [pen[0] + step[0] / 10.0, pen[1] + step[1] / 10.0];
+        Some(*pen)
+    };
+    steps.chunks(2).scan([0.0; 2], advance).collect()
+}
+
+#[test]
+fn a_dot_lies_at_its_ticks_in_any_units() {
+    for (x, y, [x_label, y_label]) in [
+        ([0.0, 2.0, 10.0], [100.0, 160.0, 200.0], ["2", "160"]),
+        ([-9e-40, -7e-40, 0.0], [1e90, 3e90, 9e90], ["-7e-40", "3e90"]),
+        ([1.7e9, 1.7e9 + 20.0, 1.7e9 + 100.0], [-5.0, -4.5, -1.0], ["20", "-4.5"]),
+        ([1.7e9, 1.71e9, 1.75e9], [5.0; 3], ["1.71e9", "5"]),
+    ] {
+        let svg = Plot::new().observations(&x, &y).unwrap().size(900, 900).to_string();
+        let [across, down] = last_path(&svg)[1];
+        assert!((across - tick(&svg, x_label, "x")).abs() < 0.6 && (down - tick(&svg, y_label, "y")).abs() < 0.6);
+    }
+}
+
+#[test]
+fn digits_that_all_ticks_share_move_to_the_name() {
+    let plot = Plot::new().observations(&[1.7e9, 1.7e9 + 9.0], &[-273.15, -273.1499]).unwrap().labels("time", "°C");
+    let svg = plot.to_string();
+    assert!(texts(&svg).contains(&"time − 1700000000") && texts(&svg).contains(&"°C + 273.15"), "{:?}", texts(&svg));
+}
+
+#[test]
+fn text_stays_text() {
+    let svg = Plot::new().title("</text><script>&\0\u{1b}\u{ffff}").labels("\nEVCXR_END_CONTENT\n", "'\"").to_string();
+    assert!(texts(&svg).contains(&"&lt;/text&gt;&lt;script&gt;&amp;   ") && texts(&svg).contains(&"&apos;&quot;"));
+    assert!(!svg.contains(char::is_control) && svg.ends_with("</svg>"));
+}
+
+#[test]
+fn a_long_curve_keeps_its_spike_and_drops_its_straight_parts() {
+    let (x, mut mean) = (Array1::linspace(10.0, 0.0, 100_001), Array1::zeros(100_001));
+    mean[60_000] = 20.0;
+    let svg = Plot::new().prediction(&x, &Prediction { variance: 0.0 * &mean, mean }).unwrap().to_string();
+    let (line, spike) = (last_path(&svg), [tick(&svg, "4", "x"), tick(&svg, "20", "y")]);
+    assert!(line.len() <= 6 && line.iter().any(|point| (point[0] - spike[0]).hypot(point[1] - spike[1]) < 0.8));
+}
+
+#[test]
+fn the_page_bounds_the_size_of_a_million_dots() {
+    let cloud = points(1_000_000, 2, 1);
+    assert!(Plot::new().observations(&cloud.column(0), &cloud.column(1)).unwrap().to_string().len() < 1_000_000);
+}
+
+#[test]
+fn a_process_shows_what_lies_in_the_range() {
+    let gp = GaussianProcess::new(Matern32::new(1.0)).unwrap().condition(&[0.0, 1.0, 9.0], &[1.0, 2.0, 0.0]).unwrap();
+    let svg = gp.plot(.., 3, &mut rng(1)).unwrap().to_string();
+    assert!(["■ 95% band", "— draws", "— mean", "● observed"].iter().all(|key| texts(&svg).contains(key)));
+    assert_eq!(last_path(&svg).len(), 3);
+    assert_eq!(last_path(&gp.plot(..5.0, 0, &mut rng(1)).unwrap().to_string()).len(), 2);
+}
+
+#[test]
+fn a_map_is_brightest_where_the_mean_is_highest() {
+    let plane = GaussianProcess::new(Linear::new()).unwrap().condition(&[[1.0, 0.0], [0.0, 1.0]], &[0.0, 1.0]).unwrap();
+    let svg = plane.plot_map(0.0..1.0, 0.0..2.0).unwrap().to_string();
+    // The top 6 of 120 rows, of a grid whose first row is at the bottom.
+    let brightest = elements(&svg, "path").find(|path| path.contains("#fee825")).unwrap();
+    assert_eq!(attribute(brightest, "d"), format!("M0 .5m0 114h120{}", "m-120 1h120".repeat(5)));
+    let matrix = attribute(elements(&svg, "g").next().unwrap(), "transform");
+    let entries: Vec<f64> = matrix.split(['(', ' ', ')']).filter_map(|entry| entry.parse().ok()).collect();
+    approx::assert_abs_diff_eq!(entries[3] / entries[0], -2.0, epsilon = 0.02);
+}
+
+#[test]
+fn nothing_and_bad_input_are_no_panic() {
+    assert!(Plot::grid([], 0).size(0, u32::MAX).to_string().ends_with("</svg>"));
+    assert!(Plot::new().observations(&[5e-324], &[0.0]).unwrap().size(0, 0).to_string().ends_with("</svg>"));
+    let prior = GaussianProcess::new(Rbf::new(1.0)).unwrap();
+    assert!(!prior.plot_map(0.0..1.0, 0.0..1e-30).unwrap().size(0, 0).to_string().contains("NaN"));
+    assert_error_mentions(prior.plot(0.0.., 1, &mut rng(1)), &["open range", "no observations"]);
+    assert_error_mentions(prior.plot(1.0..1.0, 1, &mut rng(1)), &["end of the range", "above"]);
+    assert_error_mentions(prior.plot(0.0..f64::NAN, 1, &mut rng(1)), &["range[1]", "NaN"]);
+    assert_error_mentions(prior.condition(&[0.0], &[0.0]).unwrap().plot_map(.., ..), &["is 1", "must be 2"]);
+    assert_error_mentions(Plot::new().held_out(&[0.0], &[f64::INFINITY]), &["y[0]", "inf"]);
+    assert_error_mentions(Plot::new().draws(&[0.0], &array![[1.0, 2.0]]), &["length of x is 1", "2"]);
+}
