@@ -3,6 +3,7 @@
 mod assumptions;
 mod builder;
 mod function;
+mod inducing;
 mod mean;
 mod observations;
 mod parameters;
@@ -146,7 +147,8 @@ impl GaussianProcess {
         }
         let (rows, mut observations) = (Arc::new(rows), self.observations.clone());
         observations.push(rows.clone());
-        let Some(earlier) = &self.solved else {
+        let extensible = self.solved.as_ref().filter(|_| self.assumptions.solver.has_room_for(observations.rows()));
+        let Some(earlier) = extensible else {
             return Self::solve(self.assumptions.for_width(rows.x.width())?, observations, None);
         };
         if let Some(all) = earlier.kernel.has_custom_part.then(|| observations.joined()).flatten() {

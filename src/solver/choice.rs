@@ -4,8 +4,10 @@ use std::fmt::{self, Display};
 use std::sync::Arc;
 
 use super::dense::Dense;
+use super::sparse::{Inducing, Sparse};
 use super::{Posterior, Problem};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::input::AsPoints;
 
 /// How a process is conditioned. The default is exact, and picks the fastest method that suits the kernel.
 ///
@@ -24,6 +26,9 @@ pub(crate) enum Method {
     #[default]
     Automatic,
     Dense,
+    /// The most inducing points.
+    Sparse(usize),
+    SparseAt(Inducing),
 }
 
 impl Solver {
@@ -32,14 +37,51 @@ impl Solver {
         Self(Method::Dense)
     }
 
-    /// Checks the solver's own settings.
-    pub(crate) fn validate(&self) -> Result<()> {
-        Ok(())
+    /// Approximate, for many rows of a smooth function: Titsias's bound with at most `count` inducing points, in
+    /// O(nm²) time and O(m²) memory beside the data.
+    ///
+    /// The points are chosen among the rows whenever the process is conditioned or fitted. Fewer are used if they
+    /// explain all rows to rounding. With room for every row, this is the dense solver.
+    ///
+    /// ```
+    /// use gaussian_process::{GaussianProcess, Solver, kernel::Rbf, ndarray::Array1};
+    ///
+    /// let x = Array1::linspace(0.0, 10.0, 20_000);
+    /// let prior = GaussianProcess::builder(Rbf::new(2.0)).noise_variance(0.01).solver(Solver::sparse(50)).build()?;
+    /// let gp = prior.condition(&x, &x.sin())?;
+    /// approx::assert_abs_diff_eq!(gp.predict_mean(&[4.0])?[0], 4f64.sin(), epsilon = 1e-3);
+    /// # Ok::<(), gaussian_process::Error>(())
+    /// ```
+    pub fn sparse(count: usize) -> Self {
+        Self(Method::Sparse(count))
     }
 
-    pub(crate) fn plan(&self, _problem: &Problem) -> Result<Plan> {
-        Ok(match self.0 {
-            Method::Automatic | Method::Dense => Plan::Dense,
+    /// As [`sparse`](Self::sparse), with your own inducing points, which fitting leaves where they are.
+    ///
+    /// # Errors
+    /// If there are no points or too many for memory, or a coordinate is not finite.
+    pub fn sparse_at(inducing_points: &(impl AsPoints + ?Sized)) -> Result<Self> {
+        Ok(Self(Method::SparseAt(Inducing::given(inducing_points.as_points()?.view())?)))
+    }
+
+    /// Checks the solver's own settings.
+    pub(crate) fn validate(&self) -> Result<()> {
+        match self.0 {
+            Method::Sparse(0) => Err(Error::invalid_value("the number of inducing points", 0.0, "at least 1")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether a plan that was made for fewer rows may be extended to this many.
+    pub(crate) fn has_room_for(&self, rows: usize) -> bool {
+        !matches!(self.0, Method::Sparse(count) if count < rows)
+    }
+
+    pub(crate) fn plan(&self, problem: &Problem) -> Result<Plan> {
+        Ok(match &self.0 {
+            Method::Sparse(count) if *count < problem.len() => Plan::Sparse(Inducing::choose(problem, *count)?),
+            Method::SparseAt(inducing) if problem.len() > 0 => Plan::Sparse(inducing.clone()),
+            Method::Automatic | Method::Dense | Method::Sparse(_) | Method::SparseAt(_) => Plan::Dense,
         })
     }
 
@@ -54,9 +96,11 @@ impl Solver {
 
 impl Display for Solver {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self.0 {
+        match &self.0 {
             Method::Automatic => write!(formatter, "automatic"),
             Method::Dense => write!(formatter, "dense"),
+            Method::Sparse(count) => write!(formatter, "sparse, with at most {count} inducing points"),
+            Method::SparseAt(given) => write!(formatter, "sparse, with {} given inducing points", given.points.len()),
         }
     }
 }
@@ -65,17 +109,19 @@ impl Display for Solver {
 #[derive(Clone, Debug)]
 pub(crate) enum Plan {
     Dense,
+    Sparse(Inducing),
 }
 
 impl Plan {
     pub(crate) fn solve(&self, problem: Problem, residuals: Vec<f64>) -> Result<Arc<dyn Posterior>> {
         Ok(match self {
             Self::Dense => Arc::new(Dense::new(problem, residuals)?),
+            Self::Sparse(inducing) => Arc::new(Sparse::new(problem, inducing.clone(), residuals)?),
         })
     }
 
     /// Whether the plan is as good for other length scales as for those that it was made with.
     pub(crate) fn is_exact(&self) -> bool {
-        matches!(self, Self::Dense)
+        matches!(self, Self::Dense | Self::Sparse(Inducing { are_given: true, .. }))
     }
 }

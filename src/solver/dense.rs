@@ -27,14 +27,8 @@ pub(super) struct Dense {
 
 impl Dense {
     pub(super) fn new(problem: Problem, residuals: Vec<f64>) -> Result<Self> {
-        let mut failure = Failure::Pivot { row: 0, value: f64::NAN };
-        for jitter in Jitter::LADDER {
-            match factor(&problem, jitter, None)? {
-                Ok(factor) => return Ok(Self::from_factor(problem, jitter, factor, residuals)),
-                Err(latest) => failure = latest,
-            }
-        }
-        Err(Error::from_kernel_matrix(failure))
+        let (factor, jitter) = factor_with_least_jitter(&problem)?;
+        Ok(Self::from_factor(problem, jitter, factor, residuals))
     }
 
     fn from_factor(problem: Problem, jitter: Jitter, factor: Factor, residuals: Vec<f64>) -> Self {
@@ -47,6 +41,17 @@ impl Dense {
     fn too_large(&self, memory: OutOfMemory) -> Error {
         too_large(&self.problem, memory)
     }
+}
+
+pub(super) fn factor_with_least_jitter(problem: &Problem) -> Result<(Factor, Jitter)> {
+    let mut failure = Failure::Pivot { row: 0, value: f64::NAN };
+    for jitter in Jitter::LADDER {
+        match factor(problem, jitter, None)? {
+            Ok(factor) => return Ok((factor, jitter)),
+            Err(latest) => failure = latest,
+        }
+    }
+    Err(Error::from_kernel_matrix(failure))
 }
 
 /// Factors A, from the factor of its first rows if that is given. The inner error is a pivot that is too small.

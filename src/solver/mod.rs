@@ -4,14 +4,15 @@ mod choice;
 mod dense;
 mod expansion;
 mod jitter;
+mod sparse;
 
 use std::borrow::Cow;
 use std::f64::consts::TAU;
 use std::fmt::Debug;
 use std::sync::Arc;
 
-pub(crate) use choice::Plan;
 pub use choice::Solver;
+pub(crate) use choice::{Method, Plan};
 pub(crate) use jitter::ensure_reproduced;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2};
 use rand::Rng;
@@ -103,6 +104,11 @@ pub(crate) trait Posterior: Debug + Send + Sync {
     fn jitter(&self) -> f64;
 
     fn evidence(&self) -> Evidence;
+
+    /// How far above this evidence the exact one can be, where this is a lower bound on it.
+    fn evidence_gap(&self) -> f64 {
+        0.0
+    }
 
     /// A⁻¹r
     fn weights(&self) -> Result<Cow<'_, [f64]>>;

@@ -8,5 +8,6 @@ mod normal;
 #[cfg(feature = "plot")]
 mod plot;
 mod solvers;
+mod sparse;
 mod support;
 mod tables;

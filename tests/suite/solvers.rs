@@ -33,6 +33,8 @@ macro_rules! suite {
 
 suite! {
     dense: Subject::of(Solver::dense()),
+    // Room for the 40 distinct points of the general checks, but not for their 41 rows, which would be solved densely.
+    sparse: Subject::of(Solver::sparse(40)),
 }
 
 struct Subject {

@@ -70,7 +70,7 @@ pub(super) fn mirror_lower(mut square: ArrayViewMut2<f64>) {
 }
 
 /// Goes by pieces so narrow that their rows fit the cache even when their stride is a power of two.
-pub(super) fn copy_transposed(mut to: ArrayViewMut2<f64>, from: ArrayView2<f64>) {
+pub(crate) fn copy_transposed(mut to: ArrayViewMut2<f64>, from: ArrayView2<f64>) {
     for (mut to, from) in to.axis_chunks_iter_mut(Axis(0), 8).zip(from.axis_chunks_iter(Axis(1), 8)) {
         for (mut to, from) in to.axis_chunks_iter_mut(Axis(1), 8).zip(from.axis_chunks_iter(Axis(0), 8)) {
             if to.dim() == (8, 8) && from.dim() == (8, 8) {

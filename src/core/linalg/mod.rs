@@ -16,7 +16,8 @@ mod tests;
 use std::borrow::Cow;
 use std::ops::Range;
 
-pub(crate) use array::to_array;
+pub(crate) use array::{copy_transposed, to_array};
+pub(crate) use backend::multiply_add as multiply_add_here;
 pub(crate) use factor::Factor;
 pub(crate) use memory::{MEMORY_LIMIT, OutOfMemory, zeros};
 use ndarray::{ArrayView2, ArrayViewMut2, s};

@@ -7,4 +7,5 @@
 #[cfg_attr(feature = "lapack", path = "lapack.rs")]
 mod library;
 
-pub(super) use library::{HAS_OWN_THREADS, factor, multiply_add};
+pub(crate) use library::multiply_add;
+pub(super) use library::{HAS_OWN_THREADS, factor};

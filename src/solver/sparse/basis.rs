@@ -1,0 +1,80 @@
+//! Inducing points under one kernel, and passes over the covariances between them and many rows.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use ndarray::{ArrayView2, ArrayViewMut2};
+
+use crate::core::linalg::Factor;
+use crate::core::parallel::{self, blocks};
+use crate::core::simd::with_simd;
+use crate::error::Result;
+use crate::input::{Points, Span};
+use crate::kernel::Covariance;
+use crate::solver::jitter::Jitter;
+use crate::solver::{Problem, dense};
+
+/// The rows whose covariances are held at once by one thread.
+pub(super) const BLOCK: usize = 128;
+
+#[derive(Debug)]
+pub(super) struct Basis {
+    pub(super) kernel: Arc<Covariance>,
+    /// Z
+    pub(super) points: Arc<Points>,
+    /// L, with LLᵀ = k(Z, Z).
+    pub(super) factor: Factor,
+    /// What that matrix needed. It makes the inducing values slightly noisy, and the bounds remain bounds.
+    pub(super) jitter: Jitter,
+}
+
+impl Basis {
+    pub(super) fn new(kernel: Arc<Covariance>, points: Arc<Points>) -> Result<Self> {
+        let problem = Problem { x: points.clone(), ..Problem::empty(kernel.clone()) };
+        let (factor, jitter) = dense::factor_with_least_jitter(&problem)?;
+        Ok(Self { kernel, points, factor, jitter })
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.points.len()
+    }
+
+    /// Visits k(Z, x) block by block, with a column for each row. Threads take runs of blocks, and each run has a
+    /// state of its own; these come back in order. `solves` counts the visit's work, in triangular solves.
+    pub(super) fn sweep<State: Clone + Send + Sync>(
+        &self,
+        x: Span,
+        solves: usize,
+        start: State,
+        visit: impl Fn(&mut State, Range<usize>, ArrayViewMut2<f64>) + Sync,
+    ) -> Vec<State> {
+        let run = x.len().div_ceil(32 * rayon::current_num_threads()).next_multiple_of(BLOCK);
+        parallel::map(self.flops(x.len(), solves), blocks(0..x.len(), run), |run| {
+            let (mut state, mut room) = (start.clone(), vec![0.0; self.len() * BLOCK.min(run.len())]);
+            for rows in blocks(run, BLOCK) {
+                let mut cross = ArrayViewMut2::from_shape((self.len(), rows.len()), &mut room).expect("there is room");
+                self.kernel.fill_block(self.points.all(), x.span(rows.clone()), cross.view_mut());
+                visit(&mut state, rows, cross);
+            }
+            state
+        })
+    }
+
+    pub(super) fn flops(&self, rows: usize, solves: usize) -> usize {
+        (rows * self.len()).saturating_mul(self.kernel.flops_per_entry + solves * self.len())
+    }
+}
+
+/// The rows of a matrix whose rows are contiguous.
+pub(super) fn rows_of<'a>(matrix: ArrayView2<'a, f64>) -> impl Iterator<Item = &'a [f64]> {
+    matrix.into_outer_iter().map(|row| row.to_slice().expect("the rows are contiguous"))
+}
+
+/// The inner product of each column of `a` with the same column of `b`.
+pub(super) fn column_products(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Vec<f64> {
+    let mut sums = vec![0.0; a.ncols()];
+    with_simd!(|_simd| for (a, b) in rows_of(a).zip(rows_of(b)) {
+        sums.iter_mut().zip(a.iter().zip(b)).for_each(|(sum, (a, b))| *sum += a * b);
+    });
+    sums
+}

@@ -1,0 +1,139 @@
+//! The derivatives of the bound F. With α = A⁻¹r, the inducing points' weights w, E = I − B⁻¹ and G = L⁻ᵀEL⁻¹:
+//!
+//! ```text
+//! ∂F/∂k(Z, X) = wαᵀ + G k(Z, X) Λ⁻¹
+//! ∂F/∂k(Z, Z) = −½ (wwᵀ + L⁻ᵀ(B − I − E)L⁻¹)
+//! ∂F/∂Kᵢᵢ     = −½ / λᵢ
+//! ∂F/∂λᵢ      = ½ (αᵢ² − 1/λᵢ + σᵢ²/λᵢ²),   where σᵢ² = Kᵢᵢ − vᵢᵀEvᵢ is the posterior variance of row i
+//! ```
+
+use std::ops::Range;
+
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, aview1};
+
+use super::basis::{BLOCK, Basis, column_products};
+use super::nystrom::{Nystrom, Rows};
+use super::{Sparse, too_large};
+use crate::core::linalg::{self, TILE};
+use crate::core::parallel::{self, blocks};
+use crate::core::simd::{add_scaled, dot, with_simd};
+use crate::error::Result;
+use crate::input::Span;
+use crate::kernel::Pairs;
+use crate::solver::Gradient;
+
+/// Forming G halves the work on each row, and is done where it magnifies rounding by less than this.
+const TOLERABLE_GROWTH: f64 = 1e8;
+
+impl Sparse {
+    /// Also gives α, which the same pass finds.
+    pub(super) fn differentiate(&self) -> Result<(Gradient, Vec<f64>)> {
+        let Nystrom { problem, basis, information, factor, .. } = &*self.nystrom;
+        let inverse = factor.inverse().map_err(too_large)?;
+        let entry = |(i, j): (usize, usize)| f64::from(i == j) - inverse.lower_row(i.max(j))[i.min(j)];
+        let explained = Array2::from_shape_fn(information.dim(), entry);
+        let mut gradient = Gradient { kernel: self.through_inducing_points(information - &explained), noise: 0.0 };
+
+        let gain = Some(basis.unwhiten(explained)).filter(|gain| self.nystrom.growth(gain) < TOLERABLE_GROWTH);
+        let start = Gradient { kernel: vec![0.0; basis.kernel.parameter_count], noise: 0.0 };
+        let runs = basis.sweep(problem.x.all(), 2, (start, Vec::new()), |(gradient, weights), rows, cross| {
+            let alpha = self.weights_of(rows.clone(), cross.view());
+            let (gained, explained) = self.nystrom.apply_gain(gain.as_ref(), cross);
+            self.add_through_rows(rows, &alpha, gained, &explained, gradient);
+            weights.extend(alpha);
+        });
+        for (run, _) in &runs {
+            add_scaled(&mut gradient.kernel, 1.0, &run.kernel);
+            gradient.noise += run.noise;
+        }
+        Ok((gradient, runs.into_iter().flat_map(|(_, weights)| weights).collect()))
+    }
+
+    /// The part that comes through k(Z, Z), given B − I − E.
+    fn through_inducing_points(&self, whitened: Array2<f64>) -> Vec<f64> {
+        let (basis, w) = (&self.nystrom.basis, aview1(self.expansion.weights()));
+        let mut slopes = basis.unwhiten(whitened);
+        slopes.outer_iter_mut().zip(w).for_each(|(mut row, &own)| row.scaled_add(own, &w));
+        slopes *= -0.5;
+        slopes.diag_mut().mapv_inplace(|slope| (1.0 + basis.jitter.0) * slope);
+        let mut gradient = vec![0.0; basis.kernel.parameter_count];
+        basis.add_gradient(basis.points.all(), slopes.view(), &mut gradient);
+        gradient
+    }
+
+    /// Adds the parts that come through some rows, given their G k(Z, x) and vᵀEv.
+    fn add_through_rows(
+        &self,
+        rows: Range<usize>,
+        alpha: &[f64],
+        mut slopes: Array2<f64>,
+        explained: &[f64],
+        gradient: &mut Gradient,
+    ) {
+        let Nystrom { problem, basis, rows: Rows { priors, precisions, jitter, .. }, .. } = &*self.nystrom;
+        let (x, priors, precisions) = (problem.x.span(rows.clone()), &priors[rows.clone()], &precisions[rows]);
+        with_simd!(|_simd| for (row, w) in slopes.rows_mut().into_iter().zip(self.expansion.weights()) {
+            for (slope, (alpha, p)) in row.into_slice().unwrap_or_default().iter_mut().zip(alpha.iter().zip(precisions))
+            {
+                *slope = w * alpha + *slope * p;
+            }
+        });
+        basis.add_gradient(x, slopes.view(), &mut gradient.kernel);
+
+        // Jitter is a share of each row's variance, and so moves with it.
+        let by_noise =
+            |i: usize| 0.5 * (alpha[i].powi(2) + precisions[i] * ((priors[i] - explained[i]) * precisions[i] - 1.0));
+        let by_prior: Vec<f64> = (0..x.len()).map(|i| jitter.0 * by_noise(i) - 0.5 * precisions[i]).collect();
+        basis.kernel.add_gradient(Pairs::diagonal(x), &by_prior, &mut gradient.kernel);
+        gradient.noise += (1.0 + jitter.0) * (0..x.len()).map(by_noise).sum::<f64>();
+    }
+}
+
+impl Nystrom {
+    /// The factor by which rounding in the entries of G grows on its way into one row's share of the gradient.
+    fn growth(&self, gain: &Array2<f64>) -> f64 {
+        let (Rows { priors, precisions, .. }, count) = (&self.rows, self.problem.len() as f64);
+        let largest = |values: &mut dyn Iterator<Item = &f64>| values.fold(0.0, |largest, value| value.max(largest));
+        largest(&mut gain.diag().iter()) * largest(&mut priors.iter()) * dot(priors, precisions) / count
+    }
+
+    /// G k and kᵀG k for each column k: by G if it is given, and otherwise by its factors.
+    fn apply_gain(&self, gain: Option<&Array2<f64>>, mut cross: ArrayViewMut2<f64>) -> (Array2<f64>, Vec<f64>) {
+        if let Some(gain) = gain {
+            let mut gained = Array2::zeros(cross.dim());
+            linalg::multiply_add_here(gained.view_mut(), 1.0, gain.view(), cross.view());
+            let explained = column_products(gained.view(), cross.view());
+            return (gained, explained);
+        }
+        self.basis.factor.forward_many(cross.view_mut());
+        let mut gained = -cross.to_owned();
+        self.factor.forward_many(gained.view_mut());
+        self.factor.backward_many(gained.view_mut());
+        gained += &cross;
+        let explained = column_products(gained.view(), cross.view());
+        self.basis.factor.backward_many(gained.view_mut());
+        (gained, explained)
+    }
+}
+
+impl Basis {
+    /// L⁻ᵀSL⁻¹, for a symmetric S.
+    fn unwhiten(&self, mut matrix: Array2<f64>) -> Array2<f64> {
+        for _side in 0..2 {
+            let tasks = matrix.axis_chunks_iter_mut(Axis(1), BLOCK);
+            parallel::map(self.len().pow(3), tasks, |columns| self.factor.backward_many(columns));
+            let solved = matrix.clone();
+            linalg::copy_transposed(matrix.view_mut(), solved.view());
+        }
+        matrix
+    }
+
+    /// Adds Σ slopes ∘ ∂k(Z, x)/∂θ.
+    fn add_gradient(&self, x: Span, slopes: ArrayView2<f64>, gradient: &mut [f64]) {
+        let slopes = slopes.as_standard_layout();
+        let (slopes, height) = (slopes.as_slice().expect("the layout is standard"), TILE.div_ceil(x.len()));
+        for (points, slopes) in blocks(0..self.len(), height).zip(slopes.chunks(height * x.len())) {
+            self.kernel.add_gradient(Pairs::grid(self.points.span(points), x), slopes, gradient);
+        }
+    }
+}

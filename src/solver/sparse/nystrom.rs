@@ -1,0 +1,171 @@
+//! The matrix A = VᵀV + Λ that stands in for K + Λ, where V = L⁻¹k(Z, X) and Λ holds the noise. All that is kept of V
+//! is B = I + VΛ⁻¹Vᵀ = MMᵀ, since A⁻¹ = Λ⁻¹ − Λ⁻¹VᵀB⁻¹VΛ⁻¹ and |A| = |B||Λ|.
+
+use ndarray::{Array1, Array2, Axis, aview1, s};
+
+use super::basis::{BLOCK, Basis, rows_of};
+use super::too_large;
+use crate::core::linalg::{self, Factor, Failure};
+use crate::core::parallel::{self, blocks};
+use crate::core::simd::dot;
+use crate::error::{Error, Result};
+use crate::solver::Problem;
+use crate::solver::jitter::Jitter;
+
+/// The entries of V that are held at once.
+const BATCH: usize = 1 << 20;
+/// Noise of this share of a row's variance costs B at most half of its digits.
+const AMPLE_NOISE: f64 = 1e-8;
+
+#[derive(Debug)]
+pub(super) struct Nystrom {
+    pub(super) problem: Problem,
+    pub(super) basis: Basis,
+    pub(super) rows: Rows,
+    /// B − I
+    pub(super) information: Array2<f64>,
+    /// M
+    pub(super) factor: Factor,
+}
+
+/// What each row has to itself.
+#[derive(Debug)]
+pub(super) struct Rows {
+    /// The diagonal of K.
+    pub(super) priors: Vec<f64>,
+    /// The diagonal of Λ⁻¹, jitter included.
+    pub(super) precisions: Vec<f64>,
+    pub(super) jitter: Jitter,
+    /// The smallest share that noise and jitter have of a row's variance.
+    least_share: f64,
+}
+
+/// All that the posterior needs of a vector t with one value for each row.
+#[derive(Clone, Debug)]
+pub(super) struct Projection {
+    /// VΛ⁻¹t
+    pub(super) onto_basis: Vec<f64>,
+    /// tᵀΛ⁻¹t
+    pub(super) squares: f64,
+}
+
+impl Rows {
+    /// Unlike a dense solve, this one divides by the noise, and so has no answer where that is below rounding.
+    fn new(problem: &Problem, priors: &[f64], jitter: Jitter) -> Option<Self> {
+        let variances =
+            || priors.iter().enumerate().map(|(row, prior)| (prior + problem.noise(row), problem.noise(row)));
+        let share = |(variance, noise)| if noise > 0.0 { noise / variance } else { 0.0 };
+        let least_share = variances().map(share).fold(1.0, f64::min) + jitter.0;
+        let largest = variances().fold(0.0, |largest, (variance, _)| variance.max(largest));
+        let precisions = variances().map(|(variance, noise)| (noise + jitter.added(variance, largest)).recip());
+        (least_share >= Jitter::LADDER[1].0).then(|| Self {
+            priors: priors.to_vec(),
+            precisions: precisions.collect(),
+            jitter,
+            least_share,
+        })
+    }
+}
+
+impl Nystrom {
+    /// Also projects the residuals, which costs nothing while V is at hand.
+    pub(super) fn new(problem: Problem, basis: Basis, residuals: &[f64]) -> Result<(Self, Projection)> {
+        let (priors, size) = (problem.kernel.variances(problem.x.all())?, basis.len());
+        let mut failure = Failure::Pivot { row: 0, value: f64::NAN };
+        for rows in Jitter::LADDER.into_iter().filter_map(|jitter| Rows::new(&problem, &priors, jitter)) {
+            let products = weighted_products(&problem, &basis, &rows.precisions, residuals)?;
+            let projection =
+                Projection { onto_basis: products.slice(s![size, ..size]).to_vec(), squares: products[[size, size]] };
+            let information = products.slice_move(s![..size, ..size]);
+            let is_clear_of_rounding = |factor: &Factor| {
+                let mut pivots = factor.diagonal().zip(information.diag());
+                pivots.all(|(pivot, entry)| Jitter(0.0).accepts(pivot * pivot, 1.0 + entry, 0.0))
+            };
+            match factor_shifted(&information, 1.0) {
+                Ok(factor) if rows.least_share >= AMPLE_NOISE || is_clear_of_rounding(&factor) => {
+                    return Ok((Self { problem, basis, rows, information, factor }, projection));
+                }
+                Ok(_) => {}
+                Err(Failure::Memory(memory)) => return Err(too_large(memory)),
+                Err(latest) => failure = latest,
+            }
+        }
+        Err(Error::from_kernel_matrix(failure))
+    }
+
+    /// log |A|
+    pub(super) fn log_determinant(&self) -> f64 {
+        let of_noise = self.rows.precisions.chunks(1024).map(|block| -block.iter().map(|p| p.ln()).sum::<f64>());
+        self.factor.log_determinant() + of_noise.sum::<f64>()
+    }
+
+    /// tr Λ⁻¹(K − VᵀV): the prior variance that the inducing points leave out, in units of the noise.
+    pub(super) fn lost_variance(&self) -> Result<f64> {
+        let (whole, kept) = (dot(&self.rows.priors, &self.rows.precisions), self.information.diag().sum());
+        if self.basis.kernel.has_custom_part && kept > 1.001 * whole {
+            return Err(Error::from_kernel_matrix(Failure::Pivot { row: 0, value: whole - kept }));
+        }
+        Ok((whole - kept).clamp(0.0, f64::INFINITY))
+    }
+
+    pub(super) fn project(&self, columns: &[&[f64]]) -> Vec<Projection> {
+        let Self { basis, rows: Rows { precisions, least_share, .. }, .. } = self;
+        // Whitening the sums instead of the terms saves a factor of m, but magnifies rounding by 1 / noise.
+        let whitens_terms = *least_share < 100.0 * AMPLE_NOISE;
+        let weighted: Vec<Vec<f64>> = columns.iter().map(|column| times(column, precisions)).collect();
+        let start = Array2::<f64>::zeros((columns.len(), basis.len()));
+        let runs = basis.sweep(self.problem.x.all(), whitens_terms.into(), start.clone(), |sums, rows, mut cross| {
+            if whitens_terms {
+                basis.factor.forward_many(cross.view_mut());
+            }
+            for (mut sums, weighted) in sums.outer_iter_mut().zip(&weighted) {
+                sums.iter_mut().zip(rows_of(cross.view())).for_each(|(sum, k)| *sum += dot(k, &weighted[rows.clone()]));
+            }
+        });
+        let mut sums = runs.iter().fold(start, |total, run| total + run);
+        if !whitens_terms {
+            basis.factor.forward_many(sums.view_mut().reversed_axes());
+        }
+        let squares = columns.iter().zip(&weighted).map(|(column, weighted)| dot(column, weighted));
+        sums.outer_iter()
+            .zip(squares)
+            .map(|(sums, squares)| Projection { onto_basis: sums.to_vec(), squares })
+            .collect()
+    }
+}
+
+/// [V; rᵀ] Λ⁻¹ [V; rᵀ]ᵀ. Whitening before the products doubles their cost, but keeps the condition number of
+/// k(Z, Z) out of them.
+fn weighted_products(problem: &Problem, basis: &Basis, precisions: &[f64], residuals: &[f64]) -> Result<Array2<f64>> {
+    let size = basis.len();
+    let batch_rows = (BATCH / size).next_multiple_of(BLOCK).max(4 * BLOCK).min(problem.len());
+    let mut products = linalg::zeros(size + 1, size + 1).map_err(too_large)?;
+    let mut room = linalg::zeros(batch_rows, size + 1).map_err(too_large)?;
+    for batch in blocks(0..problem.len(), batch_rows) {
+        let mut scaled = room.slice_mut(s![..batch.len(), ..]);
+        let tasks = blocks(batch.clone(), BLOCK).zip(scaled.axis_chunks_iter_mut(Axis(0), BLOCK));
+        parallel::map(basis.flops(batch.len(), 1), tasks, |(rows, mut scaled)| {
+            let mut block = Array2::zeros((size + 1, rows.len()));
+            let (mut whitened, mut last) = block.view_mut().split_at(Axis(0), size);
+            basis.kernel.fill_block(basis.points.all(), problem.x.span(rows.clone()), whitened.view_mut());
+            basis.factor.forward_many(whitened);
+            last.assign(&aview1(&residuals[rows.clone()]));
+            block *= &precisions[rows].iter().map(|precision| precision.sqrt()).collect::<Array1<f64>>();
+            linalg::copy_transposed(scaled.view_mut(), block.view());
+        });
+        linalg::add_gram(products.view_mut(), 1.0, scaled.view());
+    }
+    basis.kernel.ensure_finite("a sum over the observations", &products)?;
+    Ok(products)
+}
+
+/// The factor of `matrix` + `shift`·I.
+pub(super) fn factor_shifted(matrix: &Array2<f64>, shift: f64) -> Result<Factor, Failure> {
+    let mut shifted = matrix.to_owned();
+    shifted.diag_mut().mapv_inplace(|entry| entry + shift);
+    Factor::new(&shifted.view())
+}
+
+pub(super) fn times(a: &[f64], b: &[f64]) -> Vec<f64> {
+    a.iter().zip(b).map(|(a, b)| a * b).collect()
+}
