@@ -7,7 +7,8 @@ use std::sync::{Arc, OnceLock};
 use ndarray::{Array2, ArrayView2, s};
 
 use super::memory::{Rows, within_limit};
-use super::panel::{GROUP, Judge, Panel, Row, Triangle, Verdict, WIDTH, factor_diagonal, flushed};
+use super::panel::{GROUP, Panel, Row, Triangle, WIDTH};
+use super::registers::{HEIGHT, across, down_columns, flushed, less, reduced, store};
 use super::solve::FEW;
 use super::{Entries, Failure, OutOfMemory, TILE, backend, fill_row, matrix, slices, zeros};
 use crate::core::parallel::{self, blocks};
@@ -26,6 +27,23 @@ pub(crate) struct Factor {
     strips: Vec<(Arc<Rows>, Range<usize>)>,
     size: usize,
     pub(super) negligible: f64,
+}
+
+/// Decides on each row in turn, from its index and its squared pivot.
+pub(super) type Judge<'a> = dyn Fn(usize, f64) -> Verdict + Sync + 'a;
+
+#[derive(PartialEq)]
+pub(super) enum Verdict {
+    Accept,
+    /// The row gets a column of zeros, and solves pass over it.
+    Skip,
+    Refuse,
+}
+
+impl Verdict {
+    pub(super) fn accept_if(condition: bool) -> Self {
+        if condition { Self::Accept } else { Self::Refuse }
+    }
 }
 
 impl Factor {
@@ -86,10 +104,10 @@ impl Factor {
 
         let mut allocation = Rows::new(self.new_strips(size).map(strip_length).sum())?;
         let mut rest = &mut allocation[..];
-        let mut take = |rows: Range<usize>| {
+        let take = |rows: Range<usize>| {
             Some(Panel { first: 0, width: rows.len(), rows: rest.split_off_mut(..strip_length(rows))? })
         };
-        let mut panels: Vec<_> = self.new_strips(size).filter_map(&mut take).collect();
+        let mut panels: Vec<_> = self.new_strips(size).filter_map(take).collect();
         let (reopened, fresh) = panels.split_at_mut(usize::from(self.reopens(size)));
         let flops = (size - self.size) * (size + self.size) / 2 * entries.flops_per_entry();
         parallel::map(flops, fresh.iter_mut().rev(), |panel| assemble(entries, panel, 0, negligible));
@@ -207,6 +225,41 @@ fn assemble(entries: &dyn Entries, panel: &mut Panel, from: usize, negligible: f
         }
         with_simd!(|_simd| tile.iter_mut().for_each(|entry| *entry = flushed(*entry, negligible)));
     }
+}
+
+/// Completes a strip whose rows before `from` are final, and whose others hold entries of the matrix.
+fn factor_diagonal(strip: &mut Panel, from: usize, negligible: f64, judge: &Judge) -> Result<(), Failure> {
+    let (top, width) = (from / WIDTH * WIDTH, strip.width);
+    let (rows, reciprocals) = strip.rows.split_at_mut(top + WIDTH);
+    let (mut subtracted, mut pivots) = (0, [0.0; WIDTH]);
+    with_simd!(|simd| {
+        for i in from - top..width {
+            let (done, rest) = rows.split_at_mut(top + i);
+            if i % HEIGHT == 0 {
+                across!(simd, HEIGHT, i..width, |zero, column| {
+                    store(reduced(zero, column, rest, down_columns(done, i).zip(&*done)), column, rest)
+                });
+                subtracted = done.len();
+            }
+            let recent = &done[subtracted..];
+            let value = recent.iter().fold(rest[0][i], |value, row| value - row[i] * row[i]);
+            let (pivot, reciprocal) = match judge(top + i, value) {
+                Verdict::Accept if value.is_finite() => (value.sqrt(), value.sqrt().recip()),
+                Verdict::Skip => (0.0, 0.0),
+                _ => return Err(Failure::Pivot { row: top + i, value }),
+            };
+            across!(simd, 1, 0..width, |zero, column| {
+                let row = less(zero.load(&rest[0][column..]), column, recent.iter().map(|row| (row[i], row)));
+                flushed(row * reciprocal, negligible).store(&mut rest[0][column..]);
+            });
+            (pivots[i], reciprocals[0][i]) = (pivot, reciprocal);
+        }
+        for i in from - top..width {
+            rows[top + i][..i].fill(0.0);
+            rows[top + i][i] = pivots[i];
+        }
+        Ok(())
+    })
 }
 
 /// The transpose of these rows of L, up to their diagonal.

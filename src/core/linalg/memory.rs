@@ -60,7 +60,7 @@ fn ask_for_huge_pages(values: &mut [f64]) {
 #[cfg(not(target_os = "linux"))]
 fn ask_for_huge_pages(_: &mut [f64]) {}
 
-/// Starts to load any address into the second-level cache. Large factorisations gain a third from it.
+/// Starts to load any address into the second-level cache. Large solves gain a third from it.
 #[inline(always)]
 pub(super) fn prefetch(_address: *const f64) {
     #[cfg(target_arch = "x86_64")]

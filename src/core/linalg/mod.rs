@@ -8,6 +8,7 @@ mod memory;
 mod panel;
 mod pivoting;
 mod product;
+mod registers;
 mod root;
 mod solve;
 #[cfg(test)]

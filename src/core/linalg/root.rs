@@ -4,13 +4,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
-use super::factor::{Factor, used_part};
-use super::panel::{Judge, Verdict, WIDTH};
+use super::factor::{Factor, Judge, Verdict, used_part};
+use super::panel::WIDTH;
 use super::pivoting::Pivoted;
 use super::product::shareable;
-use super::{Entries, Failure, backend, fill_row, matrix, multiply_add, slices, zeros};
+use super::{Entries, Failure, add_gram, backend, fill_row, matrix, multiply_add, slices, zeros};
 use crate::core::parallel;
-use crate::core::simd::dot;
 
 /// An R of n rows and `rank` columns with R Rᵀ = A to rounding, for a positive semi-definite A.
 ///
@@ -22,11 +21,11 @@ pub(crate) struct Root(Form);
 
 #[derive(Debug)]
 enum Form {
-    /// The factor has a column of zeros for each skipped row. The tails are those rows of R, right of the diagonal.
+    /// The factor has a column of zeros for each skipped row. The corrections complete those rows of R.
     Plain {
         factor: Factor,
         skipped: Vec<usize>,
-        tails: Array2<f64>,
+        corrections: Array2<f64>,
     },
     Pivoted(Pivoted),
 }
@@ -70,20 +69,8 @@ impl Root {
                 return Err(Failure::Pivot { row: skipped[0], value: 0.0 });
             }
         }
-        // Solving for the skipped rows now is as if they had come last.
-        let (mut tails, diagonal) = (zeros(skipped.len(), size)?, entries.diagonal());
-        let blocks = skipped.chunks(WIDTH).zip(tails.axis_chunks_iter_mut(Axis(0), WIDTH));
-        let outcomes = parallel::map(skipped.len() * size * size, blocks, |(rows, mut tails)| {
-            rows.iter().zip(slices(tails.view_mut())).for_each(|(&row, tail)| fill_row(entries, row, tail));
-            factor.forward_many(tails.view_mut().reversed_axes());
-            rows.iter().zip(slices(tails)).try_for_each(|(&row, tail)| {
-                let value = diagonal[row] - dot(tail, tail);
-                tail[..row].fill(0.0);
-                if value.abs() <= tolerances[row] { Ok(()) } else { Err(Failure::Pivot { row, value }) }
-            })
-        });
-        outcomes.into_iter().collect::<Result<(), _>>()?;
-        Ok(Self(Form::Plain { factor, skipped, tails }))
+        let corrections = corrections(entries, tolerances, &factor, &skipped)?;
+        Ok(Self(Form::Plain { factor, skipped, corrections }))
     }
 
     pub(crate) fn rank(&self) -> usize {
@@ -104,14 +91,14 @@ impl Root {
     /// out += normals·Rᵀ
     pub(crate) fn apply(&self, normals: ArrayView2<f64>, mut out: ArrayViewMut2<f64>) {
         match &self.0 {
-            Form::Plain { factor, skipped, tails } => {
+            Form::Plain { factor, skipped, corrections } => {
                 let flops = shareable(out.nrows().max(16) * factor.size().pow(2));
                 let strips = factor.strips().rev().zip(out.axis_chunks_iter_mut(Axis(1), WIDTH).rev());
                 parallel::map(flops, strips, |((rows, strip), out)| {
                     backend::multiply_add(out, 1.0, normals.slice(s![.., ..rows.end]), used_part(&rows, strip));
                 });
                 let mut added = Array2::zeros((out.nrows(), skipped.len()));
-                multiply_add(added.view_mut(), 1.0, normals, tails.t());
+                multiply_add(added.view_mut(), 1.0, normals, corrections.t());
                 skipped
                     .iter()
                     .zip(added.columns())
@@ -123,4 +110,32 @@ impl Root {
             }
         }
     }
+}
+
+/// Solves for the skipped rows as if they had come last. Nothing of them may then remain unexplained.
+fn corrections(
+    entries: &dyn Entries,
+    tolerances: &[f64],
+    factor: &Factor,
+    skipped: &[usize],
+) -> Result<Array2<f64>, Failure> {
+    let mut corrections = zeros(skipped.len(), factor.size())?;
+    let flops = corrections.len() * entries.flops_per_entry();
+    parallel::map(flops, skipped.iter().zip(slices(corrections.view_mut())), |(&row, solved)| {
+        fill_row(entries, row, solved)
+    });
+    let mut remainder = Array2::from_shape_fn((skipped.len(), skipped.len()), |(i, j)| corrections[[i, skipped[j]]]);
+    let (flops, blocks) = (corrections.len() * factor.size(), corrections.axis_chunks_iter_mut(Axis(0), WIDTH));
+    parallel::map(flops, blocks, |block| factor.forward_many(block.reversed_axes()));
+    add_gram(remainder.view_mut(), -1.0, corrections.t());
+    for ((i, j), &value) in remainder.indexed_iter() {
+        if value.is_nan() || value.abs() > tolerances[skipped[i]].sqrt() * tolerances[skipped[j]].sqrt() {
+            return Err(Failure::Pivot { row: skipped[i], value });
+        }
+    }
+    // The factor has the start of each row too, but rounded differently, and the rest fits only this start.
+    for (&row, solved) in skipped.iter().zip(slices(corrections.view_mut())) {
+        solved[..row].iter_mut().zip(factor.strip(row / WIDTH)).for_each(|(entry, held)| *entry -= held[row % WIDTH]);
+    }
+    Ok(corrections)
 }

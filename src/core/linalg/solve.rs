@@ -7,7 +7,8 @@ use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
 use super::factor::{Factor, group_size};
 use super::memory::Rows;
-use super::panel::{Panel, Row, Triangle, WIDTH, flushed, forward_vector, pack, unpack};
+use super::panel::{Panel, Row, Triangle, WIDTH, pack, unpack};
+use super::registers::{HEIGHT, across, flushed, less, width_of};
 use crate::core::simd::{Lanes, Real, Simd, with_simd};
 
 /// Up to this many right-hand sides are solved faster one by one than in a panel.
@@ -119,6 +120,32 @@ impl Factor {
         b.iter_mut().for_each(|x| *x = flushed(*x * unit.recip(), self.negligible));
         unit
     }
+}
+
+/// Solves for the last values of `b`, which are those of this strip, given the solution in the others.
+#[inline(always)]
+fn forward_vector<S: Simd>(simd: S, strip: &[Row], b: &mut [f64], negligible: f64) {
+    let top = strip.len() - 1 - WIDTH;
+    let (solved, own) = b.split_at_mut(top);
+    let (diagonal, reciprocals) = (&strip[top..][..WIDTH], &strip[top + WIDTH]);
+    let (mut x, mut spilled) = ([0.0; WIDTH], [0.0; WIDTH]);
+    across!(simd, 1, 0..own.len(), |zero, column| {
+        let mut rest = less(zero, column, solved.iter().copied().zip(strip));
+        rest = less(rest, column, x[..column].iter().copied().zip(diagonal));
+        let count = (own.len() - column).min(width_of(zero));
+        // A value takes long to get out of a register and back, so a few are solved for at a time.
+        for i in (column..column + count).step_by(HEIGHT) {
+            rest.store(&mut spilled[column..]);
+            let mut few = [0.0; HEIGHT];
+            for r in 0..HEIGHT {
+                let start = own.get(i + r).unwrap_or(&0.0) + spilled[i + r];
+                few[r] = (0..r).fold(start, |x, k| x - few[k] * diagonal[i + k][i + r]) * reciprocals[i + r];
+            }
+            rest = less(rest, column, few.into_iter().zip(&diagonal[i..][..HEIGHT]));
+            x[i..][..HEIGHT].copy_from_slice(&few);
+        }
+    });
+    own.iter_mut().zip(x).for_each(|(own, x)| *own = flushed(x, negligible));
 }
 
 /// The power of two just below `largest`, or the nearest one that is normal.

@@ -212,6 +212,15 @@ fn roots_of_smooth_covariances_are_exact_to_rounding() {
 }
 
 #[test]
+fn roots_are_exact_to_rounding_on_the_verge_of_singularity() {
+    for (size, step) in (20..80).step_by(3).flat_map(|size| (0..20).map(move |step| (size, step))) {
+        let x = random(size, 1) * (1.1f64.powi(step) * size as f64 / 16.0);
+        let a = (&x - &x.t()).mapv(|lag| (-0.5 * lag * lag).exp());
+        assert_close(&square_of(&root_of(&a).unwrap(), size), &a, 2.0 * size as f64 * f64::EPSILON);
+    }
+}
+
+#[test]
 fn roots_of_low_rank_never_form_the_matrix() {
     /// cos(i − j), which has rank 2.
     struct Wave;

@@ -5,7 +5,8 @@ use ndarray::{ArrayView2, ArrayViewMut2};
 use ndarray_linalg::{CholeskyInplace, UPLO};
 
 use crate::core::linalg::memory::Rows;
-use crate::core::linalg::panel::{WIDTH, flushed};
+use crate::core::linalg::panel::WIDTH;
+use crate::core::linalg::registers::flushed;
 use crate::core::linalg::{Entries, Factor, fill_row, matrix_mut};
 use crate::core::parallel::{self, blocks};
 
