@@ -147,7 +147,9 @@ impl GaussianProcess {
         }
         let (rows, mut observations) = (Arc::new(rows), self.observations.clone());
         observations.push(rows.clone());
-        let extensible = self.solved.as_ref().filter(|_| self.assumptions.solver.has_room_for(observations.rows()));
+        let extensible = self.solved.as_ref().filter(|earlier| {
+            self.assumptions.solver.may_extend(&earlier.kernel, self.observation_count(), observations.rows())
+        });
         let Some(earlier) = extensible else {
             return Self::solve(self.assumptions.for_width(rows.x.width())?, observations, None);
         };

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use super::dense::Dense;
 use super::sparse::{Inducing, Sparse};
+use super::state_space::{self, Order};
 use super::{Posterior, Problem};
 use crate::error::{Error, Result};
 use crate::input::AsPoints;
+use crate::kernel::Covariance;
 
 /// How a process is conditioned. The default is exact, and picks the fastest method that suits the kernel.
 ///
@@ -26,6 +28,7 @@ pub(crate) enum Method {
     #[default]
     Automatic,
     Dense,
+    StateSpace,
     /// The most inducing points.
     Sparse(usize),
     SparseAt(Inducing),
@@ -35,6 +38,23 @@ impl Solver {
     /// Exact, for any kernel, by a Cholesky factor: O(n³) time and O(n²) memory.
     pub fn dense() -> Self {
         Self(Method::Dense)
+    }
+
+    /// Exact, for one column, by a Kalman filter: O(n) time and memory. The kernel may be any sum or product of
+    /// `Matern12`, `Matern32`, `Matern52`, `Oscillator`, `Cosine`, `Constant` and `White` with up to 48 states. The
+    /// default picks it where it applies; ask for it by name to get an error where it doesn't.
+    ///
+    /// ```
+    /// use gaussian_process::{GaussianProcess, Solver, kernel::{Matern32, Rbf}};
+    ///
+    /// let gp = GaussianProcess::new(Matern32::new(1.0))?.condition(&[0.0], &[1.0])?;
+    /// assert_eq!(gp.solver(), Solver::state_space());
+    /// let prior = GaussianProcess::builder(Rbf::new(1.0)).solver(Solver::state_space()).build()?;
+    /// assert!(prior.condition(&[0.0], &[1.0]).is_err());
+    /// # Ok::<(), gaussian_process::Error>(())
+    /// ```
+    pub fn state_space() -> Self {
+        Self(Method::StateSpace)
     }
 
     /// Approximate, for many rows of a smooth function: Titsias's bound with at most `count` inducing points, in
@@ -72,13 +92,21 @@ impl Solver {
         }
     }
 
-    /// Whether a plan that was made for fewer rows may be extended to this many.
-    pub(crate) fn has_room_for(&self, rows: usize) -> bool {
-        !matches!(self.0, Method::Sparse(count) if count < rows)
+    /// Whether a plan that was made for `earlier` rows may be extended to `rows`.
+    pub(crate) fn may_extend(&self, kernel: &Covariance, earlier: usize, rows: usize) -> bool {
+        match self.0 {
+            Method::Automatic => state_space::is_preferred(kernel, earlier) == state_space::is_preferred(kernel, rows),
+            Method::Sparse(count) => count >= rows,
+            _ => true,
+        }
     }
 
     pub(crate) fn plan(&self, problem: &Problem) -> Result<Plan> {
         Ok(match &self.0 {
+            Method::Automatic if state_space::is_preferred(&problem.kernel, problem.len()) => {
+                state_space::plan(problem)?
+            }
+            Method::StateSpace => state_space::plan(problem)?,
             Method::Sparse(count) if *count < problem.len() => Plan::Sparse(Inducing::choose(problem, *count)?),
             Method::SparseAt(inducing) if problem.len() > 0 => Plan::Sparse(inducing.clone()),
             Method::Automatic | Method::Dense | Method::Sparse(_) | Method::SparseAt(_) => Plan::Dense,
@@ -89,6 +117,7 @@ impl Solver {
     pub(crate) fn resolved(&self, plan: &Plan) -> Self {
         match plan {
             Plan::Dense if self.0 == Method::Automatic => Self::dense(),
+            Plan::StateSpace(_) => Self::state_space(),
             _ => self.clone(),
         }
     }
@@ -99,6 +128,7 @@ impl Display for Solver {
         match &self.0 {
             Method::Automatic => write!(formatter, "automatic"),
             Method::Dense => write!(formatter, "dense"),
+            Method::StateSpace => write!(formatter, "state space"),
             Method::Sparse(count) => write!(formatter, "sparse, with at most {count} inducing points"),
             Method::SparseAt(given) => write!(formatter, "sparse, with {} given inducing points", given.points.len()),
         }
@@ -109,6 +139,8 @@ impl Display for Solver {
 #[derive(Clone, Debug)]
 pub(crate) enum Plan {
     Dense,
+    /// With the order of the rows in time, if that is at hand.
+    StateSpace(Option<Order>),
     Sparse(Inducing),
 }
 
@@ -116,12 +148,13 @@ impl Plan {
     pub(crate) fn solve(&self, problem: Problem, residuals: Vec<f64>) -> Result<Arc<dyn Posterior>> {
         Ok(match self {
             Self::Dense => Arc::new(Dense::new(problem, residuals)?),
+            Self::StateSpace(order) => state_space::solve(problem, residuals, order.clone())?,
             Self::Sparse(inducing) => Arc::new(Sparse::new(problem, inducing.clone(), residuals)?),
         })
     }
 
     /// Whether the plan is as good for other length scales as for those that it was made with.
     pub(crate) fn is_exact(&self) -> bool {
-        matches!(self, Self::Dense | Self::Sparse(Inducing { are_given: true, .. }))
+        matches!(self, Self::Dense | Self::StateSpace(_) | Self::Sparse(Inducing { are_given: true, .. }))
     }
 }

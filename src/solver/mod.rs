@@ -5,6 +5,7 @@ mod dense;
 mod expansion;
 mod jitter;
 mod sparse;
+mod state_space;
 
 use std::borrow::Cow;
 use std::f64::consts::TAU;

@@ -7,6 +7,7 @@ mod model;
 mod normal;
 #[cfg(feature = "plot")]
 mod plot;
+mod series;
 mod solvers;
 mod sparse;
 mod support;

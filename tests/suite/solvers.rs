@@ -35,6 +35,7 @@ suite! {
     dense: Subject::of(Solver::dense()),
     // Room for the 40 distinct points of the general checks, but not for their 41 rows, which would be solved densely.
     sparse: Subject::of(Solver::sparse(40)),
+    state_space: Subject { solver: Solver::state_space(), smooth: 1.0 * Matern52::new(1.0), kernels: crate::series::kernels() },
 }
 
 struct Subject {
@@ -224,8 +225,10 @@ fn functions_have_the_joint_moments(subject: &Subject) -> Result<()> {
         if gp.parameter("brownian.rate").is_none() {
             let (joint, f) = (gp.predict_joint(&queries)?, gp.sample_function(&mut rng(1))?);
             assert_moments(&function_draws(&gp, &queries, 600)?, joint.mean(), joint.covariance());
-            let differences = (f.eval(&(&queries + 1e-9))? - f.eval(&(&queries - 1e-9))?) / 2e-9;
-            assert_close(&f.gradient(&queries)?.sum_axis(Axis(1)), &differences, 1e-2);
+            if gp.parameter("white.variance").is_none() {
+                let differences = (f.eval(&(&queries + 1e-9))? - f.eval(&(&queries - 1e-9))?) / 2e-9;
+                assert_close(&f.gradient(&queries)?.sum_axis(Axis(1)), &differences, 1e-2);
+            }
         }
         Ok(())
     })

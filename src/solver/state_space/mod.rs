@@ -1,0 +1,69 @@
+//! The exact posterior of a series in linear time, for a kernel whose process is Markov in a few states.
+//!
+//! [`process`] and [`system`] turn the kernel into matrices, [`kalman`] has the equations of one step, and [`pass`]
+//! runs those over the [`rows`]. The rest answer the model's questions.
+
+mod algebra;
+mod joint;
+mod kalman;
+mod pass;
+mod predict;
+mod process;
+mod rows;
+mod series;
+mod system;
+
+use std::sync::Arc;
+
+pub(crate) use rows::Order;
+use rows::Rows;
+use series::Series;
+use system::System;
+
+use super::{Plan, Posterior, Problem};
+use crate::error::{Error, Result};
+use crate::kernel::Covariance;
+
+/// How many gaps have their matrices computed together.
+const BLOCK: usize = 32;
+const MAX_STATES: usize = 48;
+
+const KERNELS: &str = "Matern12, Matern32, Matern52, Oscillator, Cosine, Constant and White";
+
+/// The number of states, or why the solver does not apply.
+fn dimension(kernel: &Covariance) -> Result<usize> {
+    let reason = match System::dimension_of(kernel) {
+        _ if kernel.width != 1 => format!("the points have {} columns, and a series has one", kernel.width),
+        Ok(states) if states <= MAX_STATES as f64 => return Ok(states as usize),
+        Ok(states) => {
+            format!("the kernel has {states} states, past the limit of {MAX_STATES}; use fewer terms or factors")
+        }
+        Err(leaf) => format!("{} has no state-space form, unlike sums and products of {KERNELS}", leaf.part.name),
+    };
+    Err(Error::unsupported("use the state-space solver", reason))
+}
+
+/// Whether the solver applies, and a dense factor of this many rows is not clearly cheaper. A prior has no rows, and
+/// may get any number of queries.
+pub(super) fn is_preferred(kernel: &Covariance, rows: usize) -> bool {
+    dimension(kernel).is_ok_and(|states| states <= 8 || rows == 0 || rows >= 25 * states)
+}
+
+pub(super) fn plan(problem: &Problem) -> Result<Plan> {
+    dimension(&problem.kernel).map(|_| Plan::StateSpace(Some(Order::of(problem.x.column(0)))))
+}
+
+pub(super) fn solve(problem: Problem, residuals: Vec<f64>, order: Option<Order>) -> Result<Arc<dyn Posterior>> {
+    let solve = match dimension(&problem.kernel)? {
+        1 => Series::<1>::solve,
+        2 => Series::<2>::solve,
+        3 => Series::<3>::solve,
+        4 => Series::<4>::solve,
+        5..=6 => Series::<6>::solve,
+        7..=8 => Series::<8>::solve,
+        9..=12 => Series::<12>::solve,
+        13..=24 => Series::<24>::solve,
+        _ => Series::<MAX_STATES>::solve,
+    };
+    solve(Rows::new(problem, residuals, order))
+}

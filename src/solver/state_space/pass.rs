@@ -1,0 +1,152 @@
+//! The filter and the smoother over many rows.
+//!
+//! Only the belief at the start of each block is kept. Filtering a block again is quicker than writing every step to
+//! fresh memory, and it lets a prediction touch just the block that it falls in.
+
+use std::ops::Range;
+
+use super::BLOCK;
+use super::algebra::{Matrix, Vector};
+use super::kalman::{Belief, Hindsight, Update};
+use super::rows::Rows;
+use super::system::{System, Transitions};
+use crate::core::parallel::blocks;
+use crate::core::segments::Segment;
+use crate::solver::jitter::Jitter;
+
+/// Rows that have been filtered.
+#[derive(Debug)]
+pub(super) struct Run<const N: usize> {
+    pub(super) rows: Rows,
+    pub(super) blocks: Vec<Block<N>>,
+}
+
+/// At most [`BLOCK`] rows, and the belief at the time of the row before them.
+#[derive(Clone, Debug)]
+pub(super) struct Block<const N: usize> {
+    pub(super) rows: Range<usize>,
+    pub(super) since: f64,
+    pub(super) belief: Belief<N>,
+}
+
+impl<const N: usize> Segment for Run<N> {
+    fn rows(&self) -> usize {
+        self.rows.len()
+    }
+
+    fn join(&self, later: &Self) -> Self {
+        let (mut blocks, offset) = (self.blocks.clone(), self.rows.len());
+        for block in &later.blocks {
+            let rows = block.rows.start + offset..block.rows.end + offset;
+            match blocks.last_mut() {
+                Some(last) if rows.end - last.rows.start <= BLOCK => last.rows.end = rows.end,
+                _ => blocks.push(Block { rows, ..*block }),
+            }
+        }
+        Self { rows: self.rows.join(&later.rows), blocks }
+    }
+}
+
+/// What the filter did at one row.
+pub(super) struct Step<const N: usize> {
+    /// At the time of the row before.
+    pub(super) earlier: Belief<N>,
+    pub(super) update: Update<N>,
+}
+
+/// What the smoother knows at one row.
+pub(super) struct Smoothed<'a, const N: usize> {
+    pub(super) rank: usize,
+    pub(super) step: &'a Step<N>,
+    /// From the row before.
+    pub(super) transition: &'a Matrix<N>,
+    /// Of the rows after this one, and with this one too.
+    pub(super) later: &'a Hindsight<N>,
+    pub(super) hindsight: &'a Hindsight<N>,
+}
+
+/// Working space for one block at a time.
+pub(super) struct Pass<'a, const N: usize> {
+    system: &'a System,
+    jitter: Jitter,
+    pub(super) transitions: Transitions,
+    pub(super) steps: Vec<Step<N>>,
+}
+
+impl<'a, const N: usize> Pass<'a, N> {
+    pub(super) fn new(system: &'a System, jitter: Jitter) -> Self {
+        Self { system, jitter, transitions: system.transitions(), steps: Vec::with_capacity(BLOCK) }
+    }
+
+    /// The noise variance of a row, with the jitter.
+    #[inline(always)]
+    pub(super) fn noise(&self, rows: &Rows, rank: usize) -> f64 {
+        let noise = rows.problem.noise(rank);
+        if self.jitter.0 == 0.0 { noise } else { noise + self.jitter.added(self.system.variance + noise, 0.0) }
+    }
+
+    /// Filters new rows, which moves `end`, a block without any, to the last of them.
+    pub(super) fn run(&mut self, rows: Rows, end: &mut Block<N>, mut visit: impl FnMut(f64, &Update<N>)) -> Run<N> {
+        let mut run = Run { blocks: Vec::with_capacity(rows.len().div_ceil(BLOCK)), rows };
+        for ranks in blocks(0..run.rows.len(), BLOCK) {
+            let block = Block { rows: ranks, ..*end };
+            end.since = run.rows.times()[block.rows.end - 1];
+            end.belief = self.filter(&run.rows, &block);
+            block
+                .rows
+                .clone()
+                .zip(&self.steps)
+                .for_each(|(rank, step)| visit(run.rows.problem.noise(rank), &step.update));
+            run.blocks.push(block);
+        }
+        run
+    }
+
+    /// Leaves the block's transitions and steps here, and returns the belief at its last row.
+    #[inline(never)]
+    pub(super) fn filter(&mut self, rows: &Rows, block: &Block<N>) -> Belief<N> {
+        self.transitions.set_times(block.since, &rows.times()[block.rows.clone()]);
+        self.system.discretise(&mut self.transitions);
+        let (mut belief, mut steps) = (block.belief, std::mem::take(&mut self.steps));
+        steps.clear();
+        steps.extend(block.rows.clone().enumerate().map(|(gap, rank)| {
+            let earlier = belief;
+            belief = earlier.advance(&self.transitions.get(gap));
+            Step { earlier, update: belief.observe(rows.residuals[rank], self.noise(rows, rank)) }
+        }));
+        self.steps = steps;
+        belief
+    }
+
+    /// Visits the block's rows backwards. Takes the hindsight at its last row, and returns that at the row before it.
+    #[inline(always)]
+    pub(super) fn smooth(
+        &mut self,
+        rows: &Rows,
+        block: &Block<N>,
+        mut later: Hindsight<N>,
+        mut visit: impl FnMut(Smoothed<N>),
+    ) -> Hindsight<N> {
+        self.filter(rows, block);
+        for (gap, step) in self.steps.iter().enumerate().rev() {
+            let (hindsight, [transition, _]) = (&later.observe(&step.update), &self.transitions.get(gap));
+            visit(Smoothed { rank: block.rows.start + gap, step, transition, later: &later, hindsight });
+            later = hindsight.retreat(transition);
+        }
+        later
+    }
+
+    /// Visits all rows backwards.
+    pub(super) fn smooth_all(&mut self, run: &Run<N>, mut visit: impl FnMut(Smoothed<N>)) {
+        run.blocks.iter().rfold(Hindsight::NONE, |later, block| self.smooth(&run.rows, block, later, &mut visit));
+    }
+
+    /// Turns other residuals of the block that was just filtered into their innovations, and carries their `mean`.
+    pub(super) fn innovate(&self, mean: &mut Vector<N>, residuals: &mut [f64]) {
+        *mean = self.steps.iter().zip(residuals).enumerate().fold(*mean, |mean, (gap, (step, residual))| {
+            let predicted = &self.transitions.get(gap)[0] * mean;
+            *residual -= predicted[0];
+            predicted + step.update.gain() * *residual
+        });
+    }
+}

@@ -1,0 +1,142 @@
+//! Means, variances and their slopes. The state at a query follows from the belief at the row before it and the
+//! hindsight at the row after it.
+
+use std::sync::Arc;
+
+use ndarray::{ArrayView1, ArrayViewMut1, Axis};
+
+use super::BLOCK;
+use super::kalman::{Belief, Hindsight};
+use super::pass::Block;
+use super::rows::{Order, Rows};
+use super::series::Series;
+use crate::core::parallel;
+use crate::kernel::Covariance;
+
+/// Whether a row at the first time counts as earlier than a query at the second.
+type Precedes = fn(&f64, &f64) -> bool;
+
+/// Takes the index of a query, and what is known of the state there.
+type Visit<'a, const N: usize> = &'a mut dyn FnMut(usize, &Belief<N>, &Hindsight<N>);
+
+impl<const N: usize> Series<N> {
+    pub(super) fn add_moments(
+        &self,
+        part: &Covariance,
+        times: ArrayView1<f64>,
+        means: &mut [f64],
+        variances: Option<&mut [f64]>,
+    ) {
+        let (reader, (size, flops)) = (self.system.reader(part), self.blocking(times.len()));
+        let prior = part.tree.evaluate(&|leaf| leaf.part.parameters()[0].1.value);
+        let mut variances = variances.map(|variances| variances.chunks_mut(size));
+        let outputs = means.chunks_mut(size).map(|means| (means, variances.as_mut().and_then(Iterator::next)));
+        parallel::map(flops, times.axis_chunks_iter(Axis(0), size).zip(outputs), |(times, (means, mut variances))| {
+            self.visit_states(times, f64::le, &mut |query, Belief { mean, covariance }, hindsight| {
+                let spread = reader * covariance;
+                means[query] += reader.dot(*mean) + spread.dot(hindsight.score);
+                if let Some(variances) = &mut variances {
+                    variances[query] = (reader - spread * &hindsight.information).dot(spread).clamp(0.0, prior);
+                }
+            });
+        });
+    }
+
+    /// With the diffusion Σ = −(F P∞ + P∞ Fᵀ), the mean x of the state changes by Fx + Σλ, and its covariance V by
+    /// FV + ½Σ − ΣΛP plus the transpose. At a row these differ on either side, so both count half.
+    pub(super) fn add_slopes(
+        &self,
+        times: ArrayView1<f64>,
+        mut of_mean: ArrayViewMut1<f64>,
+        mut of_variance: ArrayViewMut1<f64>,
+    ) {
+        let (drift, stationary) = self.system.drift_and_stationary::<N>();
+        let (velocity, diffusion) = (drift[0], (drift[0] * &stationary + &drift * stationary[0]) * -1.0);
+        for precedes in [f64::lt, f64::le] {
+            self.visit_states(times, precedes, &mut |query, Belief { mean, covariance }, hindsight| {
+                let (spread, Hindsight { score, information }) = (covariance[0], hindsight);
+                let moved = velocity * covariance + diffusion;
+                of_mean[query] += 0.5 * (velocity.dot(*mean) + moved.dot(*score));
+                of_variance[query] += velocity.dot(spread) + 0.5 * diffusion[0] - moved.dot(spread * information);
+            });
+        }
+    }
+
+    /// How many queries make a task, which may have to smooth every block; and the flops for all of them.
+    fn blocking(&self, queries: usize) -> (usize, usize) {
+        (self.runs.rows().max(1 << 13).min(queries.max(1 << 13)).div_ceil(2), queries * 400 * N)
+    }
+
+    fn visit_states(&self, times: ArrayView1<f64>, precedes: Precedes, visit: Visit<N>) {
+        let times = times.to_vec();
+        let order = Order::of(&times);
+        let (times, mut done) = (order.sort(times), 0);
+        let hindsights = self.hindsights(self.depth(times[0], precedes));
+        let (mut pass, mut transitions) = (self.pass(), self.system.transitions());
+        // The time of each row of a block, from the last back, and the hindsight there.
+        let mut after = Vec::with_capacity(BLOCK);
+        while let Some(&first) = times.get(done) {
+            let (mut since, depth) = (self.end.since, self.depth(first, precedes));
+            after.clear();
+            if let Some((rows, block)) = self.block(depth) {
+                since = block.since;
+                pass.smooth(rows, block, hindsights[depth - 1], |row| {
+                    after.push((rows.times()[row.rank], *row.hindsight))
+                });
+            } else {
+                after.push((f64::INFINITY, Hindsight::NONE));
+            }
+            let count = times[done..].partition_point(|time| !precedes(&after[0].0, time));
+            let mut passed = 0;
+            for queries in parallel::blocks(done..done + count, BLOCK / 2) {
+                let mut places = [0; BLOCK / 2];
+                for (at, time) in times[queries.clone()].iter().enumerate() {
+                    while precedes(&after[after.len() - 1 - passed].0, time) {
+                        (since, passed) = (after[after.len() - 1 - passed].0, passed + 1);
+                    }
+                    places[at] = passed;
+                    transitions.gaps[2 * at] = time - since;
+                    transitions.gaps[2 * at + 1] = after[after.len() - 1 - passed].0 - time;
+                }
+                self.system.discretise(&mut transitions);
+                for (at, (rank, place)) in queries.zip(places).enumerate() {
+                    let earlier = if depth == 0 { &self.end.belief } else { &pass.steps[place].earlier };
+                    let hindsight = after[after.len() - 1 - place].1.retreat(&transitions.get(2 * at + 1)[0]);
+                    visit(order.original(rank), &earlier.advance(&transitions.get(2 * at)), &hindsight);
+                }
+            }
+            done += count;
+        }
+    }
+
+    /// How many blocks have a row after this time.
+    fn depth(&self, time: f64, precedes: Precedes) -> usize {
+        let in_runs = self.runs.iter().map(|run| {
+            let is_past = |block: &Block<N>| precedes(&run.rows.times()[block.rows.end - 1], &time);
+            run.blocks.len() - run.blocks.partition_point(is_past)
+        });
+        in_runs.sum()
+    }
+
+    /// The last block has the depth 1.
+    fn block(&self, mut depth: usize) -> Option<(&Rows, &Block<N>)> {
+        self.runs.iter().rev().find_map(|run| {
+            let block = run.blocks.len().checked_sub(depth).and_then(|index| run.blocks.get(index));
+            depth = depth.saturating_sub(run.blocks.len());
+            Some((&run.rows, block?))
+        })
+    }
+
+    /// Smooths back to this depth, unless an earlier query has. So a forecast smooths nothing.
+    fn hindsights(&self, depth: usize) -> Arc<Vec<Hindsight<N>>> {
+        let mut known = parallel::lock(&self.hindsights);
+        if known.len() < depth {
+            let (known, mut pass) = (Arc::make_mut(&mut known), self.pass());
+            for depth in known.len()..depth {
+                let next = self.block(depth).map(|(rows, block)| pass.smooth(rows, block, known[depth - 1], |_| ()));
+                known.push(next.unwrap_or(Hindsight::NONE));
+            }
+        }
+        known.clone()
+    }
+}

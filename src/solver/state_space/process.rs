@@ -1,0 +1,196 @@
+//! One built-in kernel as a linear stochastic differential equation, whose first state is the function.
+//!
+//! The state drifts by dx = Fx du and has the stationary covariance P∞. Across a gap it becomes Ax, with A = exp(Fu),
+//! plus noise of covariance Q = P∞ − A P∞ Aᵀ. That difference would cancel over a short gap, so Q has a closed form.
+
+use std::f64::consts::TAU;
+
+use super::BLOCK;
+use super::algebra::Vector;
+use crate::core::simd::{Lanes, Real, Simd};
+use crate::kernel::covariance::Leaf;
+use crate::kernel::families::oscillator::Motion;
+use crate::kernel::{Family, Form, Role};
+
+/// One number for each gap of a block.
+pub(super) type Batch = Vector<BLOCK>;
+
+/// e⁻ᵘ counts as 0 from here on, which keeps subnormal numbers out of the recursions.
+const FORGOTTEN: f64 = 80.0;
+
+/// The leaf of a kernel, for a variance of 1.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Process {
+    kind: Kind,
+    pub(super) dimension: usize,
+    pub(super) variance: f64,
+    /// The length scale or the period.
+    scale: f64,
+    /// Turns a gap into u.
+    pub(super) rate: f64,
+    pub(super) first_parameter: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    /// A cascade in which each state decays, and is fed by the next.
+    Matern,
+    /// Position and velocity, with the damping ratio ζ.
+    Oscillator(f64),
+    Cosine,
+    /// One state that is kept across gaps below this, and drawn anew across others.
+    Level(f64),
+}
+
+/// One entry of a process's matrices.
+#[derive(Clone, Copy)]
+pub(super) struct Cell {
+    /// Of A.
+    pub(super) transition: Batch,
+    /// Of Q.
+    pub(super) noise: Batch,
+    /// Of ∂A/∂ζ.
+    by_damping: Batch,
+}
+
+impl Cell {
+    pub(super) const ZERO: Self = Self { transition: Batch::ZERO, noise: Batch::ZERO, by_damping: Batch::ZERO };
+}
+
+impl Process {
+    /// Nothing if the kernel has no state-space form.
+    pub(super) fn of(leaf: &Leaf) -> Option<Self> {
+        let Form::BuiltIn(kernel) = &leaf.part.form else { return None };
+        let (kind, dimension, rate) = match kernel.family {
+            Family::Matern12 => (Kind::Matern, 1, 1.0),
+            Family::Matern32 => (Kind::Matern, 2, 3f64.sqrt()),
+            Family::Matern52 => (Kind::Matern, 3, 5f64.sqrt()),
+            Family::Oscillator => (Kind::Oscillator(0.5 / kernel.get(Role::Shape)?), 2, TAU),
+            Family::Cosine => (Kind::Cosine, 2, TAU),
+            Family::Constant | Family::Factor => (Kind::Level(f64::INFINITY), 1, 0.0),
+            Family::White => (Kind::Level(0f64.next_up()), 1, 0.0),
+            _ => return None,
+        };
+        let (variance, scale, first_parameter) = (kernel.variance(), kernel.scale(0), leaf.first_parameter);
+        (leaf.axes.len() <= 1).then(|| Self { kind, dimension, variance, scale, rate: rate / scale, first_parameter })
+    }
+
+    /// The row and the column of each cell.
+    pub(super) fn cells(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
+        let size = self.dimension;
+        (0..size).flat_map(move |i| (0..size).map(move |j| (i, j)))
+    }
+
+    /// An entry of P∞.
+    #[inline(always)]
+    pub(super) fn stationary(&self, i: usize, j: usize) -> f64 {
+        match (self.kind, self.dimension) {
+            (Kind::Matern, 2) => [[1.0, 1.0], [1.0, 2.0]][i][j],
+            (Kind::Matern, 3) => [[3.0, 3.0, 2.0], [3.0, 4.0, 4.0], [2.0, 4.0, 8.0]][i][j] / 3.0,
+            _ => f64::from(i == j),
+        }
+    }
+
+    /// An entry of F.
+    pub(super) fn drift(&self, i: usize, j: usize) -> f64 {
+        match self.kind {
+            Kind::Matern => f64::from(i + 1 == j) - f64::from(i == j),
+            Kind::Oscillator(damping) => [[0.0, 1.0], [-1.0, -2.0 * damping]][i][j],
+            Kind::Cosine => [[0.0, 1.0], [-1.0, 0.0]][i][j],
+            Kind::Level(_) => 0.0,
+        }
+    }
+
+    /// Writes A and Q for each gap. An infinite gap, as before the first row, gives 0 and P∞.
+    #[inline(always)]
+    pub(super) fn discretise<S: Simd>(&self, simd: S, gaps: &Batch, cells: &mut [Cell]) {
+        for at in (0..BLOCK).step_by(Lanes::<S, 4>::WIDTH) {
+            let zero = Lanes::<S, 4>::zero(simd);
+            let (gap, one) = (zero.load(&gaps.0[at..]), zero.splat(1.0));
+            let u = gap * self.rate;
+            macro_rules! store {
+                ($matrix:ident = $entries:expr) => {
+                    for (cell, entry) in cells.iter_mut().zip($entries) {
+                        entry.store(&mut cell.$matrix.0[at..]);
+                    }
+                };
+            }
+            match self.kind {
+                Kind::Matern => {
+                    let (u, decay) = decayed(u);
+                    let (powers, tails) =
+                        ([decay, decay * u, decay * u * u * 0.5], poisson_tails(u * 2.0, decay * decay));
+                    for i in 0..self.dimension {
+                        for j in 0..self.dimension {
+                            let Cell { transition, noise, .. } = &mut cells[i * self.dimension + j];
+                            j.checked_sub(i).map_or(zero, |k| powers[k]).store(&mut transition.0[at..]);
+                            (tails[2 * self.dimension - 2 - i - j] * self.stationary(i, j)).store(&mut noise.0[at..]);
+                        }
+                    }
+                }
+                Kind::Oscillator(zeta) => {
+                    let (u, (twice, decay)) = (u.at_most(1e100), decayed(u * (2.0 * zeta)));
+                    let Motion { cos, sinc, lag } = Motion::after(u, zeta);
+                    let (sin, lost) = (sinc * u, poisson_tails(twice, decay)[0]);
+                    let (position, velocity, damped) = (cos + sin * zeta, cos - sin * zeta, sin * (2.0 * zeta));
+                    store!(transition = [position, sin, -sin, velocity]);
+                    store!(noise = [lost - damped * position, damped * sin, damped * sin, lost + damped * velocity]);
+                    let across = sin * u + lag * zeta;
+                    store!(by_damping = [-lag, -across, across, across * (2.0 * zeta) - sin * 2.0 - lag]);
+                }
+                Kind::Cosine => {
+                    let ((sin, cos), kept) =
+                        ((gap * (2.0 / self.scale)).sin_cos_pi(), gap.if_below(f64::INFINITY, one, zero));
+                    store!(transition = [cos * kept, sin * kept, -sin * kept, cos * kept]);
+                    store!(noise = [one - kept, zero, zero, one - kept]);
+                }
+                Kind::Level(memory) => {
+                    store!(transition = [gap.if_below(memory, one, zero)]);
+                    store!(noise = [gap.if_below(memory, zero, one)]);
+                }
+            }
+        }
+    }
+
+    /// Passes derivatives by the entries of A on to the scale and the quality, in a gradient of the whole kernel.
+    #[inline(always)]
+    pub(super) fn pull_back(&self, gaps: &Batch, cells: &[Cell], by_cells: &[Batch], gradient: &mut [Batch]) {
+        let (size, mut by_u) = (self.dimension, Batch::ZERO);
+        for ((i, j), (&by_cell, cell)) in self.cells().zip(by_cells.iter().zip(cells)) {
+            for k in (0..size).filter(|&k| self.drift(i, k) != 0.0) {
+                by_u += by_cell * cells[k * size + j].transition * self.drift(i, k);
+            }
+            if let Kind::Oscillator(zeta) = self.kind {
+                gradient[self.first_parameter + 2] += by_cell * cell.by_damping * (-2.0 * zeta * zeta);
+            }
+        }
+        if self.rate > 0.0 {
+            let u = Batch::from_fn(|at| (gaps[at] * self.rate).min(1e100));
+            gradient[self.first_parameter + 1] += by_u * u * -self.scale.recip();
+        }
+    }
+}
+
+/// A finite stand-in for u, and e⁻ᵘ.
+#[inline(always)]
+fn decayed<R: Real>(u: R) -> (R, R) {
+    (u.at_most(FORGOTTEN), u.if_below(FORGOTTEN, (-u).exp(), u.splat(0.0)))
+}
+
+/// The chances that a Poisson count with mean x exceeds 0, 1, … 4, given e⁻ˣ. Small ones keep all their digits.
+#[inline(always)]
+fn poisson_tails<R: Real>(x: R, decay: R) -> [R; 5] {
+    let (mut chances, mut total, mut series) = ([decay; 6], x.splat(0.0), x.splat(1.0));
+    for k in 1..6 {
+        total = total + chances[k - 1];
+        chances[k] = chances[k - 1] * (x * (k as f64).recip());
+    }
+    for k in (6..17).rev() {
+        series = series.mul_add(x * f64::from(k).recip(), x.splat(1.0));
+    }
+    let mut tails = [x.if_below(0.5, chances[5] * series, x.splat(1.0) - total); 5];
+    for k in (0..4).rev() {
+        tails[k] = tails[k + 1] + chances[k + 1];
+    }
+    tails
+}

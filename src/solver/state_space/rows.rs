@@ -1,0 +1,65 @@
+//! Observations in the order of time.
+
+use std::sync::Arc;
+
+use crate::solver::Problem;
+
+/// The caller's index of each time, from the earliest on; nothing if that is the caller's order. Ties keep theirs.
+#[derive(Clone, Debug)]
+pub(crate) struct Order(Option<Arc<Vec<usize>>>);
+
+impl Order {
+    pub(super) fn of(times: &[f64]) -> Self {
+        // No early exit, so that the usual case is vectorised.
+        let is_sorted = times.iter().zip(times.iter().skip(1)).fold(true, |all, (time, next)| all & (time <= next));
+        Self((!is_sorted).then(|| {
+            let mut indexed: Vec<(f64, usize)> = times.iter().copied().zip(0..).collect();
+            indexed.sort_by(|a, b| a.0.total_cmp(&b.0));
+            Arc::new(indexed.iter().map(|(_, index)| *index).collect())
+        }))
+    }
+
+    #[inline]
+    pub(super) fn original(&self, rank: usize) -> usize {
+        self.0.as_ref().map_or(rank, |order| order[rank])
+    }
+
+    pub(super) fn sort(&self, values: Vec<f64>) -> Vec<f64> {
+        self.0.as_ref().map(|order| order.iter().map(|&index| values[index]).collect()).unwrap_or(values)
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Rows {
+    pub(super) problem: Problem,
+    pub(super) residuals: Vec<f64>,
+    pub(super) order: Order,
+}
+
+impl Rows {
+    pub(super) fn new(mut problem: Problem, residuals: Vec<f64>, order: Option<Order>) -> Self {
+        let order = order.unwrap_or_else(|| Order::of(problem.x.column(0)));
+        if let Some(indices) = &order.0 {
+            problem.x = Arc::new(problem.x.select(indices));
+            problem.known_noise = problem.known_noise.map(|known| Arc::new(order.sort(known.to_vec())));
+        }
+        Self { problem, residuals: order.sort(residuals), order }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.residuals.len()
+    }
+
+    pub(super) fn times(&self) -> &[f64] {
+        self.problem.x.column(0)
+    }
+
+    /// These rows followed by `later`, which are no earlier.
+    pub(super) fn join(&self, later: &Self) -> Self {
+        let indices = (0..self.len()).map(|rank| self.order.original(rank));
+        let indices = indices.chain((0..later.len()).map(|rank| self.len() + later.order.original(rank)));
+        let order = Order(self.order.0.as_ref().or(later.order.0.as_ref()).map(|_| Arc::new(indices.collect())));
+        let residuals = [&self.residuals[..], &later.residuals].concat();
+        Self { problem: self.problem.join(&later.problem), residuals, order }
+    }
+}

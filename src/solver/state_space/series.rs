@@ -1,0 +1,209 @@
+//! The posterior: its evidence from the filter, and the evidence's gradient from the smoother.
+
+use std::borrow::Cow;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use ndarray::{Array2, ArrayView2, ArrayViewMut2};
+use rand::Rng;
+
+use super::algebra::{Matrix, Vector};
+use super::kalman::{Belief, Hindsight};
+use super::pass::{Block, Pass, Run, Smoothed};
+use super::rows::Rows;
+use super::system::{PullBack, System};
+use crate::core::linalg::Failure;
+use crate::core::segments::Segments;
+use crate::error::{Error, Result};
+use crate::kernel::Covariance;
+use crate::solver::jitter::Jitter;
+use crate::solver::{Evidence, Gradient, Plan, Posterior, Problem};
+
+/// For a system of at most `N` states.
+#[derive(Debug)]
+pub(super) struct Series<const N: usize> {
+    pub(super) system: Arc<System>,
+    jitter: Jitter,
+    pub(super) runs: Segments<Run<N>>,
+    /// Where later rows start.
+    pub(super) end: Block<N>,
+    evidence: Evidence,
+    /// At the last row of each block, from the last block back to the earliest that a query has needed.
+    pub(super) hindsights: Mutex<Arc<Vec<Hindsight<N>>>>,
+    weights: OnceLock<Vec<f64>>,
+}
+
+impl<const N: usize> Series<N> {
+    pub(super) fn solve(rows: Rows) -> Result<Arc<dyn Posterior>> {
+        let (system, mut rows) = (Arc::new(System::new(&rows.problem.kernel, N)), rows);
+        for jitter in Jitter::LADDER {
+            match Self::prior(&system, jitter).with(rows) {
+                (series, true) => return Ok(Arc::new(series)),
+                (series, false) => rows = series.rows_with(series.all().rows.residuals.clone()),
+            }
+        }
+        Err(Error::from_kernel_matrix(Failure::Pivot { row: 0, value: f64::NAN }))
+    }
+
+    fn prior(system: &Arc<System>, jitter: Jitter) -> Self {
+        let belief = Belief { mean: Vector::ZERO, covariance: system.drift_and_stationary().1 };
+        let (runs, evidence, hindsights, weights) = Default::default();
+        let end = Block { rows: 0..0, since: f64::NEG_INFINITY, belief };
+        Self { system: system.clone(), jitter, runs, end, evidence, hindsights, weights }
+    }
+
+    /// With later rows too, and whether each of those stood clear of rounding.
+    fn with(&self, rows: Rows) -> (Self, bool) {
+        let (mut runs, mut end, mut evidence) = (self.runs.clone(), self.end.clone(), self.evidence);
+        let (mut determinant, mut is_clear) = (1.0, true);
+        runs.push(self.pass().run(rows, &mut end, |noise, update| {
+            is_clear &= self.jitter.accepts(update.variance, self.system.variance + noise, noise);
+            evidence.misfit += update.innovation * update.precision * update.innovation;
+            // A logarithm for each row would take as long as the filter.
+            if (1e-300..1e300).contains(&(determinant * update.variance)) {
+                determinant *= update.variance;
+            } else {
+                evidence.complexity += std::mem::replace(&mut determinant, update.variance).ln();
+            }
+        }));
+        evidence.complexity += determinant.ln();
+        let (system, (hindsights, weights)) = (self.system.clone(), Default::default());
+        (Self { system, jitter: self.jitter, runs, end, evidence, hindsights, weights }, is_clear)
+    }
+
+    /// The same system and jitter, on other rows.
+    pub(super) fn anew(&self, rows: Rows) -> Self {
+        Self::prior(&self.system, self.jitter).with(rows).0
+    }
+
+    pub(super) fn pass(&self) -> Pass<'_, N> {
+        Pass::new(&self.system, self.jitter)
+    }
+
+    pub(super) fn all(&self) -> Arc<Run<N>> {
+        self.runs.joined().expect("a posterior has a run, if only an empty one")
+    }
+
+    /// `residuals` are in the order of time.
+    fn rows_with(&self, residuals: Vec<f64>) -> Rows {
+        let Rows { problem, order, .. } = &self.all().rows;
+        Rows { problem: problem.clone(), residuals, order: order.clone() }
+    }
+
+    /// A⁻¹r and the diagonal of A⁻¹.
+    fn weights_and_precisions(&self) -> (Vec<f64>, Vec<f64>) {
+        let run = self.all();
+        let (mut weights, mut precisions) = (vec![0.0; run.rows.len()], vec![0.0; run.rows.len()]);
+        self.pass().smooth_all(&run, |Smoothed { rank, step, later, .. }| {
+            let row = run.rows.order.original(rank);
+            (weights[row], precisions[row]) = later.weight_and_precision(&step.update);
+        });
+        (weights, precisions)
+    }
+}
+
+impl<const N: usize> Posterior for Series<N> {
+    fn plan(&self) -> Plan {
+        Plan::StateSpace((self.runs.len() == 1).then(|| self.runs[0].rows.order.clone()))
+    }
+
+    fn jitter(&self) -> f64 {
+        self.jitter.0
+    }
+
+    fn evidence(&self) -> Evidence {
+        self.evidence
+    }
+
+    fn weights(&self) -> Result<Cow<'_, [f64]>> {
+        Ok(self.weights.get().map_or_else(|| self.weights_and_precisions().0.into(), Cow::from))
+    }
+
+    /// A step predicts the mean Am and the covariance P∞ + A(P − P∞)Aᵀ, and the evidence has the derivatives λ and
+    /// W = ½(λλᵀ − Λ) by those.
+    fn gradient(&self) -> Result<Gradient> {
+        let (run, mut pass, (_, stationary)) = (self.all(), self.pass(), self.system.drift_and_stationary());
+        let (mut derivatives, mut pull_back) = (self.system.transitions(), PullBack::new(&self.system));
+        let (mut later, mut by_noise, mut weights) = (Hindsight::NONE, 0.0, vec![0.0; run.rows.len()]);
+        for block in run.blocks.iter().rev() {
+            later = pass.smooth(&run.rows, block, later, |Smoothed { rank, step, transition, later, hindsight }| {
+                let (Belief { mean, covariance }, Hindsight { score, information }) = (&step.earlier, hindsight);
+                let by_covariance = Matrix::from_rows(|i| (*score * score[i] - information[i]) * 0.5);
+                let through_covariance = &by_covariance * &(transition * &(*covariance - stationary));
+                let by_transition = Matrix::from_rows(|i| *mean * score[i] + through_covariance[i] * 2.0);
+                derivatives.set(rank - block.rows.start, [by_transition, by_covariance]);
+                let (weight, precision) = later.weight_and_precision(&step.update);
+                by_noise += 0.5 * (weight * weight - precision);
+                weights[run.rows.order.original(rank)] = weight;
+            });
+            pull_back.add(&pass.transitions, &derivatives);
+        }
+        // The gradient by the mean asks for these next.
+        self.weights.get_or_init(|| weights);
+        // Jitter is a share of the diagonal, and so moves with it.
+        Ok(Gradient { kernel: pull_back.finish(self.jitter.0 * by_noise), noise: (1.0 + self.jitter.0) * by_noise })
+    }
+
+    fn with_residuals(&self, residuals: Vec<f64>) -> Result<Arc<dyn Posterior>> {
+        Ok(Arc::new(self.anew(self.rows_with(self.all().rows.order.sort(residuals)))))
+    }
+
+    fn gram(&self, columns: &[Vec<f64>]) -> Result<Array2<f64>> {
+        let (run, mut pass, mut gram) = (self.all(), self.pass(), Array2::zeros((columns.len(), columns.len())));
+        let (mut means, mut innovations) = (vec![Vector::ZERO; columns.len()], vec![Vec::new(); columns.len()]);
+        for block in &run.blocks {
+            pass.filter(&run.rows, block);
+            for ((column, mean), innovations) in columns.iter().zip(&mut means).zip(&mut innovations) {
+                innovations.clear();
+                innovations.extend(block.rows.clone().map(|rank| column[run.rows.order.original(rank)]));
+                pass.innovate(mean, innovations);
+            }
+            for ((i, j), entry) in gram.indexed_iter_mut() {
+                let rows = innovations[i].iter().zip(&innovations[j]).zip(&pass.steps);
+                *entry += rows.map(|((v, w), step)| v * w * step.update.precision).sum::<f64>();
+            }
+        }
+        Ok(gram)
+    }
+
+    fn extend(&self, later: &Problem, residuals: &[f64]) -> Result<Option<Arc<dyn Posterior>>> {
+        if later.x.column(0).iter().any(|time| *time < self.end.since) {
+            return Ok(None);
+        }
+        let (series, is_clear) = self.with(Rows::new(later.clone(), residuals.to_vec(), None));
+        Ok(is_clear.then(|| Arc::new(series) as _))
+    }
+
+    fn leave_one_out(&self) -> Result<(Vec<f64>, Vec<f64>)> {
+        let (weights, precisions) = self.weights_and_precisions();
+        Ok(weights.iter().zip(precisions).map(|(weight, precision)| (weight / precision, precision.recip())).unzip())
+    }
+
+    fn predict(
+        &self,
+        part: &Covariance,
+        queries: ArrayView2<f64>,
+        mean: &mut [f64],
+        variance: Option<&mut [f64]>,
+    ) -> Result<()> {
+        self.add_moments(part, queries.column(0), mean, variance);
+        Ok(())
+    }
+
+    fn joint(&self, queries: ArrayView2<f64>, mean: &mut [f64]) -> Result<Array2<f64>> {
+        self.covariance(queries, mean)
+    }
+
+    fn sample(&self, queries: ArrayView2<f64>, draws: ArrayViewMut2<f64>, rng: &mut dyn Rng) -> Result<()> {
+        self.add_draws(queries, draws, rng)
+    }
+
+    fn slopes(
+        &self,
+        queries: ArrayView2<f64>,
+        mut of_mean: ArrayViewMut2<f64>,
+        mut of_variance: ArrayViewMut2<f64>,
+    ) -> Result<()> {
+        self.add_slopes(queries.column(0), of_mean.column_mut(0), of_variance.column_mut(0));
+        Ok(())
+    }
+}
