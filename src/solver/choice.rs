@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::dense::Dense;
 use super::sparse::{Inducing, Sparse};
 use super::state_space::{self, Order};
+use super::vecchia::{Graph, MOST_NEIGHBOURS, Vecchia};
 use super::{Posterior, Problem};
 use crate::error::{Error, Result};
 use crate::input::AsPoints;
@@ -32,6 +33,8 @@ pub(crate) enum Method {
     /// The most inducing points.
     Sparse(usize),
     SparseAt(Inducing),
+    /// The number of neighbours.
+    Vecchia(usize),
 }
 
 impl Solver {
@@ -84,10 +87,35 @@ impl Solver {
         Ok(Self(Method::SparseAt(Inducing::given(inducing_points.as_points()?.view())?)))
     }
 
+    /// Vecchia's approximation, which suits maps and other rough functions of a few columns: each point is conditioned
+    /// on its m nearest `neighbours` among the earlier ones, in O(nm³) time and O(nm) memory.
+    ///
+    /// From 10 to 40 neighbours are usual, and from 1 to 1,000 are allowed. With one for every row it is exact.
+    /// Nearness is in the kernel's own scales, and rows at one point count as one neighbour. A prediction is the exact
+    /// posterior given 2m points (at most m + 100) around the query, so it has small steps where those change.
+    ///
+    /// ```
+    /// use gaussian_process::{GaussianProcess, Solver, kernel::Matern32};
+    ///
+    /// let map: Vec<[f64; 2]> = (0..10_000).map(|i| [f64::from(i / 100), f64::from(i % 100)]).collect();
+    /// let heights: Vec<f64> = map.iter().map(|[east, north]| (0.1 * east).sin() * (0.1 * north).cos()).collect();
+    /// let prior = GaussianProcess::builder(Matern32::new(20.0)).solver(Solver::vecchia(20)).build()?;
+    /// let height = prior.condition(&map, &heights)?.predict(&[[10.5, 20.5]])?.mean[0];
+    /// approx::assert_abs_diff_eq!(height, 1.05f64.sin() * 2.05f64.cos(), epsilon = 1e-4);
+    /// # Ok::<(), gaussian_process::Error>(())
+    /// ```
+    pub fn vecchia(neighbours: usize) -> Self {
+        Self(Method::Vecchia(neighbours))
+    }
+
     /// Checks the solver's own settings.
     pub(crate) fn validate(&self) -> Result<()> {
         match self.0 {
             Method::Sparse(0) => Err(Error::invalid_value("the number of inducing points", 0.0, "at least 1")),
+            Method::Vecchia(neighbours) if !(1..=MOST_NEIGHBOURS).contains(&neighbours) => {
+                let expected = format!("from 1 to {MOST_NEIGHBOURS}; 20 suits most maps");
+                Err(Error::invalid_value("the number of neighbours", neighbours as f64, expected))
+            }
             _ => Ok(()),
         }
     }
@@ -109,6 +137,7 @@ impl Solver {
             Method::StateSpace => state_space::plan(problem)?,
             Method::Sparse(count) if *count < problem.len() => Plan::Sparse(Inducing::choose(problem, *count)?),
             Method::SparseAt(inducing) if problem.len() > 0 => Plan::Sparse(inducing.clone()),
+            Method::Vecchia(count) => Plan::Vecchia(Graph::new(&problem.kernel, &problem.x, *count)?.into()),
             Method::Automatic | Method::Dense | Method::Sparse(_) | Method::SparseAt(_) => Plan::Dense,
         })
     }
@@ -131,6 +160,7 @@ impl Display for Solver {
             Method::StateSpace => write!(formatter, "state space"),
             Method::Sparse(count) => write!(formatter, "sparse, with at most {count} inducing points"),
             Method::SparseAt(given) => write!(formatter, "sparse, with {} given inducing points", given.points.len()),
+            Method::Vecchia(neighbours) => write!(formatter, "Vecchia, with {neighbours} neighbours"),
         }
     }
 }
@@ -142,6 +172,7 @@ pub(crate) enum Plan {
     /// With the order of the rows in time, if that is at hand.
     StateSpace(Option<Order>),
     Sparse(Inducing),
+    Vecchia(Arc<Graph>),
 }
 
 impl Plan {
@@ -150,6 +181,7 @@ impl Plan {
             Self::Dense => Arc::new(Dense::new(problem, residuals)?),
             Self::StateSpace(order) => state_space::solve(problem, residuals, order.clone())?,
             Self::Sparse(inducing) => Arc::new(Sparse::new(problem, inducing.clone(), residuals)?),
+            Self::Vecchia(graph) => Arc::new(Vecchia::new(problem, graph.clone(), &residuals)?),
         })
     }
 

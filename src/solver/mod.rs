@@ -6,6 +6,7 @@ mod expansion;
 mod jitter;
 mod sparse;
 mod state_space;
+mod vecchia;
 
 use std::borrow::Cow;
 use std::f64::consts::TAU;

@@ -12,3 +12,4 @@ mod solvers;
 mod sparse;
 mod support;
 mod tables;
+mod vecchia;

@@ -36,6 +36,7 @@ suite! {
     // Room for the 40 distinct points of the general checks, but not for their 41 rows, which would be solved densely.
     sparse: Subject::of(Solver::sparse(40)),
     state_space: Subject { solver: Solver::state_space(), smooth: 1.0 * Matern52::new(1.0), kernels: crate::series::kernels() },
+    vecchia: Subject::of(Solver::vecchia(50)),
 }
 
 struct Subject {

@@ -2,6 +2,7 @@
 
 mod array;
 mod backend;
+mod batch;
 mod factor;
 mod inverse;
 mod memory;
@@ -19,6 +20,7 @@ use std::ops::Range;
 
 pub(crate) use array::{copy_transposed, to_array};
 pub(crate) use backend::multiply_add as multiply_add_here;
+pub(crate) use batch::{Across, Batch, LANES};
 pub(crate) use factor::Factor;
 pub(crate) use memory::{MEMORY_LIMIT, OutOfMemory, zeros};
 use ndarray::{ArrayView2, ArrayViewMut2, s};

@@ -1,0 +1,136 @@
+//! The order of the sites, and the neighbours that each is conditioned on.
+//!
+//! Sites are stored in the order of a k-d tree's leaves, so that neighbours share the cache. They are conditioned in
+//! the order of their reversed bits: multiples of 2ᵏ come before all others, and cover the data evenly at their own
+//! spacing. That is close to a max-min order, at no cost.
+
+use std::sync::Arc;
+
+use ndarray::{ArrayView1, s};
+
+use super::space::Space;
+use super::tree::{self, Tree};
+use crate::core::linalg::{MEMORY_LIMIT, OutOfMemory};
+use crate::core::parallel::{self, blocks};
+use crate::error::{Error, Result};
+use crate::input::Points;
+use crate::kernel::Covariance;
+
+/// What a search costs for each neighbour that it finds, in flops.
+pub(super) const SEARCH_FLOPS: usize = 2000;
+/// What a site takes beside its neighbours and their weights, in bytes.
+const SITE_BYTES: usize = 256;
+
+#[derive(Debug)]
+pub(crate) struct Graph {
+    /// The number of neighbours that was asked for.
+    pub(super) asked: usize,
+    /// The distinct points.
+    pub(super) sites: Points,
+    pub(super) site_of_row: Vec<u32>,
+    /// The rows that share their site with another.
+    pub(super) repeats: Vec<usize>,
+    /// The number of neighbours of each site. One of the first, which have too few, lists itself for the rest.
+    pub(super) count: usize,
+    neighbours: Vec<u32>,
+    /// Tree k holds the sites that are multiples of 2ᵏ.
+    trees: Vec<Box<dyn Tree>>,
+}
+
+impl Graph {
+    pub(crate) fn new(kernel: &Covariance, x: &Points, asked: usize) -> Result<Self> {
+        let count = asked.min(x.len());
+        ensure_room(x.len(), count)?;
+        let (distinct, mut site_of_row) = distinct(x);
+        let (len, space) = (distinct.len(), Arc::new(Space::new(kernel, &distinct, asked)));
+        let order = if len == 0 { Vec::new() } else { tree::build(&space, distinct.view(), 2).leaf_order() };
+        let sites = distinct.select(&order.iter().map(|&index| index as usize).collect::<Vec<_>>());
+
+        let (mut site_of, mut rows_at) = (vec![0; len], vec![0; len]);
+        order.into_iter().zip(0..).for_each(|(index, site)| site_of[index as usize] = site);
+        for site in &mut site_of_row {
+            *site = site_of[*site as usize];
+            rows_at[*site as usize] += 1;
+        }
+        let repeats = (0..x.len()).filter(|&row| rows_at[site_of_row[row] as usize] > 1).collect();
+
+        let strides = (0..).map(|level| 1 << level).take_while(|stride| *stride <= len as isize);
+        let build = |stride| tree::build(&space, sites.view().slice_move(s![..;stride, ..]), 16);
+        let trees = parallel::map(len * SEARCH_FLOPS, strides, build);
+        let mut graph = Self { asked, sites, site_of_row, repeats, count, neighbours: Vec::new(), trees };
+
+        let mut neighbours = vec![0; len * count];
+        let tasks = blocks(0..len, 256).zip(neighbours.chunks_mut(256 * count.max(1)));
+        parallel::map(len * count * SEARCH_FLOPS, tasks, |(sites, neighbours)| {
+            sites.zip(neighbours.chunks_mut(count)).for_each(|(site, out)| graph.find_earlier(site as u32, out));
+        });
+        graph.neighbours = neighbours;
+        Ok(graph)
+    }
+
+    /// Each row, with its site.
+    pub(super) fn rows(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.site_of_row.iter().map(|site| *site as usize).enumerate()
+    }
+
+    /// The neighbours of these sites, site after site.
+    pub(super) fn neighbours(&self, sites: std::ops::Range<usize>) -> &[u32] {
+        &self.neighbours[sites.start * self.count..sites.end * self.count]
+    }
+
+    /// The sites, each after its neighbours.
+    pub(super) fn order(&self) -> impl Iterator<Item = usize> {
+        let (len, ranks) = (self.sites.len(), self.sites.len().next_power_of_two().max(2));
+        (0..ranks).map(move |rank| rank.reverse_bits() >> (usize::BITS - ranks.ilog2())).filter(move |site| *site < len)
+    }
+
+    /// The number of sites that a prediction is conditioned on. It is made once, so it can afford more.
+    pub(super) fn query_count(&self) -> usize {
+        (self.asked + self.asked.min(100)).min(self.sites.len())
+    }
+
+    /// The [`query_count`](Self::query_count) sites that are nearest to `query`.
+    pub(super) fn nearest(&self, query: ArrayView1<f64>) -> Vec<u32> {
+        self.trees.first().map_or_else(Vec::new, |tree| tree.nearest(query, self.query_count()))
+    }
+
+    /// Writes the nearest sites that come before `site`. They are all in the coarsest tree that holds it.
+    fn find_earlier(&self, site: u32, out: &mut [u32]) {
+        out.fill(site);
+        let level = site.trailing_zeros();
+        let Some(tree) = self.trees.get(level as usize) else { return };
+        let share_earlier = f64::from((site >> level).reverse_bits()) / f64::from(u32::MAX);
+        let mut sought = (out.len() as f64 / share_earlier) as usize + 4;
+        loop {
+            let found = tree.nearest(self.sites.view().row(site as usize), sought);
+            let earlier =
+                found.iter().map(|row| row << level).filter(|other| other.reverse_bits() < site.reverse_bits());
+            let written = out.iter_mut().zip(earlier).map(|(out, other)| *out = other).count();
+            if written == out.len() || found.len() < sought {
+                return;
+            }
+            sought += sought / 2;
+        }
+    }
+}
+
+/// Fails if this many points, each with `count` neighbours and their weights, are past the limit on memory.
+pub(super) fn ensure_room(points: usize, count: usize) -> Result<()> {
+    let bytes = points as u128 * (count * (size_of::<u32>() + size_of::<f64>()) + SITE_BYTES) as u128;
+    let too_large = Error::too_large("the Vecchia solver", "use fewer neighbours or fewer points");
+    if bytes <= MEMORY_LIMIT as u128 { Ok(()) } else { Err(too_large(OutOfMemory { bytes })) }
+}
+
+/// The distinct points in sorted order, and the index among them of each row.
+pub(super) fn distinct(x: &Points) -> (Points, Vec<u32>) {
+    let point = |row: usize| (0..x.width()).map(move |column| x.column(column)[row]);
+    let mut sorted: Vec<(f64, usize)> = x.column(0).iter().map(|first| first + 0.0).zip(0..).collect();
+    let by_the_rest = |a: usize, b: usize| point(a).partial_cmp(point(b)).unwrap_or(std::cmp::Ordering::Equal);
+    sorted.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then_with(|| by_the_rest(a.1, b.1)));
+    let (mut firsts, mut index_of_row) = (Vec::new(), vec![0; x.len()]);
+    for equal in sorted.chunk_by(|a, b| a.0 == b.0 && by_the_rest(a.1, b.1).is_eq()) {
+        equal.iter().for_each(|(_, row)| index_of_row[*row] = firsts.len() as u32);
+        firsts.push(equal[0].1);
+    }
+    (x.select(&firsts), index_of_row)
+}

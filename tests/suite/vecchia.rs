@@ -1,0 +1,192 @@
+//! The Vecchia solver with fewer neighbours than rows. The shared suite covers it with room for all.
+
+use approx::assert_abs_diff_eq;
+use gaussian_process::kernel::*;
+use gaussian_process::{Error, GaussianProcess, Kernel, Result, Solver};
+use ndarray::{Array1, Array2, Axis, array, concatenate, s};
+
+use crate::solvers::assert_gradient_equals_differences;
+use crate::support::*;
+
+fn prior(kernel: impl Kernel, noise: f64, solver: Solver) -> Result<GaussianProcess> {
+    GaussianProcess::builder(kernel).noise_variance(noise).solver(solver).build()
+}
+
+/// The same model by this many neighbours, and exactly.
+fn beside_dense(
+    kernel: impl Kernel + Clone,
+    noise: f64,
+    neighbours: usize,
+    (x, y): (&Array2<f64>, &Array1<f64>),
+) -> Result<[GaussianProcess; 2]> {
+    let solve = |solver| prior(kernel.clone(), noise, solver)?.condition(x, y);
+    Ok([solve(Solver::vecchia(neighbours))?, solve(Solver::dense())?])
+}
+
+/// Targets that follow the model.
+fn drawn(kernel: impl Kernel, noise: f64, x: &Array2<f64>) -> Result<Array1<f64>> {
+    Ok(GaussianProcess::new(White::new(noise) + kernel)?.sample_prior(x, 1, &mut rng(5))?.row(0).to_owned())
+}
+
+#[test]
+fn neighbours_out_of_range_are_refused() {
+    for neighbours in [0, 1001, usize::MAX] {
+        assert_error_mentions(prior(Rbf::new(1.0), 0.0, Solver::vecchia(neighbours)), &["neighbours", "1000"]);
+    }
+}
+
+#[test]
+fn room_for_hundreds_of_rows_equals_the_dense_solver() -> Result<()> {
+    let (x, queries) = (points(200, 2, 1), points(50, 2, 2));
+    let [found, expected] = beside_dense(Matern32::new(0.3), 0.01, 1000, (&x, &targets(&x, 0.3)))?;
+    assert_abs_diff_eq!(found.log_marginal_likelihood(), expected.log_marginal_likelihood(), epsilon = 1e-8);
+    assert_close(&found.log_marginal_likelihood_gradient()?, &expected.log_marginal_likelihood_gradient()?, 1e-7);
+    assert_close(found.predict_joint(&queries)?.covariance(), expected.predict_joint(&queries)?.covariance(), 1e-10);
+    Ok(())
+}
+
+#[test]
+fn a_markov_process_is_predicted_exactly() -> Result<()> {
+    let (x, queries) = (Array1::linspace(0.0, 50.0, 500).insert_axis(Axis(1)), points(99, 1, 1) * 60.0 - 5.0);
+    let [found, expected] = beside_dense(Matern12::new(3.0), 0.0, 8, (&x, &targets(&x, 0.3)))?;
+    assert_abs_diff_eq!(found.log_marginal_likelihood(), expected.log_marginal_likelihood(), epsilon = 1e-8);
+    let (found, expected) = (found.predict_joint(&queries)?, expected.predict_joint(&queries)?);
+    assert_close(found.mean(), expected.mean(), 1e-10);
+    assert_close(found.covariance(), expected.covariance(), 1e-10);
+    Ok(())
+}
+
+#[test]
+fn a_map_with_a_gap_is_close_to_exact() -> Result<()> {
+    let (all, queries, kernel) = (points(1500, 2, 1), points(300, 2, 2), Matern32::new(0.1));
+    let outside = |row: &usize| (all[[*row, 0]] - 0.5).hypot(all[[*row, 1]] - 0.5) > 0.2;
+    let x = all.select(Axis(0), &(0..1500).filter(outside).collect::<Vec<_>>());
+    let [found, exact] = beside_dense(kernel.clone(), 0.01, 30, (&x, &drawn(kernel, 0.01, &x)?))?;
+    assert_abs_diff_eq!(found.log_marginal_likelihood(), exact.log_marginal_likelihood(), epsilon = 3.0);
+    for (found, exact) in
+        [(found.predict(&queries)?, exact.predict(&queries)?), (found.leave_one_out()?, exact.leave_one_out()?)]
+    {
+        let misses = (found.mean - exact.mean).pow2() / &exact.variance;
+        assert!(misses.mean() < Some(0.02), "{:?}", misses.mean());
+        assert!((found.variance / exact.variance).iter().all(|ratio| (0.9..1.2).contains(ratio)));
+    }
+    Ok(())
+}
+
+#[test]
+fn the_gradient_is_that_of_the_approximation() -> Result<()> {
+    let distinct = points(150, 2, 1);
+    let x = concatenate![Axis(0), distinct, distinct.slice(s![..40, ..]), distinct.slice(s![..9, ..])];
+    let kernel = Matern32::ard([0.5, 0.2]) * Periodic::new(1.3, 0.7) + Linear::new() + Brownian(0.7.into());
+    let known = points(199, 1, 2).column(0).mapv(|u| 0.1 * u);
+    let prior = prior(kernel, 0.02, Solver::vecchia(5))?;
+    assert_gradient_equals_differences(&prior.condition_with_noise_variances(&x, &targets(&x, 0.3), &known)?)
+}
+
+#[test]
+fn jitter_moves_with_the_variance() -> Result<()> {
+    let gp = prior(Rbf::new(1.0), 0.0, Solver::vecchia(2))?.condition(&[1.0; 4], &[2.0; 4])?;
+    assert_eq!(gp.jitter(), 1e-12);
+    // The evidence is −2/σ² − 2 ln σ² and a constant.
+    assert_abs_diff_eq!(gp.log_marginal_likelihood_gradient()?[0], 0.0, epsilon = 1e-9);
+    Ok(())
+}
+
+#[test]
+fn repeated_rows_take_no_room_from_other_points() -> Result<()> {
+    let (stations, queries) = (points(12, 2, 1), points(20, 2, 2));
+    let x = stations.select(Axis(0), &(0..360).map(|row| row % 12).collect::<Vec<_>>());
+    let [found, expected] = beside_dense(Matern32::new(0.4), 0.1, 12, (&x, &targets(&x, 1.0)))?;
+    assert_abs_diff_eq!(found.log_marginal_likelihood(), expected.log_marginal_likelihood(), epsilon = 1e-9);
+    assert_close(&found.predict(&queries)?.variance, &expected.predict(&queries)?.variance, 1e-12);
+    assert_close(&found.leave_one_out()?.mean, &expected.leave_one_out()?.mean, 1e-10);
+    Ok(())
+}
+
+#[test]
+fn units_and_the_order_of_rows_change_nothing() -> Result<()> {
+    let (x, stretch) = (points(400, 3, 1), array![1e-6, 1.0, 1e9]);
+    let (y, scales) = (targets(&x, 0.3), array![0.1, 0.5, 2.0]);
+    let plain = prior(Matern32::ard(scales.clone()), 0.01, Solver::vecchia(6))?.condition(&x, &y)?;
+    let stretched = prior(Matern32::ard(scales * &stretch), 0.01, Solver::vecchia(6))?;
+    let stretched = stretched.condition(&(x * stretch).slice(s![..;-1, ..]), &y.slice(s![..;-1]))?;
+    assert_abs_diff_eq!(plain.log_marginal_likelihood(), stretched.log_marginal_likelihood(), epsilon = 1e-8);
+    Ok(())
+}
+
+#[test]
+fn neighbours_follow_the_columns_that_matter() -> Result<()> {
+    #[derive(Clone, Debug)]
+    struct LastColumn;
+    impl Kernel for LastColumn {
+        fn eval(&self, a: &[f64], b: &[f64]) -> f64 {
+            (-(a[39] - b[39]).abs() / 0.05).exp()
+        }
+    }
+    let (x, scales) = (points(300, 40, 1), (0..40).map(|column| if column == 39 { 0.05 } else { 1e4 }));
+    let y = drawn(LastColumn, 1e-4, &x)?;
+    for kernel in [LastColumn.boxed(), Matern12::ard(scales).boxed()] {
+        let [found, exact] = beside_dense(kernel, 1e-4, 15, (&x, &y))?;
+        assert_abs_diff_eq!(found.log_marginal_likelihood(), exact.log_marginal_likelihood(), epsilon = 1.0);
+    }
+    Ok(())
+}
+
+#[test]
+fn points_an_ulp_apart_are_ordinary() -> Result<()> {
+    let x: Vec<f64> = std::iter::successors(Some(1.0f64), |x| Some(x.next_up())).take(99).chain([-1e-9]).collect();
+    let gp = prior(Matern32::new(1.0), 1.0, Solver::vecchia(5))?.condition(&x, &[0.0; 100])?;
+    assert_close(&gp.predict(&[-1e100, 1e100])?.variance, &array![1.0, 1.0], 0.0);
+    Ok(())
+}
+
+#[test]
+fn joint_predictions_and_draws_agree_with_single_ones() -> Result<()> {
+    let (x, queries) = (points(500, 2, 1), points(12, 2, 2) * 0.2);
+    let gp = prior(Matern32::new(0.2), 0.05, Solver::vecchia(4))?.condition(&x, &targets(&x, 0.3))?;
+    let (single, joint) = (gp.predict(&queries)?, gp.predict_joint(&queries)?);
+    assert_close(joint.mean(), &single.mean, 0.0);
+    assert_close(&joint.covariance().diag(), &single.variance, 1e-13);
+    assert_moments(&gp.sample_posterior(&queries, 4000, &mut rng(1))?, joint.mean(), joint.covariance());
+    Ok(())
+}
+
+#[test]
+fn draws_at_many_queries_keep_their_correlation() -> Result<()> {
+    let (x, watched) = (points(300, 2, 1), points(8, 2, 2) * 0.15 + 0.4);
+    let queries = concatenate![Axis(0), watched, watched, points(4500, 2, 3)];
+    for kernel in [Matern32::new(0.2).boxed(), Rbf::new(0.2).boxed()] {
+        let gp = prior(kernel.clone(), 0.01, Solver::vecchia(20))?.condition(&x, &targets(&x, 0.3))?;
+        let draws = gp.sample_posterior(&queries, 400, &mut rng(1))?;
+        assert_eq!(draws.slice(s![.., ..8]), draws.slice(s![.., 8..16]));
+        let joint = gp.predict_joint(&watched)?;
+        assert_moments(&draws.slice(s![.., ..8]).to_owned(), joint.mean(), joint.covariance());
+        let draws = gp.sample_prior(&queries, 400, &mut rng(2))?.slice(s![.., ..8]).to_owned();
+        assert_moments(&draws, &Array1::zeros(8), &plain_covariance(&kernel, &watched, &watched));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_smooth_function_without_noise_is_interpolated_and_extrapolated() -> Result<()> {
+    let (x, queries) = (points(600, 2, 1), points(200, 2, 2));
+    let gp = prior(Rbf::new(0.5), 0.0, Solver::vecchia(20))?.condition(&x, &targets(&x, 0.0))?;
+    assert_close(&gp.predict_mean(&queries)?, &targets(&queries, 0.0), 1e-4);
+    let beyond = queries * 0.1 + 1.3;
+    assert_close(&gp.predict_joint(&beyond)?.covariance().diag(), &gp.predict(&beyond)?.variance, 1e-2);
+    Ok(())
+}
+
+#[test]
+fn a_function_that_is_no_kernel_is_blamed() {
+    #[derive(Clone, Debug)]
+    struct Step;
+    impl Kernel for Step {
+        fn eval(&self, a: &[f64], b: &[f64]) -> f64 {
+            f64::from((a[0] - b[0]).abs() < 0.015)
+        }
+    }
+    let x = Array1::linspace(0.0, 10.0, 1000);
+    let result = prior(Step, 0.01, Solver::vecchia(10)).and_then(|prior| prior.condition(&x, &x));
+    assert!(matches!(result, Err(Error::InvalidKernel { .. })));
+}
