@@ -14,6 +14,7 @@ mod parameter;
 mod plot;
 mod solver;
 
+pub use draw::grid;
 pub use error::{Error, Result};
 pub use input::{AsPoints, AsValues};
 pub use kernel::Kernel;

@@ -1,7 +1,25 @@
-//! Draws from a prior with zero mean that need no covariance matrix.
+//! Draws from a prior with zero mean that need no covariance matrix: as functions, and on regular grids.
 
-mod features;
-mod frequency;
-mod sampler;
+mod function;
+mod grid;
 
-pub(crate) use features::Features;
+pub(crate) use function::Features;
+pub use grid::grid;
+pub(crate) use grid::{GridSampler, Lattice};
+
+use crate::kernel::covariance::Leaf;
+use crate::kernel::{BuiltIn, Form, Role, Tree};
+
+/// The kernel's variance. For a dot product, only a number that scales with it.
+fn variance(tree: &Tree<Leaf>) -> f64 {
+    tree.evaluate(&|leaf| built_in(leaf).variance() + built_in(leaf).get(Role::Bias).unwrap_or(0.0))
+}
+
+fn built_in(leaf: &Leaf) -> &BuiltIn {
+    let Form::BuiltIn(kernel) = &leaf.part.form else { unreachable!("a user's kernel is refused first") };
+    kernel
+}
+
+fn terms_of(tree: &Tree<Leaf>) -> &[Tree<Leaf>] {
+    if let Tree::Sum(terms) = tree { terms } else { std::slice::from_ref(tree) }
+}

@@ -182,4 +182,8 @@ impl Posterior for Dense {
         self.expansion.mean_slopes(queries, of_mean);
         Ok(())
     }
+
+    fn anchor_weights(&self) -> Option<&[f64]> {
+        Some(self.expansion.weights())
+    }
 }

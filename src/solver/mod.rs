@@ -172,6 +172,11 @@ pub(crate) trait Posterior: Debug + Send + Sync {
         problem.x.clone()
     }
 
+    /// The w that makes the mean Σ wᵢ k(anchorᵢ, ·), from a solver whose own draws take cubic time.
+    fn anchor_weights(&self) -> Option<&[f64]> {
+        None
+    }
+
     /// Matheron's update. Given a draw from the prior at the anchors, the mean of the result is what turns that draw
     /// into one from this posterior, at any point.
     fn correction(

@@ -1,8 +1,8 @@
 //! Draws that are functions, and draws on grids.
 
 use gaussian_process::kernel::*;
-use gaussian_process::{Error, GaussianProcess, Kernel, Mean, Result, SampledFunction, Solver};
-use ndarray::{Array1, Array2, Axis, array, s};
+use gaussian_process::{Error, GaussianProcess, Kernel, Mean, Result, SampledFunction, Solver, grid};
+use ndarray::{Array1, Array2, ArrayView1, Axis, array, s};
 
 use crate::support::*;
 
@@ -125,5 +125,138 @@ fn functions_refuse_what_they_cannot_do() -> Result<()> {
     let f = dense(Rbf::new(1.0), 0.0)?.condition(&[[0.0, 0.0]], &[1.0])?.sample_function(&mut rng(1))?;
     assert_error_mentions(f.eval(&[0.3, 0.7]), &["columns", "1", "2"]);
     assert_error_mentions(f.gradient(&[[0.3, f64::NAN]]), &["x[0, 1]", "NaN"]);
+    Ok(())
+}
+
+/// Draws on all of `x`, and compares some with `predict_joint`: the
+/// ends, a run of neighbours, those nearest to the `observed` points, and a scatter.
+#[track_caller]
+pub fn assert_exact_on_grid(gp: &GaussianProcess, x: &Array2<f64>, observed: &Array2<f64>, count: usize) -> Result<()> {
+    let distance = |row: usize, to: ArrayView1<f64>| x.row(row).iter().zip(to).map(|(a, b)| (a - b).abs()).sum::<f64>();
+    let nearest = |to| (0..x.nrows()).min_by(|&a, &b| distance(a, to).total_cmp(&distance(b, to))).unwrap();
+    let mut rows: Vec<usize> = (0..40).chain((0..x.nrows()).rev().step_by(x.nrows() / 97)).collect();
+    rows.extend(observed.rows().into_iter().map(nearest));
+    rows.sort_unstable();
+    rows.dedup();
+    let draws = gp.sample_posterior(x, count, &mut rng(1))?.select(Axis(1), &rows);
+    let joint = gp.predict_joint(&x.select(Axis(0), &rows))?;
+    // Each value given all earlier ones is standard normal, unless they leave it no variance beyond rounding.
+    let (mut covariance, mut errors, mut squares) = (joint.covariance().clone(), draws - joint.mean(), Vec::new());
+    let least = 1e-9 * gp.kernel().eval(&x.row(0).to_vec(), &x.row(0).to_vec());
+    loop {
+        let pivot = (0..rows.len()).max_by(|&a, &b| covariance[[a, a]].total_cmp(&covariance[[b, b]])).unwrap();
+        let (variance, column) = (covariance[[pivot, pivot]], covariance.row(pivot).to_owned().insert_axis(Axis(0)));
+        if variance < least {
+            break;
+        }
+        let error = errors.column(pivot).to_owned();
+        squares.extend(error.pow2() / variance);
+        errors -= &(error.insert_axis(Axis(1)).dot(&column) / variance);
+        covariance -= &(column.t().dot(&column) / variance);
+    }
+    assert_close(&errors, &Array2::zeros(errors.dim()), 6.0 * least.sqrt());
+    let (mean, error) = (squares.iter().sum::<f64>() / squares.len() as f64, (2.0 / squares.len() as f64).sqrt());
+    assert!((mean - 1.0).abs() < 4.0 * error && squares.iter().all(|square| *square < 25.0), "{mean} ± {error}");
+    Ok(())
+}
+
+fn square() -> Array2<f64> {
+    grid([(0.0..=1.0, 251), (0.0..=1.0, 271)]).unwrap()
+}
+
+/// Between nodes, on one, within rounding of one, outside the grid, and very far from it.
+fn observed_around_the_square() -> Array2<f64> {
+    let special = array![[0.2, 0.0], [0.1 + 0.2, 1.0], [0.5001, 0.5], [0.5003, 0.501], [1.01, 0.5], [-3e5, 7e8]];
+    ndarray::concatenate![Axis(0), special, points(9, 2, 4) * 1.2 - 0.1]
+}
+
+#[test]
+fn grids_are_exact_for_short_and_long_scales() -> Result<()> {
+    let kernels = [0.01, 0.3, 20.0].map(|scale| Matern32::new(scale).boxed()).into_iter().chain([
+        Matern12::ard([0.05, 3.0]).boxed(),
+        Matern52::new(0.8).with_variance(1e-12).boxed(),
+        Rbf::ard([0.007, 0.5]).boxed(),
+        RationalQuadratic::new(0.03, 0.2).boxed(),
+    ]);
+    let (x, observed) = (square(), observed_around_the_square());
+    for kernel in kernels {
+        let prior = dense(kernel, 0.0)?;
+        assert_exact_on_grid(&prior, &x, &observed, 5)?;
+        assert_exact_on_grid(&prior.condition(&observed, &Array1::zeros(15))?, &x, &observed, 5)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn grids_are_exact_for_composites() -> Result<()> {
+    let (x, observed) = (square(), observed_around_the_square().slice_move(s![..5, ..]));
+    for kernel in [
+        Matern32::new(0.02) * Cosine::ard([0.03, 0.05]) + Cosine::new(0.7),
+        Matern12::new(0.4) * Periodic::new(2.0, 0.3) + Linear::new() + Constant::new(2.0),
+        Oscillator::new(0.2, 3.0).on_columns([1]) * Matern12::new(0.3).on_columns([0]),
+        2.0 * (Rbf::new(0.2) + White::new(0.1) + White::new(0.3).on_columns([0])),
+    ] {
+        let gp = dense(kernel, 1e-4)?.condition(&observed, &targets(&observed, 0.0))?;
+        assert_exact_on_grid(&gp, &x, &observed, 5)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn grids_are_noticed_in_any_order_and_number_of_columns() -> Result<()> {
+    let scrambled: Vec<usize> = (0..320 * 300).map(|row| row * 7919 % (320 * 300)).filter(|row| row % 7 != 3).collect();
+    let descending = grid([(1.0..=0.0, 320), (0.7..=-0.2, 300)])?;
+    for x in [
+        descending.slice(s![.., ..;-1]).to_owned(),
+        descending.select(Axis(0), &scrambled),
+        Array1::linspace(-0.3, 900.0, 70_000).insert_axis(Axis(1)),
+        grid([(0.0..=1.0, 41), (0.0..=1.0, 40), (0.0..=0.5, 42)])?,
+        grid([(0.0..=1.0, 260), (0.4..=0.4, 1), (0.0..=1.0, 260)])?,
+    ] {
+        let observed = points(6, x.ncols(), 1);
+        let gp = dense(Matern32::new(0.2), 1e-3)?.condition(&observed, &targets(&observed, 0.1))?;
+        assert_exact_on_grid(&gp, &x, &observed, 4)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_grid_of_timestamps_keeps_its_digits() -> Result<()> {
+    let (x, observed) = (Array1::range(0.0, 70_000.0, 1.0), array![3.25, 40_000.5]);
+    let draw = |shift: f64| {
+        let gp = dense(RationalQuadratic::new(2.0, 30.0), 0.01)?.condition(&(&observed + shift), &[1.0, -1.0])?;
+        gp.sample_posterior(&(&x + shift), 1, &mut rng(1))
+    };
+    assert_close(&draw(1e13)?, &draw(0.0)?, 1e-12);
+    Ok(())
+}
+
+#[test]
+fn what_is_nearly_a_grid_is_not_taken_for_one() -> Result<()> {
+    let mut x = grid([(0.0..=1.0, 40), (0.0..=1.0, 40)])?;
+    x[[1, 1]] = 1e-9;
+    let draws = dense(Matern12::new(0.02), 0.0)?.sample_prior(&x, 100, &mut rng(1))?;
+    let step = (&draws.column(1) - &draws.column(0)).insert_axis(Axis(1));
+    assert_moments(&step, &array![0.0], &array![[2e-9 / 0.02]]);
+    Ok(())
+}
+
+#[test]
+fn a_grid_whose_smallest_embedding_is_indefinite() -> Result<()> {
+    let (x, kernel) = (grid([(0.0..=1.0, 3)])?, Rbf::new(1.0));
+    let draws = dense(kernel.clone(), 0.0)?.sample_prior(&x, 100_000, &mut rng(1))?;
+    assert_moments(&draws, &Array1::zeros(3), &plain_covariance(&kernel, &x, &x));
+    Ok(())
+}
+
+#[test]
+fn making_grids() -> Result<()> {
+    assert_eq!(
+        grid([(0.1..=0.7, 2), (5.0..=9.0, 1), (1.0..=0.0, 2)])?,
+        array![[0.1, 5.0, 1.0], [0.1, 5.0, 0.0], [0.7, 5.0, 1.0], [0.7, 5.0, 0.0]]
+    );
+    assert_eq!(grid([(0.0..=1.0, usize::MAX), (0.0..=1.0, 0)])?.dim(), (0, 2));
+    assert_error_mentions(grid([(0.0..=1.0, 2), (0.0..=f64::NAN, 2)]), &["axes[1]", "NaN"]);
+    assert!(matches!(grid([(0.0..=1.0, usize::MAX), (0.0..=1.0, 3)]), Err(Error::TooLarge { .. })));
     Ok(())
 }

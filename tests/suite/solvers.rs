@@ -5,7 +5,7 @@ use gaussian_process::kernel::*;
 use gaussian_process::{Error, GaussianProcess, Kernel, Mean, Result, Solver};
 use ndarray::{Array1, Array2, Axis, array, s};
 
-use crate::draws::function_draws;
+use crate::draws::{assert_exact_on_grid, function_draws};
 use crate::support::*;
 
 /// Runs each of the checks below on each solver.
@@ -20,6 +20,7 @@ macro_rules! suite {
                 contradictory_points dense_noise_free_points hidden_floors large_offsets adding_points_one_by_one
                 layouts nothing order_ties_and_gaps a_constant_kernel one_value_at_a_repeated_query
                 calls_from_rayon_tasks functions_have_the_joint_moments
+                draws_on_a_grid_are_exact
             );
         }
     )*};
@@ -233,6 +234,14 @@ fn functions_have_the_joint_moments(subject: &Subject) -> Result<()> {
         }
         Ok(())
     })
+}
+
+fn draws_on_a_grid_are_exact(subject: &Subject) -> Result<()> {
+    let (grid, mut x) = (gaussian_process::grid([(0.0..=1.0, 2000)])?, points(41, 1, 1) * 1.2 - 0.1);
+    x[[17, 0]] = x[[3, 0]];
+    let prior = subject.prior(Matern12::new(0.2), 0.01)?;
+    assert_exact_on_grid(&prior, &grid, &x, 10)?;
+    assert_exact_on_grid(&prior.condition(&x, &targets(&x, 0.3))?, &grid, &x, 10)
 }
 
 fn noise_free_draws_pass_through_the_observations(subject: &Subject) -> Result<()> {

@@ -196,6 +196,10 @@ impl Posterior for Sparse {
         Ok(())
     }
 
+    fn anchor_weights(&self) -> Option<&[f64]> {
+        Some(self.expansion.weights())
+    }
+
     fn anchors(&self, _: &Problem) -> Arc<Points> {
         self.inducing.points.clone()
     }

@@ -10,12 +10,13 @@ use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Exp1, Open01};
 
-use super::features::{Affine, Features, Input, Waves};
 use super::frequency::{Tilt, choose, sign, spectrum};
+use super::{Affine, Features, Input, Waves};
+use crate::draw::{built_in, terms_of, variance};
 use crate::error::{Error, Result};
 use crate::input::Points;
 use crate::kernel::covariance::{Axis, Leaf};
-use crate::kernel::{BuiltIn, Covariance, Family, Form, Part, Role, Tree};
+use crate::kernel::{BuiltIn, Covariance, Family, Part, Role, Tree};
 
 /// For each term of the kernel's sum.
 const WAVES: usize = 1024;
@@ -49,8 +50,14 @@ impl Features {
             }
         };
         let (columns, mut rng) = ((0..kernel.width).map(describe).collect::<Vec<_>>(), SmallRng::seed_from_u64(seed));
-        let terms = if let Tree::Sum(terms) = &kernel.tree { terms } else { std::slice::from_ref(&kernel.tree) };
-        Self(terms.iter().filter(|term| mass(term) > 0.0).map(|term| Sampler::draw(term, &columns, &mut rng)).collect())
+        let terms = terms_of(&kernel.tree);
+        Self(
+            terms
+                .iter()
+                .filter(|term| variance(term) > 0.0)
+                .map(|term| Sampler::draw(term, &columns, &mut rng))
+                .collect(),
+        )
     }
 }
 
@@ -87,7 +94,7 @@ impl Sampler<'_> {
         // Each tilted wave has its own stretch of the tail.
         let mut depth = |wave| (wave as f64 + 2.0 * sampler.rng.sample::<f64, _>(Open01)) / count as f64;
         let picks: Vec<_> = (0..count).map(|wave| Pick { wave, tilt: (wave % 2 == 0).then(|| depth(wave)) }).collect();
-        let (ratios, share) = (sampler.add(term, &picks), mass(term) / count as f64);
+        let (ratios, share) = (sampler.add(term, &picks), variance(term) / count as f64);
         // Rayleigh amplitudes make a few waves Gaussian. Many are nearly so anyway, and steadier without.
         let mut power = || if count == FEW_WAVES { sampler.rng.sample(Exp1) } else { 1.0 };
         let amplitude = |ratio: f64| (4.0 / (1.0 + ratio) * share * power()).sqrt();
@@ -107,7 +114,7 @@ impl Sampler<'_> {
     /// p takes a term in proportion to its variance, and q takes all alike.
     fn add_sum(&mut self, terms: &[Tree<Leaf>], picks: &[Pick]) -> Vec<f64> {
         let (terms, masses): (Vec<_>, Vec<_>) =
-            terms.iter().map(|term| (term, mass(term))).filter(|(_, mass)| *mass > 0.0).unzip();
+            terms.iter().map(|term| (term, variance(term))).filter(|(_, mass)| *mass > 0.0).unzip();
         let (mut groups, mut ratios) = (vec![Vec::new(); terms.len()], vec![0.0; picks.len()]);
         for (place, pick) in picks.iter().enumerate() {
             let (term, ratio) = choose(&masses, pick.tilt.is_some(), self.rng);
@@ -196,14 +203,4 @@ impl Sampler<'_> {
         picks.iter().for_each(|pick| values[pick.wave] = draw(self.rng));
         values
     }
-}
-
-/// The variance that the amplitudes carry.
-fn mass(tree: &Tree<Leaf>) -> f64 {
-    tree.evaluate(&|leaf| built_in(leaf).variance() + built_in(leaf).get(Role::Bias).unwrap_or(0.0))
-}
-
-fn built_in(leaf: &Leaf) -> &BuiltIn {
-    let Form::BuiltIn(kernel) = &leaf.part.form else { unreachable!("a user's kernel is refused") };
-    kernel
 }

@@ -1,5 +1,8 @@
 //! A function that is a sum of random waves, which can be evaluated and differentiated anywhere.
 
+mod frequency;
+mod sampler;
+
 use std::f64::consts::PI;
 use std::hash::{DefaultHasher, Hasher};
 
@@ -13,26 +16,26 @@ const BLOCK: usize = 64;
 
 /// One set of waves for each term of the kernel's sum.
 #[derive(Clone, Debug)]
-pub(crate) struct Features(pub(super) Vec<Waves>);
+pub(crate) struct Features(Vec<Waves>);
 
 /// Σᵢ amplitudeᵢ cos(π phaseᵢ(x)) Π factorsᵢ(x), over a multiple of 32 waves.
 #[derive(Clone, Debug)]
-pub(super) struct Waves {
-    pub(super) amplitudes: Vec<f64>,
-    pub(super) phases: Affine,
+struct Waves {
+    amplitudes: Vec<f64>,
+    phases: Affine,
     /// One for each degree of a polynomial.
-    pub(super) factors: Vec<Affine>,
+    factors: Vec<Affine>,
 }
 
 /// For each wave, a constant plus a slope times each input.
 #[derive(Clone, Debug)]
-pub(super) struct Affine {
-    pub(super) constants: Vec<f64>,
-    pub(super) slopes: Vec<(Input, Vec<f64>)>,
+struct Affine {
+    constants: Vec<f64>,
+    slopes: Vec<(Input, Vec<f64>)>,
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Input {
+enum Input {
     /// A coordinate, counted from `origin`. Further than `near` from there, a plain product loses a phase's digits.
     Column { column: usize, origin: f64, near: f64 },
     /// A large whole number that is as good as random for each value of these columns.
