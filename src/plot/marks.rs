@@ -86,7 +86,7 @@ pub(super) struct Frame {
 }
 
 impl Frame {
-    pub(super) fn layer(&self, layer: &Layer) -> String {
+    pub(super) fn layer(&self, layer: &Layer, is_on_map: bool) -> String {
         let colour = layer.style().colour;
         let stroke = |path: String, colour, pixels: f64, opacity: f64| {
             let pen = format!(r#"stroke="{}" stroke-width="{}" opacity="{opacity:.2}""#, hex(colour), pixels * UNITS);
@@ -105,10 +105,10 @@ impl Frame {
             }
             Layer::Mean(curve) => stroke(path(self.line(curve), "l", ""), colour, 1.5, 1.0),
             Layer::Observed(points) | Layer::HeldOut(points) => {
-                let diameter = (10.0 / (points.len() as f64).powf(0.2)).round().clamp(2.0, 7.0);
+                let diameter = (24.0 / (points.len() as f64).powf(0.25)).round().clamp(4.0, 14.0) / 2.0;
                 let dots = path(self.dots(points, diameter), "m", "h0");
                 // A white rim shows a dot on the dark parts of a map.
-                let rims = (diameter > 2.0).then(|| stroke(dots.clone(), WHITE, diameter + 2.0, 1.0));
+                let rims = is_on_map.then(|| stroke(dots.clone(), WHITE, diameter + 2.0, 1.0));
                 rims.unwrap_or_default() + &stroke(dots, colour, diameter, 1.0)
             }
         };

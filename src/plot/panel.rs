@@ -54,7 +54,7 @@ impl Panel {
         } else {
             self.draw_legend(area, &layers)?;
         }
-        marks.extend(layers.iter().map(|layer| frame.layer(layer)));
+        marks.extend(layers.iter().map(|layer| frame.layer(layer, self.raster.is_some())));
         Ok(())
     }
 
@@ -90,6 +90,7 @@ fn draw_axes(area: &Area, axes: [Axis; 2], names: [&str; 2], side: LabelAreaPosi
     chart
         .configure_mesh()
         .disable_mesh()
+        .set_all_tick_mark_size(4)
         .x_labels((across.len() / 60).max(5))
         .y_labels((down.len() / 40).max(5))
         .x_desc(x_name)
