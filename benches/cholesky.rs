@@ -1,11 +1,10 @@
 //! Factoring and solving, beside a matrix product. Each "element" is a floating-point operation, so Gelem/s is GFLOP/s.
 
+mod support;
+
 use criterion::{BatchSize, BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
-use faer::linalg::matmul::matmul;
-use faer::{Accum, Mat, Par};
 use gaussian_process::linalg::Cholesky;
 use gaussian_process::ndarray::{Array1, Array2};
-use rayon::prelude::*;
 
 const SIZES: [usize; 4] = [100, 500, 1000, 4000];
 const RIGHT_HAND_SIDES: usize = 1024;
@@ -34,17 +33,9 @@ fn for_each_size(
     }
 }
 
-/// The limit for all the others: faer's product, with an equal share of the columns for each thread.
 fn product(criterion: &mut Criterion) {
-    let measure = |bencher: &mut criterion::Bencher, size| {
-        let (a, threads) = (Mat::<f64>::ones(size, size), rayon::current_num_threads());
-        let mut shares = vec![Mat::<f64>::zeros(size, size.div_ceil(threads)); threads];
-        let multiply = |out: &mut Mat<f64>| {
-            let b = a.subcols(0, out.ncols());
-            matmul(out, Accum::Replace, &a, b, 1.0, Par::Seq);
-        };
-        bencher.iter(|| shares.par_iter_mut().for_each(multiply));
-    };
+    let measure =
+        |bencher: &mut criterion::Bencher, size| bencher.iter(support::job(&format!("product:n={size}")).unwrap());
     for_each_size(criterion, "product", |n| 2 * n.pow(3), measure);
 }
 

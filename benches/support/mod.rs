@@ -1,0 +1,141 @@
+//! Workloads through the public calls, shared by the benchmarks.
+
+#![allow(dead_code, reason = "each benchmark uses a part")]
+
+pub mod inputs;
+
+use faer::linalg::matmul::matmul;
+use faer::{Accum, Mat, Par};
+use gaussian_process::kernel::*;
+use gaussian_process::{GaussianProcess, Kernel, Mean, Result, Solver};
+use inputs::{Inputs, NOISE};
+use ndarray::{Array1, Array2, s};
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use rayon::prelude::*;
+
+/// The call to time. It returns a check that other libraries reproduce, or NaN.
+pub type Job = Box<dyn FnMut() -> Result<f64>>;
+
+/// Matérn 5/2 as a user would write it.
+#[derive(Clone, Debug)]
+struct UsersKernel(Vec<f64>);
+
+impl Kernel for UsersKernel {
+    fn eval(&self, a: &[f64], b: &[f64]) -> f64 {
+        let squared: f64 = a.iter().zip(b).zip(&self.0).map(|((a, b), scale)| ((a - b) / scale).powi(2)).sum();
+        let distance = (5.0 * squared).sqrt();
+        (1.0 + distance + distance * distance / 3.0) * (-distance).exp()
+    }
+}
+
+/// The kernel that the option `kernel=` names, or else that of the workload's kind.
+fn kernel(inputs: &Inputs) -> Box<dyn Kernel> {
+    let scales = &inputs.scales;
+    let (rbf, matern, season) = (Rbf::ard(scales), Matern52::ard(scales), Periodic::new(1.0, 0.3).on_columns([0]));
+    match inputs.option("kernel").unwrap_or(&inputs.kind) {
+        "prior_smooth" => Rbf::new(0.1).boxed(),
+        "prior_rough" | "vecchia" => Matern32::new(0.1).boxed(),
+        "series" | "series_gradient" | "matern32" => Matern32::ard(scales).boxed(),
+        "rbf" => rbf.boxed(),
+        "matern12" => Matern12::ard(scales).boxed(),
+        "rational_quadratic" => RationalQuadratic::ard(scales, 2.0).boxed(),
+        "periodic" => Periodic::ard(scales, 0.7).boxed(),
+        "cosine" => Cosine::ard(scales).boxed(),
+        "oscillator" => Oscillator::new(0.3, 4.0).on_columns([0]).boxed(),
+        "linear" => Linear::new().boxed(),
+        "polynomial" => Polynomial::new(3).boxed(),
+        // With n points on a line, each is one length scale from the next, so covariances decay to nothing.
+        "subnormal" => Rbf::new(1.0 / inputs.x.nrows() as f64).on_columns([0]).boxed(),
+        "composite" => (rbf.clone() + rbf * season + matern + Linear::new()).boxed(),
+        "boxed" => {
+            (rbf.clone().boxed() + (rbf.boxed() * season.boxed()).boxed() + matern.boxed() + Linear::new().boxed())
+                .boxed()
+        }
+        "user" => UsersKernel(scales.clone()).boxed(),
+        _ => matern.boxed(),
+    }
+}
+
+/// With `layout=strided`, as every other row and column of a larger array.
+fn laid_out(points: &Array2<f64>, inputs: &Inputs) -> Array2<f64> {
+    if inputs.option("layout") != Some("strided") {
+        return points.clone();
+    }
+    let larger = Array2::from_shape_fn((2 * points.nrows(), 2 * points.ncols()), |(i, j)| points[[i / 2, j / 2]]);
+    larger.slice_move(s![..;2, ..;2])
+}
+
+/// The limit for all dense work: faer's square product, with an equal share of the columns for each thread.
+fn product(size: usize) -> Job {
+    let (a, threads) = (Mat::<f64>::ones(size, size), rayon::current_num_threads());
+    let mut shares = vec![Mat::<f64>::zeros(size, size.div_ceil(threads)); threads];
+    Box::new(move || {
+        shares.par_iter_mut().for_each(|out| {
+            let b = a.subcols(0, out.ncols());
+            matmul(out, Accum::Replace, &a, b, 1.0, Par::Seq);
+        });
+        Ok(f64::NAN)
+    })
+}
+
+/// Prepares a workload, such as `gradient:n=1000,d=2,kernel=rbf`.
+pub fn job(workload: &str) -> Result<Job> {
+    let mut inputs = Inputs::new(workload);
+    if inputs.option("kernel") == Some("subnormal") {
+        inputs.x.column_mut(0).assign(&Array1::linspace(0.0, 1.0, inputs.y.len()));
+    }
+    let (kernel, x, queries) = (kernel(&inputs), laid_out(&inputs.x, &inputs), laid_out(&inputs.queries, &inputs));
+    let solver = match inputs.kind.as_str() {
+        //S "sparse_gradient" => Solver::sparse(queries.nrows()),
+        //V "vecchia" => Solver::vecchia(queries.nrows()),
+        _ if inputs.option("solver") == Some("dense") => Solver::dense(),
+        _ => Solver::default(),
+    };
+    let prior =
+        GaussianProcess::builder(kernel.clone()).noise_variance(NOISE).mean(Mean::zero()).solver(solver).build()?;
+    let (y, draws, mut rng) = (inputs.y.clone(), inputs.draws, StdRng::seed_from_u64(1));
+    let gp = match inputs.kind.as_str() {
+        "product" => return Ok(product(y.len())),
+        "assemble" => return Ok(Box::new(move || Ok(kernel.covariance(&x)?.row(0).sum()))),
+        "condition" | "series" | "vecchia" => {
+            return Ok(Box::new(move || Ok(prior.condition(&x, &y)?.log_marginal_likelihood())));
+        }
+        "prior_smooth" | "prior_rough" => {
+            return Ok(Box::new(move || prior.sample_prior(&queries, draws, &mut rng).map(|_| f64::NAN)));
+        }
+        _ => {
+            // With `added=k`, the last k rows arrive one at a time.
+            let at_once = y.len() - inputs.option("added").map_or(0, |added| added.parse().expect("a whole number"));
+            let first = prior.condition(&x.slice(s![..at_once, ..]), &y.slice(s![..at_once]))?;
+            (at_once..y.len()).try_fold(first, |gp, row| gp.condition(&x.slice(s![row..=row, ..]), &[y[row]]))?
+        }
+    };
+    let values: Array1<f64> = gp.parameters().iter().map(|parameter| parameter.value()).collect();
+    Ok(match inputs.kind.as_str() {
+        "gradient" | "series_gradient" | "sparse_gradient" => {
+            Box::new(move || Ok(gp.with_parameters(&values)?.log_marginal_likelihood_gradient()?.dot(&values)))
+        }
+        "predict" => Box::new(move || Ok(gp.predict(&queries)?.variance.sum())),
+        "mean" => Box::new(move || Ok(gp.predict_mean(&queries)?.sum())),
+        "slopes" => Box::new(move || Ok(gp.predict_gradient(&queries)?.of_mean.sum())),
+        "joint" => Box::new(move || Ok(gp.predict_joint(&queries)?.covariance().diag().sum())),
+        "leave_one_out" => Box::new(move || Ok(gp.leave_one_out()?.mean.sum())),
+        "posterior" => Box::new(move || gp.sample_posterior(&queries, draws, &mut rng).map(|_| f64::NAN)),
+        "add_one" => {
+            Box::new(move || Ok(gp.condition(&queries.slice(s![..1, ..]), &[0.0])?.predict(&queries)?.variance.sum()))
+        }
+        unknown => panic!("there is no workload {unknown:?}"),
+    })
+}
+
+/// Times each workload under criterion.
+pub fn measure(criterion: &mut criterion::Criterion, workloads: impl IntoIterator<Item = impl AsRef<str>>) {
+    for workload in workloads {
+        let mut prepared = None;
+        criterion.bench_function(workload.as_ref(), |bencher| {
+            let job = prepared.get_or_insert_with(|| job(workload.as_ref()).unwrap());
+            bencher.iter(|| job().unwrap());
+        });
+    }
+}
