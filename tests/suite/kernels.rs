@@ -86,7 +86,7 @@ fn hard_cases_have_their_values() -> Result<()> {
     assert_eq!(between((2.0 * Rbf::new(1.0).on_columns([0])).boxed(), array![[0.0, 0.0], [0.0, 9.0]])?, 2.0);
     assert_eq!(between(White::new(1.0).boxed(), array![[0.0], [1e-200]])?, 0.0);
     assert_eq!(between(Matern52::new(1e-100).boxed(), array![[-1e100], [1e100]])?, 0.0);
-    assert_eq!(Periodic::new(1.0, 1.0).covariance(&[[0.0, 0.0], [1.0, 0.0], [0.0, 1.0]])?, Array2::ones((3, 3)));
+    assert_eq!(Periodic::new(1.0, 1.0).covariance(&[[0.0, 0.0], [1.0, 0.0], [0.0, 1.0]])?, Array2::<f64>::ones((3, 3)));
     Ok(())
 }
 

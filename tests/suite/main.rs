@@ -8,6 +8,7 @@ mod normal;
 #[cfg(feature = "plot")]
 mod plot;
 mod series;
+mod properties;
 mod reference;
 mod solvers;
 mod sparse;
