@@ -160,6 +160,50 @@ fn too_few_distinct_rows() -> Result<()> {
 }
 
 #[test]
+fn rare_rows_get_inducing_points() -> Result<()> {
+    let x = Array1::from_shape_fn(30_000, |row| if row % 3000 == 7 { row as f64 } else { (row % 100) as f64 / 100.0 });
+    let gp = prior(Matern32::new(1.0), 1.0, Solver::sparse(40))?.condition(&x, &Array1::from_elem(30_000, 2.0))?;
+    let prediction = gp.predict(&x.slice(s![3007..;3000]))?;
+    assert_close(&prediction.mean, &Array1::ones(9), 1e-9);
+    assert_close(&prediction.variance, &Array1::from_elem(9, 0.5), 1e-9);
+    Ok(())
+}
+
+#[test]
+fn with_enough_points_fitting_finds_the_exact_optimum() -> Result<()> {
+    let x = points(200, 2, 1) * 1e4;
+    let y = targets(&(&x / 1e4), 0.3) + 280.0;
+    let [sparse, dense] = [Solver::sparse(80), Solver::dense()].map(|solver| {
+        GaussianProcess::builder(Rbf::ard_auto()).mean(Mean::linear()).solver(solver).build()?.fit(&x, &y)
+    });
+    let (sparse, dense) = (sparse?, dense?);
+    assert_abs_diff_eq!(sparse.log_marginal_likelihood(), dense.log_marginal_likelihood(), epsilon = 1e-3);
+    assert_close(&sparse.predict_mean(&x)?, &dense.predict_mean(&x)?, 1e-3);
+    Ok(())
+}
+
+#[test]
+fn fitting_data_without_noise() -> Result<()> {
+    let (x, between) = (Array1::linspace(0.0, 10.0, 300), Array1::linspace(0.5, 9.5, 77));
+    let gp = prior(Rbf::new(1.0), 0.0, Solver::sparse(40))?.fit(&x, &(x.sin() + 5.0))?;
+    assert_close(&gp.predict_mean(&between)?, &(between.sin() + 5.0), 1e-5);
+    let gp = prior(Matern52::ard_auto(), 0.0, Solver::sparse(10))?.fit(&x, &(2.0 * &x))?;
+    assert_abs_diff_eq!(gp.predict_mean(&[4.5])?[0], 9.0, epsilon = 1e-3);
+    Ok(())
+}
+
+#[test]
+fn fitting_leaves_given_points_where_they_are() -> Result<()> {
+    let (x, z) = (points(100, 2, 1), points(12, 2, 2));
+    let gp = prior(Rbf::new(1.0), 0.0, Solver::sparse_at(&z)?)?.fit(&x, &targets(&x, 0.3))?;
+    assert_eq!(gp.inducing_points(), Some(z));
+    for (parameter, slope) in gp.parameters().iter().zip(gp.log_marginal_likelihood_gradient()?) {
+        assert_abs_diff_eq!(slope * parameter.value(), 0.0, epsilon = 1e-2);
+    }
+    Ok(())
+}
+
+#[test]
 fn without_noise() -> Result<()> {
     let plain = |count| prior(Rbf::new(1.0), 0.0, Solver::sparse(count));
     let (gp, k) = (plain(2)?.condition(&[1.0; 4], &[2.0; 4])?, (-0.5f64).exp());

@@ -26,7 +26,7 @@ pub(crate) use selection::Inducing;
 use super::expansion::Expansion;
 use super::jitter::draw_noise;
 use super::{Evidence, Gradient, Plan, Posterior, Problem};
-use crate::core::linalg::{Factor, OutOfMemory};
+use crate::core::linalg::{Factor, Failure, OutOfMemory};
 use crate::core::simd::{add_scaled, dot};
 use crate::error::{Error, Result};
 use crate::input::{Points, ensure_points};
@@ -89,6 +89,13 @@ impl Projection {
 
 fn too_large(memory: OutOfMemory) -> Error {
     Error::too_large("the sparse solver", "use fewer inducing points, or `Solver::vecchia`")(memory)
+}
+
+fn failed(failure: Failure) -> Error {
+    match failure {
+        Failure::Memory(memory) => too_large(memory),
+        pivot => Error::from_kernel_matrix(pivot),
+    }
 }
 
 impl Posterior for Sparse {

@@ -4,11 +4,11 @@
 use ndarray::{Array1, Array2, Axis, aview1, s};
 
 use super::basis::{BLOCK, Basis, rows_of};
-use super::too_large;
+use super::{failed, too_large};
 use crate::core::linalg::{self, Factor, Failure};
 use crate::core::parallel::{self, blocks};
 use crate::core::simd::dot;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::solver::Problem;
 use crate::solver::jitter::Jitter;
 
@@ -86,11 +86,10 @@ impl Nystrom {
                     return Ok((Self { problem, basis, rows, information, factor }, projection));
                 }
                 Ok(_) => {}
-                Err(Failure::Memory(memory)) => return Err(too_large(memory)),
                 Err(latest) => failure = latest,
             }
         }
-        Err(Error::from_kernel_matrix(failure))
+        Err(failed(failure))
     }
 
     /// log |A|
@@ -103,7 +102,7 @@ impl Nystrom {
     pub(super) fn lost_variance(&self) -> Result<f64> {
         let (whole, kept) = (dot(&self.rows.priors, &self.rows.precisions), self.information.diag().sum());
         if self.basis.kernel.has_custom_part && kept > 1.001 * whole {
-            return Err(Error::from_kernel_matrix(Failure::Pivot { row: 0, value: whole - kept }));
+            return Err(failed(Failure::Pivot { row: 0, value: whole - kept }));
         }
         Ok((whole - kept).clamp(0.0, f64::INFINITY))
     }

@@ -1,4 +1,4 @@
-//! The choice of inducing points.
+//! The choice of inducing points: greedily by variance, among a sample of the rows that bounds time and memory.
 
 use std::sync::Arc;
 
@@ -7,14 +7,21 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::index;
 
-use super::too_large;
-use crate::core::linalg::{self, Failure, Root};
+use super::basis::{Basis, column_products};
+use super::{failed, too_large};
+use crate::core::linalg::{self, Root};
 use crate::error::{Error, Result};
 use crate::input::{Points, ensure_points};
+use crate::kernel::Covariance;
+use crate::normal::rounding_tolerances;
 use crate::solver::Problem;
 
-/// The candidates for each inducing point.
+/// The candidates for each inducing point. With many more, outliers win and the bound gets worse.
 const CANDIDATES: usize = 4;
+/// The first pass over all rows has one in this many of the points.
+const SCOUTS: usize = 8;
+/// The most samples that are drawn while there is room for more points.
+const ROUNDS: usize = 4;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Inducing {
@@ -35,17 +42,44 @@ impl Inducing {
 
     /// At most `count` of the rows, of which there are more than that.
     pub(crate) fn choose(problem: &Problem, count: usize) -> Result<Self> {
-        let size = problem.len().min((CANDIDATES * count).max(1024));
+        let (mut rng, size) = (StdRng::seed_from_u64(0), problem.len().min((CANDIDATES * count).max(1024)));
         linalg::zeros(count, size).map_err(too_large)?;
-        let candidates =
-            problem.x.select(&index::sample(&mut StdRng::seed_from_u64(0), problem.len(), size).into_vec());
-        let matrix = problem.kernel.gram(candidates.all())?;
-        let tolerance = size as f64 * f64::EPSILON * matrix.diagonal.iter().copied().fold(0.0, f64::max);
-        let root = Root::truncated(&matrix, &vec![tolerance; size], count).map_err(|failure| match failure {
-            Failure::Memory(memory) => too_large(memory),
-            pivot => Error::from_kernel_matrix(pivot),
-        })?;
-        let pivots = if root.rank() > 0 { root.pivots() } else { vec![0] };
-        Ok(Self { points: Arc::new(candidates.select(&pivots)), are_given: false })
+        let sample = problem.x.select(&index::sample(&mut rng, problem.len(), size).into_vec());
+        if size == problem.len() {
+            return Ok(Self { points: greedy(&problem.kernel, &sample, count)?, are_given: false });
+        }
+        // A plain sample misses rare rows. A few points from it are enough to show where those are.
+        let mut points = greedy(&problem.kernel, &sample, count.div_ceil(SCOUTS))?;
+        for _ in 0..ROUNDS {
+            let lost = lost_variances(problem, &points)?;
+            let drawn = index::sample_weighted(&mut rng, lost.len(), |row| lost[row], size).expect("weights are valid");
+            let before = points.len();
+            points = greedy(&problem.kernel, &points.join(&problem.x.select(&drawn.into_vec())), count)?;
+            if points.len() == count || points.len() <= before {
+                break;
+            }
+        }
+        Ok(Self { points, are_given: false })
     }
+}
+
+/// Takes the candidate with the most variance given those taken so far, until only rounding is left.
+fn greedy(kernel: &Covariance, candidates: &Points, count: usize) -> Result<Arc<Points>> {
+    let matrix = kernel.gram(candidates.all())?;
+    let tolerance = rounding_tolerances(&matrix.diagonal).into_iter().fold(0.0, f64::max);
+    let root = Root::truncated(&matrix, &vec![tolerance; candidates.len()], count).map_err(failed)?;
+    Ok(Arc::new(candidates.select(&if root.rank() > 0 { root.pivots() } else { vec![0] })))
+}
+
+/// Each row's variance given the `points`, as a share of the largest prior variance, from ε to 1.
+fn lost_variances(problem: &Problem, points: &Arc<Points>) -> Result<Vec<f64>> {
+    let (basis, priors) =
+        (Basis::new(problem.kernel.clone(), points.clone())?, problem.kernel.variances(problem.x.all())?);
+    let largest = priors.iter().copied().fold(0.0, f64::max);
+    let runs = basis.sweep(problem.x.all(), 1, Vec::new(), |lost, rows, mut cross| {
+        basis.factor.forward_many(cross.view_mut());
+        let kept = column_products(cross.view(), cross.view());
+        lost.extend(priors[rows].iter().zip(kept).map(|(prior, kept)| ((prior - kept) / largest).max(f64::EPSILON)));
+    });
+    Ok(runs.concat())
 }
