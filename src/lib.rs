@@ -12,6 +12,8 @@ mod normal;
 mod parameter;
 #[cfg(feature = "plot")]
 mod plot;
+#[cfg(feature = "serde")]
+mod saving;
 mod solver;
 
 pub use draw::grid;
@@ -23,5 +25,7 @@ pub use normal::MultivariateNormal;
 pub use parameter::{NamedParameter, Parameter, Prior};
 #[cfg(feature = "plot")]
 pub use plot::Plot;
+#[cfg(feature = "serde")]
+pub use saving::LoadLimits;
 pub use solver::Solver;
 pub use {ndarray, rand};

@@ -190,13 +190,13 @@ impl BuiltIn {
         self
     }
 
-    pub(super) fn with_scales(mut self, scales: impl IntoIterator<Item = impl Into<Parameter>>) -> Self {
+    pub(crate) fn with_scales(mut self, scales: impl IntoIterator<Item = impl Into<Parameter>>) -> Self {
         let scales = scales.into_iter().enumerate().map(|(index, scale)| (Role::Scale(Some(index)), scale.into()));
         self.parameters.splice(1..1, scales);
         self
     }
 
-    pub(super) fn with_automatic_scale(self) -> Self {
+    pub(crate) fn with_automatic_scale(self) -> Self {
         Self { has_automatic_scale: true, ..self.with(Role::Scale(None), 1.0) }
     }
 

@@ -37,13 +37,18 @@ impl Composite {
 
     pub(crate) fn combine(self, other: Self, operation: fn(Tree<Part>, Tree<Part>) -> Tree<Part>) -> Self {
         let combined = self.parts.and_then(|parts| Ok(operation(parts, other.parts?)));
-        let parts = combined.and_then(|parts| match (parts.depth(), parts.leaves().len()) {
-            (..=MAX_DEPTH, ..=MAX_PARTS) => Ok(parts),
+        Self {
+            parts: combined.and_then(|parts| Self::ensure_size(parts.depth(), parts.leaves().len()).map(|()| parts)),
+        }
+    }
+
+    pub(crate) fn ensure_size(depth: usize, parts: usize) -> Result<()> {
+        match (depth, parts) {
+            (..=MAX_DEPTH, ..=MAX_PARTS) => Ok(()),
             _ => Err(Error::invalid_kernel(format!(
                 "it is past the limit of {MAX_PARTS} parts, or of {MAX_DEPTH} nested levels of sums and products"
             ))),
-        });
-        Self { parts }
+        }
     }
 
     pub(super) fn restrict(self, columns: &[usize]) -> Self {

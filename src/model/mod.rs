@@ -18,6 +18,8 @@ pub(crate) use assumptions::Assumptions;
 pub use builder::Builder;
 pub use function::SampledFunction;
 pub use mean::Mean;
+#[cfg(feature = "serde")]
+pub(crate) use mean::Trend;
 use ndarray::ArrayView2;
 pub(crate) use observations::Observations;
 pub use prediction::{Prediction, Slopes};

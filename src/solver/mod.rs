@@ -4,9 +4,9 @@ mod choice;
 mod dense;
 mod expansion;
 mod jitter;
-mod sparse;
-mod state_space;
-mod vecchia;
+pub(crate) mod sparse;
+pub(crate) mod state_space;
+pub(crate) mod vecchia;
 
 use std::borrow::Cow;
 use std::f64::consts::TAU;

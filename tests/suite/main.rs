@@ -7,6 +7,8 @@ mod model;
 mod normal;
 #[cfg(feature = "plot")]
 mod plot;
+#[cfg(feature = "serde")]
+mod saving;
 mod series;
 mod properties;
 mod reference;

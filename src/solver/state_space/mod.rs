@@ -31,7 +31,7 @@ const MAX_STATES: usize = 48;
 const KERNELS: &str = "Matern12, Matern32, Matern52, Oscillator, Cosine, Constant and White";
 
 /// The number of states, or why the solver does not apply.
-fn dimension(kernel: &Covariance) -> Result<usize> {
+pub(crate) fn dimension(kernel: &Covariance) -> Result<usize> {
     let reason = match System::dimension_of(kernel) {
         _ if kernel.width != 1 => format!("the points have {} columns, and a series has one", kernel.width),
         Ok(states) if states <= MAX_STATES as f64 => return Ok(states as usize),
@@ -45,7 +45,7 @@ fn dimension(kernel: &Covariance) -> Result<usize> {
 
 /// Whether the solver applies, and a dense factor of this many rows is not clearly cheaper. A prior has no rows, and
 /// may get any number of queries.
-pub(super) fn is_preferred(kernel: &Covariance, rows: usize) -> bool {
+pub(crate) fn is_preferred(kernel: &Covariance, rows: usize) -> bool {
     dimension(kernel).is_ok_and(|states| states <= 8 || rows == 0 || rows >= 25 * states)
 }
 

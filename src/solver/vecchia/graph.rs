@@ -25,6 +25,9 @@ const SITE_BYTES: usize = 256;
 pub(crate) struct Graph {
     /// The number of neighbours that was asked for.
     pub(super) asked: usize,
+    /// The length of each column's span where neighbours are sought. With the rows, these settle the graph.
+    #[cfg_attr(not(feature = "serde"), expect(dead_code))]
+    pub(crate) extents: Vec<f64>,
     /// The distinct points.
     pub(super) sites: Points,
     pub(super) site_of_row: Vec<u32>,
@@ -39,10 +42,15 @@ pub(crate) struct Graph {
 
 impl Graph {
     pub(crate) fn new(kernel: &Covariance, x: &Points, asked: usize) -> Result<Self> {
+        Self::with_extents(x, asked, |sites| Space::extents(kernel, sites, asked))
+    }
+
+    pub(crate) fn with_extents(x: &Points, asked: usize, extents: impl FnOnce(&Points) -> Vec<f64>) -> Result<Self> {
         let count = asked.min(x.len());
         ensure_room(x.len(), count)?;
         let (distinct, mut site_of_row) = distinct(x);
-        let (len, space) = (distinct.len(), Arc::new(Space::new(kernel, &distinct, asked)));
+        let extents = extents(&distinct);
+        let (len, space) = (distinct.len(), Arc::new(Space::new(&distinct, &extents)));
         let order = if len == 0 { Vec::new() } else { tree::build(&space, distinct.view(), 2).leaf_order() };
         let sites = distinct.select(&order.iter().map(|&index| index as usize).collect::<Vec<_>>());
 
@@ -57,7 +65,7 @@ impl Graph {
         let strides = (0..).map(|level| 1 << level).take_while(|stride| *stride <= len as isize);
         let build = |stride| tree::build(&space, sites.view().slice_move(s![..;stride, ..]), 16);
         let trees = parallel::map(len * SEARCH_FLOPS, strides, build);
-        let mut graph = Self { asked, sites, site_of_row, repeats, count, neighbours: Vec::new(), trees };
+        let mut graph = Self { asked, extents, sites, site_of_row, repeats, count, neighbours: Vec::new(), trees };
 
         let mut neighbours = vec![0; len * count];
         let tasks = blocks(0..len, 256).zip(neighbours.chunks_mut(256 * count.max(1)));

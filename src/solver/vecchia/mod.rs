@@ -14,11 +14,13 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use factor::Factor;
-pub(super) use graph::Graph;
+pub(crate) use graph::Graph;
 use joint::Errors;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2};
 use pooling::Repeat;
 use rand::Rng;
+#[cfg(feature = "serde")]
+pub(crate) use space::LARGEST_EXTENT;
 
 use super::{Evidence, Gradient, Plan, Posterior, Problem};
 use crate::core::simd::dot;

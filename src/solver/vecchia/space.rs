@@ -9,6 +9,7 @@ use crate::kernel::{Covariance, Pairs};
 pub(super) const MOST_DIMENSIONS: usize = 32;
 /// The kernel is probed at a column's span and at this many halvings of it.
 const HALVINGS: usize = 50;
+pub(crate) const LARGEST_EXTENT: f64 = 1e30;
 
 #[derive(Debug)]
 pub(super) struct Space(Vec<Direction>);
@@ -23,23 +24,30 @@ struct Direction {
 }
 
 impl Space {
+    /// The columns that vary, and have an extent.
+    pub(super) fn new(x: &Points, extents: &[f64]) -> Self {
+        let direction = |(column, &extent): (usize, &f64)| {
+            let (low, high) = x.column(column).iter().fold((f64::MAX, f64::MIN), |(a, b), x| (a.min(*x), b.max(*x)));
+            (low < high && extent > 0.0).then_some(Direction { column, low, high, extent })
+        };
+        Self(extents.iter().enumerate().filter_map(direction).collect())
+    }
+
     /// A unit step in any direction changes the function about as much. That is read from the kernel's values, so it
     /// serves composites and a user's kernel; for a single kernel it comes to dividing by the length scales.
-    pub(super) fn new(kernel: &Covariance, x: &Points, neighbours: usize) -> Self {
-        let range = |column| {
-            let (low, high) = x.column(column).iter().fold((f64::MAX, f64::MIN), |(a, b), x| (a.min(*x), b.max(*x)));
-            (low < high).then_some(Direction { column, low, high, extent: 1.0 })
-        };
-        let mut directions: Vec<Direction> = (0..x.width()).filter_map(range).collect();
+    pub(super) fn extents(kernel: &Covariance, x: &Points, neighbours: usize) -> Vec<f64> {
+        let mut extents = vec![1.0; x.width()];
+        let Self(directions) = Self::new(x, &extents);
         let curves: Vec<_> = directions.iter().map(|direction| direction.variogram(kernel, x)).collect();
         // The change that counts is a share of the largest across one neighbourhood.
         let halvings = (x.len() as f64 / neighbours as f64).log2() / directions.len() as f64;
         let level = 0.25 * curves.iter().map(|curve| curve[HALVINGS - halvings as usize]).fold(0.0, f64::max);
         if level.is_normal() {
-            directions.iter_mut().zip(&curves).for_each(|(direction, curve)| direction.extent = extent(curve, level));
-            directions.retain(|direction| direction.extent > 0.0);
+            for (direction, curve) in directions.iter().zip(&curves) {
+                extents[direction.column] = extent(curve, level);
+            }
         }
-        Self(directions)
+        extents
     }
 
     pub(super) fn dimensions(&self) -> usize {
@@ -80,5 +88,5 @@ fn extent(curve: &[f64], level: f64) -> f64 {
     let above = curve.partition_point(|change| *change < level).clamp(1, HALVINGS);
     let power = (curve[above] / curve[above - 1]).log2().clamp(0.5, 2.0);
     let extent = 2f64.powi((HALVINGS - above) as i32) * (curve[above] / level).powf(power.recip());
-    if extent.is_nan() { 0.0 } else { extent.min(1e30) }
+    if extent.is_nan() { 0.0 } else { extent.min(LARGEST_EXTENT) }
 }

@@ -1,0 +1,222 @@
+//! Saving and loading.
+
+use gaussian_process::kernel::*;
+use gaussian_process::{GaussianProcess, LoadLimits, Mean, Parameter, Prior, Solver};
+use ndarray::{Array1, Array2, s};
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+use serde::de::DeserializeSeed;
+use serde_json::{Value, json};
+
+use crate::support::{Brownian, assert_close, points, rng, targets};
+
+/// One model for each solver, with its name. Each is moved off the parameters that its solver chose by.
+fn models() -> Vec<(&'static str, GaussianProcess)> {
+    let bounded = Parameter::new(0.7).with_bounds(0.1, f64::INFINITY).with_prior(Prior::log_normal(1.0, 2.0));
+    let offset = Parameter::new(0.2).with_bounds(f64::NEG_INFINITY, 9.0).with_prior(Prior::normal(0.0, 1.0));
+    let every_family = (Rbf::ard_auto() + 0.5 * Matern12::ard([bounded, 2.0.into()])).named("slow")
+        * Periodic::new(1.1, Parameter::fixed(3.0))
+        + RationalQuadratic::new(0.6, Parameter::new(2.5).with_prior(Prior::gamma(2.0, 1.0))) * Cosine::ard([5.0, 7.0])
+        + (Oscillator::new(0.9, 4.0) + Matern32::new(0.4) * Matern52::new(1.3)).on_columns([1])
+        + Linear::new().with_bias_variance(0.3).with_offset(offset)
+        + Polynomial::new(3).with_bias(1.4).with_variance(0.01)
+        + White::new(0.02)
+        + Constant::new(0.8);
+    let map = || Matern32::ard([0.3, 0.9]).boxed();
+    let cases = [
+        ("dense", every_family.boxed(), Mean::linear(), Solver::dense(), 2),
+        ("automatic", Rbf::new(0.3).boxed(), Mean::zero(), Solver::default(), 1),
+        ("state_space", (Matern12::new(2.0) * Cosine::new(0.5)).boxed(), Mean::default(), Solver::state_space(), 1),
+        ("sparse", map(), Mean::constant(0.5), Solver::sparse(6), 2),
+        ("sparse_at", map(), Mean::zero(), Solver::sparse_at(&points(4, 2, 9)).unwrap(), 2),
+        ("vecchia", map(), Mean::linear_with(0.1, [0.2, -0.3]), Solver::vecchia(3), 2),
+    ];
+    let model = |(name, kernel, mean, solver, width)| {
+        let prior = GaussianProcess::builder(kernel).noise_variance(0.05).mean(mean).solver(solver).build().unwrap();
+        let x = points(24, width, 1);
+        let gp = prior.condition_with_noise_variances(&x, &targets(&x, 0.3), &(&x.column(0) * 0.01)).unwrap();
+        let mut values: Vec<f64> = gp.parameters().iter().map(|parameter| parameter.value()).collect();
+        values[1] *= 8.0;
+        (name, gp.with_parameters(&values).unwrap())
+    };
+    cases.into_iter().map(model).collect()
+}
+
+fn copies(gp: &GaussianProcess) -> [GaussianProcess; 2] {
+    let (text, bytes) = (serde_json::to_string(gp).unwrap(), postcard::to_stdvec(gp).unwrap());
+    [serde_json::from_str(&text).unwrap(), postcard::from_bytes(&bytes).unwrap()]
+}
+
+/// The evidence, then some means and variances.
+fn results(gp: &GaussianProcess) -> Array1<f64> {
+    let prediction = gp.predict(&points(3, gp.input_columns().unwrap_or(2), 2)).unwrap();
+    [gp.log_marginal_likelihood()].into_iter().chain(prediction.mean).chain(prediction.variance).collect()
+}
+
+#[track_caller]
+fn assert_refused(file: &Value, words: &[&str]) {
+    let message = serde_json::from_str::<GaussianProcess>(&file.to_string()).unwrap_err().to_string();
+    assert!(words.iter().all(|word| message.contains(word)), "{message:?} lacks one of {words:?}");
+}
+
+/// The saved form of a model, with values replaced at these JSON pointers.
+fn edited(name: &str, changes: &[(&str, Value)]) -> Value {
+    let mut file = json!(models().into_iter().find(|model| model.0 == name).unwrap().1);
+    changes.iter().for_each(|(pointer, value)| *file.pointer_mut(pointer).unwrap() = value.clone());
+    file
+}
+
+#[test]
+fn a_copy_is_the_same_model_for_every_solver() {
+    for (_, gp) in models() {
+        for copy in copies(&gp) {
+            assert_eq!((copy.parameters(), copy.to_string()), (gp.parameters(), gp.to_string()));
+            assert_eq!(json!(copy), json!(gp));
+            assert_close(&results(&copy), &results(&gp), 1e-12);
+        }
+    }
+}
+
+#[test]
+fn a_prior_still_takes_its_width_from_the_data_and_a_fit_keeps_its_report() {
+    let (prior, x) =
+        (GaussianProcess::builder(Rbf::ard_auto()).mean(Mean::linear()).build().unwrap(), points(20, 3, 1));
+    let fitted = prior.fit(&x, &targets(&x, 0.1)).unwrap();
+    for (of_prior, of_fitted) in copies(&prior).into_iter().zip(copies(&fitted)) {
+        assert_eq!(of_prior.fit(&x, &targets(&x, 0.1)).unwrap().parameters(), fitted.parameters());
+        assert_eq!(of_fitted.fit_report().unwrap(), fitted.fit_report().unwrap());
+        assert_close(&results(&of_fitted), &results(&fitted), 1e-9);
+    }
+}
+
+#[test]
+fn a_model_grown_row_by_row_is_the_same_once_loaded() {
+    for (_, mut gp) in models() {
+        let x = points(40, gp.input_columns().unwrap(), 3);
+        for (row, y) in targets(&x, 0.3).into_iter().enumerate() {
+            gp = gp.condition(&x.slice(s![row..=row, ..]), &[y]).unwrap();
+        }
+        copies(&gp).iter().for_each(|copy| assert_close(&results(copy), &results(&gp), 1e-10));
+    }
+    let add = |gp: GaussianProcess, x: f64| gp.condition(&[x], &[x.sin()]).unwrap();
+    let gp = (1..=40).map(|k| 0.5f64.powi(k)).fold(GaussianProcess::new(Rbf::new(1.0)).unwrap(), add);
+    let ([copy, _], x) = (copies(&gp), Array1::linspace(0.0, 0.5, 9));
+    assert!(gp.jitter() > 0.0 && copy.jitter() == gp.jitter());
+    assert_close(&copy.predict_mean(&x).unwrap(), &gp.predict_mean(&x).unwrap(), 1e-9);
+}
+
+#[test]
+fn code_is_not_saved() {
+    let of_kernel = GaussianProcess::new(Rbf::new(1.0) + Brownian(1.0.into())).unwrap();
+    assert!(serde_json::to_string(&of_kernel).unwrap_err().to_string().contains("kernel brownian is code"));
+    let of_mean = GaussianProcess::builder(Rbf::new(1.0)).mean(Mean::function(|x| x[0])).build().unwrap();
+    assert!(serde_json::to_string(&of_mean).unwrap_err().to_string().contains("mean function is code"));
+}
+
+#[test]
+fn loading_checks_what_construction_checks() {
+    let part = edited("sparse", &[])["kernel"][0].clone();
+    for (name, pointer, value, cause) in [
+        ("sparse", "/noise_variance/value", json!(-1.0), "noise_variance is -1.0"),
+        ("sparse", "/noise_variance/bounds", json!({"lower": 1.0}), "within its bounds"),
+        ("sparse", "/noise_variance", json!({"value": 1.0, "fixed": true, "bound": null}), "unknown field `bound`"),
+        ("sparse", "/kernel/0/part/columns", json!([0, 2]), "has the index 2"),
+        ("sparse", "/kernel", json!([]), "one kernel"),
+        ("sparse", "/kernel", json!([part, part]), "one kernel"),
+        ("sparse", "/kernel", json!([part, {"sum": u64::MAX}]), "one kernel"),
+        ("sparse", "/kernel", json!([part, part, part, {"sum": 2}, {"sum": 2}]), "one kernel"),
+        ("sparse", "/observations/y", json!([1.0]), "length of y is 1"),
+        ("sparse", "/observations/x/1", json!([1.0]), "length of column 1 is 1"),
+        ("sparse", "/observations/x/1/3", json!(1e300), "x[3, 1] is 1e300"),
+        ("sparse", "/observations/noise_variances/2", json!(-1.0), "noise_variances[2] is -1.0"),
+        ("sparse", "/solver/sparse/count", json!(2), "inducing points is 6"),
+        ("sparse", "/solver/sparse/chosen", json!([[0.5]]), "columns of inducing_points is 1"),
+        ("sparse", "/solver", json!("state_space"), "2 columns"),
+        ("vecchia", "/solver/vecchia/neighbours", json!(0), "neighbours is 0"),
+        ("vecchia", "/solver/vecchia/extents", json!([1.0]), "length of extents is 1"),
+        ("vecchia", "/solver/vecchia/extents/1", json!(1e300), "extents[1] is 1e300"),
+        ("vecchia", "/mean/linear/slopes", json!([part["part"]["variance"]]), "mean.slope is 1"),
+    ] {
+        assert_refused(&edited(name, &[(pointer, value)]), &[cause]);
+    }
+}
+
+#[test]
+fn a_newer_file_says_so_whatever_follows() {
+    assert_refused(&json!({"format": 2, "kernel": "new"}), &["format 2", "upgrade"]);
+}
+
+#[test]
+fn a_short_file_is_refused_a_huge_job() {
+    let part = edited("automatic", &[])["kernel"][0].clone();
+    let rows = |rows: usize, width: usize| json!({"x": vec![vec![0; rows]; width], "y": vec![0; rows]});
+    let sum = |parts: usize| json!([vec![part.clone(); parts], vec![json!({"sum": parts})]].concat());
+    let refuse = |changes: &[(&str, Value)], cause| assert_refused(&edited("automatic", changes), &[cause]);
+    for solver in [json!("automatic"), json!({"sparse": {"count": 19_000}}), json!({"sparse_at": [vec![0; 9000]]})] {
+        refuse(&[("/solver", solver), ("/observations", rows(20_000, 1))], "bytes, past the limit");
+    }
+    refuse(&[("/solver", json!({"vecchia": {"neighbours": 1000}})), ("/observations", rows(20_000, 1))], "operations");
+    refuse(&[("/kernel", sum(2000)), ("/observations", rows(15_000, 1))], "operations, past the limit");
+    refuse(&[("/kernel", sum(2000)), ("/observations", rows(1, 5000))], "bytes, past the limit");
+    refuse(&[("/kernel", sum(10_001))], "10000 parts");
+    let levels = (0..300).flat_map(|level| [part.clone(), json!({(["sum", "product"][level % 2]): 2})]);
+    refuse(&[("/kernel", [part.clone()].into_iter().chain(levels).collect())], "256 nested levels");
+}
+
+#[test]
+fn a_long_series_is_not_taken_for_a_dense_solve() {
+    let x: Array2<f64> = points(30_000, 1, 1);
+    let prior = GaussianProcess::builder(Matern32::new(0.1)).noise_variance(0.01).build().unwrap();
+    let gp = prior.condition(&x, &targets(&x, 0.3)).unwrap();
+    copies(&gp).iter().for_each(|copy| assert_close(&results(copy), &results(&gp), 1e-9));
+}
+
+/// Replaces one value somewhere in the tree, or drops or repeats one in a list.
+fn mutate(value: &mut Value, rng: &mut impl rand::Rng) {
+    let descends = rng.random_bool(0.95);
+    match value {
+        Value::Object(fields) if descends && !fields.is_empty() => {
+            let index = rng.random_range(..fields.len());
+            mutate(fields.values_mut().nth(index).unwrap(), rng);
+        }
+        Value::Array(items) if !items.is_empty() => match (rng.random_range(..items.len()), rng.random_range(0..10)) {
+            (index, 0) => drop(items.remove(index)),
+            (index, 1) => items.push(items[index].clone()),
+            (index, 2) => items.truncate(index),
+            (index, 3) => *items = vec![items[index].clone(); items.len()],
+            (index, _) => mutate(&mut items[index], rng),
+        },
+        _ => {
+            let odd =
+                json!([0, 1, 2, 1000, u32::MAX, u64::MAX, -1, 5e-324, 1e-120, 1e-9, 1e100, -1e100, 1e250, null, []]);
+            *value = odd.as_array().unwrap().choose(rng).unwrap().clone();
+        }
+    }
+}
+
+/// Set `FUZZ_ROUNDS` for a longer run.
+#[test]
+fn a_damaged_file_gives_an_error_or_a_working_model() {
+    let rounds = std::env::var("FUZZ_ROUNDS").map_or(2000, |rounds| rounds.parse().unwrap());
+    let files: Vec<_> = models().iter().map(|(_, gp)| (json!(gp), postcard::to_stdvec(gp).unwrap())).collect();
+    let mut loaded = 0;
+    for seed in 0..rounds {
+        let (rng, limits) = (&mut rng(seed), LoadLimits::default());
+        let (mut tree, mut bytes) = files.choose(rng).unwrap().clone();
+        for _ in 0..rng.random_range(1..=3) {
+            mutate(&mut tree, rng);
+            let (index, byte) = (rng.random_range(..bytes.len()), rng.random());
+            bytes.splice(index..=index, vec![byte; *[0, 1, 1, 1, 1, 1, 1, 9].choose(rng).unwrap()]);
+        }
+        let binary = limits.deserialize(&mut postcard::Deserializer::from_bytes(&bytes)).ok();
+        for gp in limits.deserialize(&tree).ok().into_iter().chain(binary) {
+            loaded += 1;
+            assert!(gp.log_marginal_likelihood().is_finite() && !gp.to_string().is_empty(), "seed {seed}");
+            if let Ok(prediction) = gp.predict(&points(2, gp.input_columns().unwrap_or(2), 2)) {
+                let are_finite = prediction.mean.iter().chain(&prediction.std_dev()).all(|value| value.is_finite());
+                assert!(are_finite, "seed {seed}");
+            }
+        }
+    }
+    assert!(loaded > rounds / 10, "only {loaded} damaged files got as far as a solver");
+}
