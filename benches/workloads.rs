@@ -29,7 +29,7 @@ fn fit(model: &str, stem: &str) -> Result<(), Box<dyn Error>> {
     let (train, test) = (read(&format!("{stem}_train.csv"))?, read(&format!("{stem}_test.csv"))?);
     let builder = match model {
         "sparse" => GaussianProcess::builder(Matern52::ard_auto()).solver(Solver::sparse(512)),
-        //V "vecchia" => GaussianProcess::builder(Matern12::new(1.0)).mean(Mean::linear()).solver(Solver::vecchia(20)),
+        "vecchia" => GaussianProcess::builder(Matern12::new(1.0)).mean(Mean::linear()).solver(Solver::vecchia(20)),
         _ => GaussianProcess::builder(Matern52::ard_auto()),
     };
     let start = Instant::now();

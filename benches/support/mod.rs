@@ -88,7 +88,7 @@ pub fn job(workload: &str) -> Result<Job> {
     let (kernel, x, queries) = (kernel(&inputs), laid_out(&inputs.x, &inputs), laid_out(&inputs.queries, &inputs));
     let solver = match inputs.kind.as_str() {
         "sparse_gradient" => Solver::sparse(queries.nrows()),
-        //V "vecchia" => Solver::vecchia(queries.nrows()),
+        "vecchia" => Solver::vecchia(queries.nrows()),
         _ if inputs.option("solver") == Some("dense") => Solver::dense(),
         _ => Solver::default(),
     };

@@ -15,9 +15,11 @@ pub(super) struct Term<R> {
 /// Every metric subtracts coordinates before it scales them, which keeps the digits of timestamps.
 pub(super) trait Metric {
     /// A term is proportional to the inverse scale to this power.
-    const POWER: f64;
+    const POWER: i32;
     /// Whether a term depends on the shift, which is a period or an offset.
     const HAS_SHIFT: bool = false;
+    /// Whether loading the coordinates takes as long as the arithmetic on them.
+    const IS_CHEAP: bool = false;
 
     fn term<R: Real>(a: R, b: R, inverse_scale: f64, shift: f64) -> Term<R>;
 }
@@ -26,7 +28,8 @@ pub(super) trait Metric {
 pub(super) struct Squared;
 
 impl Metric for Squared {
-    const POWER: f64 = 2.0;
+    const POWER: i32 = 2;
+    const IS_CHEAP: bool = true;
 
     #[inline(always)]
     fn term<R: Real>(a: R, b: R, inverse_scale: f64, _: f64) -> Term<R> {
@@ -39,7 +42,7 @@ impl Metric for Squared {
 pub(super) struct Sine;
 
 impl Metric for Sine {
-    const POWER: f64 = 2.0;
+    const POWER: i32 = 2;
     const HAS_SHIFT: bool = true;
 
     #[inline(always)]
@@ -55,7 +58,7 @@ impl Metric for Sine {
 pub(super) struct Phase;
 
 impl Metric for Phase {
-    const POWER: f64 = 1.0;
+    const POWER: i32 = 1;
 
     #[inline(always)]
     fn term<R: Real>(a: R, b: R, inverse_scale: f64, _: f64) -> Term<R> {
@@ -67,7 +70,8 @@ impl Metric for Phase {
 pub(super) struct Dot;
 
 impl Metric for Dot {
-    const POWER: f64 = 0.0;
+    const POWER: i32 = 0;
+    const IS_CHEAP: bool = true;
     const HAS_SHIFT: bool = true;
 
     #[inline(always)]
@@ -81,7 +85,7 @@ impl Metric for Dot {
 pub(super) struct Gap;
 
 impl Metric for Gap {
-    const POWER: f64 = 0.0;
+    const POWER: i32 = 0;
 
     #[inline(always)]
     fn term<R: Real>(a: R, b: R, _: f64, _: f64) -> Term<R> {

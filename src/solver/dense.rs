@@ -10,10 +10,9 @@ use super::expansion::Expansion;
 use super::jitter::Jitter;
 use super::{Evidence, Gradient, Plan, Posterior, Problem};
 use crate::core::linalg::{Factor, Failure, OutOfMemory, TILE};
-use crate::core::parallel::{self, blocks};
+use crate::core::parallel::blocks;
 use crate::core::simd::{add_scaled, dot};
 use crate::error::{Error, Result};
-use crate::kernel::covariance::tiles;
 use crate::kernel::{Covariance, Pairs};
 
 #[derive(Debug)]
@@ -106,27 +105,31 @@ impl Posterior for Dense {
     fn gradient(&self) -> Result<Gradient> {
         let Problem { kernel, x, .. } = &self.problem;
         let alpha = self.expansion.weights();
-        let inverse = self.expansion.factor.inverse().map_err(|memory| self.too_large(memory))?;
-        // Jitter is a share of the diagonal, and so moves with it.
-        let on_diagonal = |i: usize| 0.5 * (1.0 + self.jitter.0) * (alpha[i] * alpha[i] - inverse.lower_row(i)[i]);
-        let bands = parallel::map(x.len().pow(2) * kernel.flops_per_entry, blocks(0..x.len(), 16), |band| {
-            let (mut gradient, mut tile) = (vec![0.0; kernel.parameter_count], Vec::with_capacity(TILE));
-            for (rows, columns) in tiles(band.clone(), 0..band.end) {
+        let parts = self.expansion.factor.map_inverse(|columns, inverse| {
+            let mut part = Gradient { kernel: vec![0.0; kernel.parameter_count], noise: 0.0 };
+            let mut tile = Vec::with_capacity(TILE);
+            for rows in blocks(columns.start..x.len(), TILE / columns.len()) {
                 tile.clear();
-                for i in rows.clone() {
-                    let (below, end) = (columns.start.min(i)..columns.end.min(i), tile.len() + columns.len());
-                    let entries = alpha[below.clone()].iter().zip(&inverse.lower_row(i)[below]);
-                    tile.extend(entries.map(|(other, inverse)| alpha[i] * other - inverse));
-                    tile.extend(columns.contains(&i).then(|| on_diagonal(i)));
-                    tile.resize(end, 0.0);
+                for (i, inverse) in rows.clone().zip(&inverse[rows.start - columns.start..]) {
+                    let weights = alpha[columns.clone()].iter().zip(inverse);
+                    tile.extend(weights.map(|(other, inverse)| alpha[i] * other - inverse));
+                    if i < columns.end {
+                        let diagonal = tile.len() - (columns.end - i);
+                        // Jitter is a share of the diagonal, and so moves with it.
+                        tile[diagonal] *= 0.5 * (1.0 + self.jitter.0);
+                        tile[diagonal + 1..].fill(0.0);
+                        part.noise += tile[diagonal];
+                    }
                 }
-                kernel.add_gradient(Pairs::grid(x.span(rows), x.span(columns)), &tile, &mut gradient);
+                kernel.add_gradient(Pairs::grid(x.span(rows), x.span(columns.clone())), &tile, &mut part.kernel);
             }
-            gradient
+            part
         });
-        let mut gradient =
-            Gradient { kernel: vec![0.0; kernel.parameter_count], noise: (0..x.len()).map(on_diagonal).sum() };
-        bands.iter().for_each(|band| add_scaled(&mut gradient.kernel, 1.0, band));
+        let mut gradient = Gradient { kernel: vec![0.0; kernel.parameter_count], noise: 0.0 };
+        for part in parts {
+            add_scaled(&mut gradient.kernel, 1.0, &part.kernel);
+            gradient.noise += part.noise;
+        }
         Ok(gradient)
     }
 

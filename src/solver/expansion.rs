@@ -10,7 +10,7 @@ use rand::Rng;
 
 use crate::core::linalg::{self, Entries, Factor, Failure, Root};
 use crate::core::parallel::{self, blocks};
-use crate::core::simd::{dot, with_simd};
+use crate::core::simd::add_column_moments;
 use crate::error::{Error, Result};
 use crate::input::{Points, Span};
 use crate::kernel::covariance::{Gram, tiles};
@@ -66,19 +66,24 @@ impl Expansion {
             return Ok(());
         };
         let (size, flops) = self.blocking(queries.nrows());
-        let tasks = queries.axis_chunks_iter(Axis(0), size).zip(mean.chunks_mut(size).zip(variance.chunks_mut(size)));
-        let predict_block = |(queries, (mean, variance)): (ArrayView2<f64>, (&mut [f64], &mut [f64]))| {
+        // A task sets up once for several blocks.
+        let task = (queries.nrows() / 64).clamp(1, 4096).next_multiple_of(size);
+        let tasks = queries.axis_chunks_iter(Axis(0), task).zip(mean.chunks_mut(task).zip(variance.chunks_mut(task)));
+        let outcomes = parallel::map(flops, tasks, |(queries, (mean, variance))| {
             let queries = Points::new(queries);
-            let mut projections = Array2::zeros((self.centres.len(), queries.len()));
-            self.project(part, queries.all(), projections.view_mut());
-            self.add_moments(projections.view(), mean, variance);
-            self.restore_uncertainty(projections.view_mut(), variance);
+            let mut buffer = vec![0.0; self.centres.len() * size.min(queries.len())];
+            variance.fill(0.0);
+            for block in blocks(0..queries.len(), size) {
+                let shape = (self.centres.len(), block.len());
+                let mut projections = ArrayViewMut2::from_shape(shape, &mut buffer).expect("room for a block");
+                let (mean, explained) = (&mut mean[block.clone()], &mut variance[block.clone()]);
+                self.project(part, queries.span(block), projections.view_mut());
+                add_column_moments(projections.view(), &self.whitened, mean, 1.0, explained);
+                self.restore_uncertainty(projections, explained);
+            }
             settle_variances(part, &part.variances(queries.all())?, variance)
-        };
-        parallel::map(flops, tasks, |task| predict_block(task).map_err(Box::new))
-            .into_iter()
-            .collect::<Result<_, _>>()
-            .map_err(|error| *error)
+        });
+        outcomes.into_iter().collect()
     }
 
     pub(super) fn joint(&self, queries: ArrayView2<f64>, mean: &mut [f64]) -> Result<Array2<f64>> {
@@ -163,7 +168,9 @@ impl Expansion {
     fn blocking(&self, queries: usize) -> (usize, usize) {
         let flops = queries * (self.centres.len() + 1) * (self.centres.len() + self.kernel.flops_per_entry);
         let threads = if parallel::is_worthwhile(flops) { rayon::current_num_threads() } else { 1 };
-        (queries.div_ceil(threads).next_multiple_of(8).min(self.factor.block_width()), flops)
+        // Few centres leave room in the cache for more queries. One or two queries are quickest alone.
+        let widest = self.factor.block_width().max((4096 / (self.centres.len() + 16)) / 32 * 32);
+        (if queries <= 2 { 1 } else { queries.div_ceil(threads).next_multiple_of(8).min(widest) }, flops)
     }
 
     /// Writes v for each query, as a column.
@@ -176,30 +183,11 @@ impl Expansion {
         self.factor.forward_many(out);
     }
 
-    /// Adds vᵀz to each mean, and writes each vᵀv.
-    fn add_moments(&self, projections: ArrayView2<f64>, means: &mut [f64], explained: &mut [f64]) {
-        if let (1, Some(v)) = (means.len(), projections.as_slice()) {
-            (means[0], explained[0]) = (means[0] + dot(v, &self.whitened), dot(v, v));
-            return;
-        }
-        let mut sums = vec![0.0; means.len()];
-        explained.fill(0.0);
-        with_simd!(|_simd| for (row, z) in projections.rows().into_iter().zip(&self.whitened) {
-            for ((sum, explained), v) in sums.iter_mut().zip(&mut *explained).zip(row.to_slice().unwrap_or_default()) {
-                *sum += v * z;
-                *explained += v * v;
-            }
-        });
-        means.iter_mut().zip(sums).for_each(|(mean, sum)| *mean += sum);
-    }
-
     /// Turns each v into s and takes sᵀs from what is explained, if the centres are uncertain.
     fn restore_uncertainty(&self, mut projections: ArrayViewMut2<f64>, explained: &mut [f64]) {
         let Some(precision) = &self.precision else { return };
         precision.forward_many(projections.view_mut());
-        with_simd!(|_simd| for row in projections.rows() {
-            explained.iter_mut().zip(row.to_slice().unwrap_or_default()).for_each(|(explained, s)| *explained -= s * s);
-        });
+        add_column_moments(projections.view(), &self.whitened, &mut vec![0.0; explained.len()], -1.0, explained);
     }
 
     fn lazy_joint<'a>(&'a self, queries: Span<'a>, mean: &mut [f64]) -> Result<Joint<'a>> {
@@ -211,7 +199,7 @@ impl Expansion {
             let outputs = mean.chunks_mut(size).zip(variances.chunks_mut(size));
             parallel::map(flops, tasks.zip(outputs), |((block, mut out), (mean, explained))| {
                 self.project(&self.kernel, queries.span(block), out.view_mut());
-                self.add_moments(out.view(), mean, explained);
+                add_column_moments(out.view(), &self.whitened, mean, 1.0, explained);
             });
         }
         let mut uncertain = Array2::zeros((0, queries.len()));

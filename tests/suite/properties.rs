@@ -16,7 +16,7 @@ const MOST_ROWS: usize = 24;
 
 /// Each is exact, because the approximate ones have room for every row.
 fn solvers() -> impl Strategy<Value = Solver> {
-    select(vec![Solver::default(), Solver::dense(), Solver::sparse(64)])
+    select(vec![Solver::default(), Solver::dense(), Solver::sparse(64), Solver::vecchia(64)])
 }
 
 /// Sums and products of every family, from these numbers. A kernel sees all columns or only the first.

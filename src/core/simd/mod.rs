@@ -10,6 +10,7 @@ mod real;
 use std::sync::LazyLock;
 
 pub(crate) use lanes::Lanes;
+use ndarray::ArrayView2;
 use pulp::Arch;
 pub(crate) use pulp::Simd;
 pub(crate) use real::Real;
@@ -39,6 +40,24 @@ macro_rules! with_simd {
     };
 }
 pub(crate) use with_simd;
+
+/// Runs `body` at every step along `0..len`: four registers at a time, then single ones, the last perhaps partly used.
+macro_rules! in_lanes {
+    ($simd:ident, $len:expr, |$at:ident, $zero:ident| $body:block) => {
+        let (mut $at, len) = (0, $len);
+        let $zero = Lanes::<S, 4>::zero($simd);
+        while $at + Lanes::<S, 4>::WIDTH <= len {
+            $body
+            $at += Lanes::<S, 4>::WIDTH;
+        }
+        let $zero = Lanes::<S, 1>::zero($simd);
+        while $at < len {
+            $body
+            $at += Lanes::<S, 1>::WIDTH;
+        }
+    };
+}
+pub(crate) use in_lanes;
 
 /// The bound makes the closure an `FnOnce`. Any other kind is called through a shim, which may not be inlined.
 #[inline(always)]
@@ -102,6 +121,42 @@ fn dot_on<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
         wide = wide.load(a).mul_add(wide.load(b), wide);
     }
     (wide.fold() + narrow).sum()
+}
+
+/// For each column v of a matrix with contiguous rows, adds vᵀ`weights` to `sums` and `sign` vᵀv to `squares`.
+pub(crate) fn add_column_moments(
+    matrix: ArrayView2<f64>,
+    weights: &[f64],
+    sums: &mut [f64],
+    sign: f64,
+    squares: &mut [f64],
+) {
+    if let (1, Some(column)) = (matrix.ncols(), matrix.as_slice()) {
+        sums[0] += dot(column, weights);
+        squares[0] += sign * dot(column, column);
+    } else {
+        with_simd!(|simd| add_column_moments_on(simd, matrix, weights, sums, sign, squares));
+    }
+}
+
+#[inline(always)]
+fn add_column_moments_on<S: Simd>(
+    simd: S,
+    matrix: ArrayView2<f64>,
+    weights: &[f64],
+    sums: &mut [f64],
+    sign: f64,
+    squares: &mut [f64],
+) {
+    in_lanes!(simd, matrix.ncols(), |at, zero| {
+        let (mut sum, mut square) = (zero, zero);
+        for (row, weight) in matrix.outer_iter().zip(weights) {
+            let values = zero.load(&row.to_slice().expect("the rows are contiguous")[at..]);
+            (sum, square) = (values.mul_add(zero.splat(*weight), sum), values.mul_add(values, square));
+        }
+        (zero.load(&sums[at..]) + sum).store(&mut sums[at..]);
+        (zero.load(&squares[at..]) + square * sign).store(&mut squares[at..]);
+    });
 }
 
 /// Adds `factor` times `x` to `y`.

@@ -1,26 +1,9 @@
 //! Tiles of a built-in kernel. The metric is summed row by row; the profile then runs over the whole tile at once.
 
 use super::Pairs;
-use crate::core::simd::{Lanes, Real, Simd, with_simd};
+use crate::core::simd::{Lanes, Real, Simd, in_lanes, with_simd};
 use crate::kernel::built_in::{BuiltIn, FAR, Family, Profile, Role, with_metric, with_profile};
 use crate::kernel::metric::Metric;
-
-/// Runs `body` at every step along `0..len`: four registers at a time, then single ones, the last perhaps partly used.
-macro_rules! in_lanes {
-    ($simd:ident, $len:expr, |$at:ident, $zero:ident| $body:block) => {
-        let (mut $at, len) = (0, $len);
-        let $zero = Lanes::<S, 4>::zero($simd);
-        while $at + Lanes::<S, 4>::WIDTH <= len {
-            $body
-            $at += Lanes::<S, 4>::WIDTH;
-        }
-        let $zero = Lanes::<S, 1>::zero($simd);
-        while $at < len {
-            $body
-            $at += Lanes::<S, 1>::WIDTH;
-        }
-    };
-}
 
 /// A column that a kernel sees, and the inverse of its scale there.
 #[derive(Clone, Copy, Debug)]
@@ -97,18 +80,38 @@ impl Vectorised<'_> {
 
     #[inline(always)]
     fn sum_terms<S: Simd, M: Metric>(self, simd: S, pairs: Pairs, out: &mut [f64]) {
-        let shift = self.kernel.shift();
-        for (row, out) in out.chunks_exact_mut(pairs.width).enumerate() {
-            in_lanes!(simd, pairs.width, |at, zero| {
-                let mut sum = zero;
-                for axis in self.axes {
-                    let [a, b] = pairs.load(zero, axis.column, row, at);
-                    let [left, right] = M::term(a, b, axis.inverse_scale, shift).factors;
-                    sum = left.mul_add(right, sum);
-                }
-                sum.at_most(FAR).store(&mut out[at..]);
-            });
+        let mut row = 0;
+        // Several rows at once share each load of the second points. Sixteen registers have room for two.
+        while M::IS_CHEAP && pairs.runs.is_none() && row + 4 <= pairs.rows() {
+            if S::REGISTER_COUNT > 16 {
+                self.sum_rows::<S, M, 4>(simd, Pairs { runs: None, ..pairs }, row, out);
+                row += 4;
+            } else {
+                self.sum_rows::<S, M, 2>(simd, Pairs { runs: None, ..pairs }, row, out);
+                row += 2;
+            }
         }
+        for row in row..pairs.rows() {
+            self.sum_rows::<S, M, 1>(simd, pairs, row, out);
+        }
+    }
+
+    #[inline(always)]
+    fn sum_rows<S: Simd, M: Metric, const ROWS: usize>(self, simd: S, pairs: Pairs, first: usize, out: &mut [f64]) {
+        let shift = if M::HAS_SHIFT { self.kernel.shift() } else { 0.0 };
+        in_lanes!(simd, pairs.width, |at, zero| {
+            let mut sums = [zero; ROWS];
+            for axis in self.axes {
+                for (row, sum) in sums.iter_mut().enumerate() {
+                    let [a, b] = pairs.load(zero, axis.column, first + row, at);
+                    let [left, right] = M::term(a, b, axis.inverse_scale, shift).factors;
+                    *sum = left.mul_add(right, *sum);
+                }
+            }
+            for (row, sum) in sums.iter().enumerate() {
+                sum.at_most(FAR).store(&mut out[(first + row) * pairs.width..][at..pairs.width]);
+            }
+        });
     }
 
     #[inline(always)]
@@ -136,19 +139,23 @@ impl Vectorised<'_> {
     /// The weighted sums of one column's term by its scale and by the shift.
     #[inline(always)]
     fn pull_to_axis<S: Simd, M: Metric>(self, simd: S, pairs: Pairs, axis: Axis, weights: &[f64]) -> [f64; 2] {
-        let shift = self.kernel.shift();
-        let [mut terms, mut by_shift] = [Lanes::<S, 1>::zero(simd); 2];
-        for (row, weights) in weights.chunks_exact(pairs.width).enumerate() {
-            in_lanes!(simd, pairs.width, |at, zero| {
+        let shift = if M::HAS_SHIFT { self.kernel.shift() } else { 0.0 };
+        let mut totals = [Lanes::<S, 1>::zero(simd); 2];
+        in_lanes!(simd, pairs.width, |at, zero| {
+            let (mut terms, mut by_shift) = (zero, zero);
+            for (row, weights) in weights.chunks_exact(pairs.width).enumerate() {
                 let ([a, b], weight) = (pairs.load(zero, axis.column, row, at), zero.load(&weights[at..]));
-                let term = M::term(a, b, axis.inverse_scale, shift);
-                terms = terms + (weight * term.factors[0] * term.factors[1]).fold();
+                // The scale is the same throughout, and multiplies the sums.
+                let term = M::term(a, b, 1.0, shift);
+                terms = (weight * term.factors[0]).mul_add(term.factors[1], terms);
                 if M::HAS_SHIFT {
-                    by_shift = by_shift + (weight * term.by_shift).fold();
+                    by_shift = weight.mul_add(term.by_shift, by_shift);
                 }
-            });
-        }
-        [-M::POWER * axis.inverse_scale * terms.sum(), by_shift.sum()]
+            }
+            totals = [totals[0] + terms.fold(), totals[1] + by_shift.fold()];
+        });
+        let scaling = axis.inverse_scale.powi(M::POWER);
+        [totals[0].sum() * scaling * axis.inverse_scale * f64::from(-M::POWER), totals[1].sum() * scaling]
     }
 
     #[inline(always)]
