@@ -1,7 +1,7 @@
 //! The multivariate normal distribution.
 
 use std::f64::consts::TAU;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ndarray::{Array1, Array2, ArrayViewMut2, Axis};
 use rand::Rng;
@@ -33,6 +33,8 @@ pub struct MultivariateNormal {
     /// The variances before any conditioning, which set the size of the rounding errors in the covariance.
     scales: Vec<f64>,
     root: Arc<Root>,
+    /// For densities, once one is asked for.
+    factor: OnceLock<Factor>,
 }
 
 impl MultivariateNormal {
@@ -54,7 +56,7 @@ impl MultivariateNormal {
 
     pub(crate) fn with_scales(mean: Array1<f64>, covariance: Array2<f64>, scales: Vec<f64>) -> Result<Self, Failure> {
         let root = Arc::new(Root::revealing(&covariance.view(), &rounding_tolerances(&scales))?);
-        Ok(Self { mean, covariance, scales, root })
+        Ok(Self { mean, covariance, scales, root, factor: OnceLock::new() })
     }
 
     /// Pivoting stops when no variance remains, but an indefinite matrix can have covariances left even then.
@@ -129,7 +131,13 @@ impl MultivariateNormal {
         if let Some(&row) = self.partition(self.root.pivots()).1.first() {
             return Err(Error::NotPositiveDefinite { argument: "covariance", row, variance: 0.0 });
         }
-        let factor = Factor::new(&self.covariance.view()).map_err(Error::from_matrix("covariance"))?;
+        let factor = match self.factor.get() {
+            Some(factor) => factor,
+            None => {
+                let factor = Factor::new(&self.covariance.view()).map_err(Error::from_matrix("covariance"))?;
+                self.factor.get_or_init(|| factor)
+            }
+        };
         let mut whitened = (&x.as_values() - &self.mean).to_vec();
         factor.forward(&mut whitened);
         let density =

@@ -26,7 +26,7 @@ pub(super) struct Trial {
     pub(super) plan: Plan,
 }
 
-/// The callback asked to stop.
+/// The callback asked to stop, or there is no point in going on.
 #[derive(Debug)]
 pub(super) struct Cancelled;
 
@@ -78,6 +78,10 @@ impl<'a, 'b> Objective<'a, 'b> {
         record.evaluations += 1;
         if record.best.as_ref().ok().is_none_or(|best| outcome.as_ref().is_ok_and(|trial| trial.height > best.height)) {
             record.best = outcome.clone();
+        }
+        // No other start would fare better.
+        if let Err(Error::TooLarge { .. } | Error::Unsupported { .. }) = record.best {
+            return Err(Cancelled);
         }
         let progress =
             record.best.as_ref().map(|best| Progress { evaluations: record.evaluations, best_objective: best.height });

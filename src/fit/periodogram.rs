@@ -5,13 +5,12 @@ use std::f64::consts::PI;
 use rustfft::FftPlanner;
 use rustfft::num_complex::Complex;
 
-/// Frequencies for each cycle over the whole span, so that a peak is hit near its top.
-const OVERSAMPLING: usize = 8;
-const MOST_CELLS: f64 = (1 << 18) as f64;
+/// The longest transform, which bounds the time and the memory.
+const LONGEST: usize = 1 << 22;
 
-/// The periods of the highest peaks, longer than two of the `spacing`. A trend would drown a weak cycle, so the
+/// The periods of the highest peaks, down to the `shortest`. A trend would drown a weak cycle, so the
 /// series is also searched after taking lines out of ever shorter pieces.
-pub(super) fn likely_periods(times: &[f64], values: &[f64], spacing: f64) -> Vec<f64> {
+pub(super) fn likely_periods(times: &[f64], values: &[f64], shortest: f64) -> Vec<f64> {
     let mut series: Vec<(f64, f64)> = times.iter().copied().zip(values.iter().copied()).collect();
     series.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
     let (count, span) = (series.len(), series[series.len() - 1].0 - series[0].0);
@@ -19,7 +18,7 @@ pub(super) fn likely_periods(times: &[f64], values: &[f64], spacing: f64) -> Vec
     let mut ranked: Vec<(usize, f64)> = Vec::new();
     for (length, wanted) in pieces.filter(|_| span > 0.0) {
         series.chunks_mut(count.div_ceil(count / length)).for_each(remove_line);
-        for (rank, frequency) in peaks(&series, span, spacing).into_iter().take(wanted).enumerate() {
+        for (rank, frequency) in peaks(&series, span, shortest).into_iter().take(wanted).enumerate() {
             if ranked.iter().all(|(_, known)| (known - frequency).abs() * span > 0.5) {
                 ranked.push((rank, frequency));
             }
@@ -39,9 +38,12 @@ fn remove_line(piece: &mut [(f64, f64)]) {
 }
 
 /// The frequencies of the local maxima of |Σ y exp(2πift)|, highest first, from an FFT of the series on a fine grid.
-fn peaks(series: &[(f64, f64)], span: f64, spacing: f64) -> Vec<f64> {
-    let cell = (spacing / 4.0).max(span / MOST_CELLS);
-    let mut grid = vec![Complex::ZERO; (OVERSAMPLING * (span / cell + 2.0) as usize).next_power_of_two()];
+fn peaks(series: &[(f64, f64)], span: f64, shortest: f64) -> Vec<f64> {
+    // Padding gives up to eight frequencies for each cycle over the span, so that a peak is hit near its top.
+    let length =
+        ((64.0 * span / shortest) as usize).min((128 * series.len()).max(1 << 18)).min(LONGEST).next_power_of_two();
+    let cell = (shortest / 8.0).max(2.0 * span / length as f64);
+    let mut grid = vec![Complex::ZERO; length];
     for &(time, value) in series {
         let position = (time - series[0].0) / cell;
         // Tapering the ends keeps a strong peak's side lobes from passing for peaks.
@@ -51,7 +53,7 @@ fn peaks(series: &[(f64, f64)], span: f64, spacing: f64) -> Vec<f64> {
     }
     FftPlanner::new().plan_fft_forward(grid.len()).process(&mut grid);
     let step = (cell * grid.len() as f64).recip();
-    let highest = ((0.5 / spacing / step) as usize).min(grid.len() / 2);
+    let highest = ((1.0 / shortest / step) as usize).min(grid.len() / 2);
     let power: Vec<f64> = grid[..highest + 2].iter().map(Complex::norm_sqr).collect();
     let mut peaks: Vec<usize> =
         (1..=highest).filter(|&k| power[k] > power[k - 1] && power[k] >= power[k + 1]).collect();

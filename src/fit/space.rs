@@ -110,7 +110,7 @@ impl Space {
     /// Nothing for a parameter that is fixed, has a closed form, or that the data say nothing about.
     fn coordinate(&self, index: usize, typical: f64, survey: &Survey) -> Option<Coordinate> {
         let Slot { kind, parameter, columns, .. } = &self.slots[index];
-        let Column { centre, spread, spacing } = survey.pooled(columns).0;
+        let Column { centre, spread, spacing, shortest_period } = survey.pooled(columns).0;
         let is_ratio = self.pivot.is_some() && self.scaled_together.as_ref().is_some_and(|all| all.contains(&index));
         let (around, everything) = (|low: f64, high: f64| (low * typical, high * typical), (0.0, f64::MAX));
         let linear =
@@ -124,8 +124,11 @@ impl Space {
             Kind::Variance => (around(1e-12, 1e8), around(1e-4, 1e4), None),
             Kind::Noise => (around(MOST_SIGNAL_TO_NOISE.recip(), 1e4), around(1e-4, 1.0), None),
             Kind::Length => ((0.01 * spacing, 1e5 * spread), (spacing.min(spread / 4.0), 10.0 * spread), None),
-            // Shorter periods are aliases.
-            Kind::Period => ((2.0 * spacing.min(spread / 4.0), 1e4 * spread), everything, None),
+            // The user may know of a period that is shorter still, unless it would be an alias.
+            Kind::Period if shortest_period <= spacing / 4.0 => {
+                ((shortest_period.min(typical / 2.0), 1e4 * spread), everything, None)
+            }
+            Kind::Period => ((shortest_period, 1e4 * spread), everything, None),
             Kind::Detail => ((1e-2, 1e3), (0.1, 10.0), None),
             Kind::Quality | Kind::Alpha => ((1e-3, 1e6), (0.03, 1e3), None),
             Kind::Bias => (around(1e-8, 1e8), around(1e-3, 1e3), None),

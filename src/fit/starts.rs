@@ -83,7 +83,7 @@ impl Starts<'_> {
         match slot.kind {
             _ if slot.parameter.is_fixed => Vec::new(),
             Kind::Period => {
-                let periods_in = |j: usize| likely_periods(rows.x.column(j), residuals, columns[j].spacing);
+                let periods_in = |j: usize| likely_periods(rows.x.column(j), residuals, columns[j].shortest_period);
                 let mut periods: Vec<f64> = varying.take(3).flat_map(periods_in).collect();
                 // The strongest harmonic of a repeating shape need not be the first.
                 if self.assumptions.kernel.leaves()[slot.leaf].family() == Some(Family::Periodic) {

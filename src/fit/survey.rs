@@ -1,5 +1,6 @@
 //! The scales of the data, from which starts and bounds take their units.
 
+use std::f64::consts::TAU;
 use std::hash::{DefaultHasher, Hasher};
 use std::sync::Arc;
 
@@ -23,6 +24,8 @@ pub(super) struct Column {
     pub(super) spread: f64,
     /// The median gap between distinct values.
     pub(super) spacing: f64,
+    /// Twice the step of values that lie on a lattice, below which a period is an alias. Uneven values resolve more.
+    pub(super) shortest_period: f64,
 }
 
 impl<'a> Survey<'a> {
@@ -38,10 +41,15 @@ impl<'a> Survey<'a> {
     pub(super) fn pooled(&self, columns: &[usize]) -> (Column, usize) {
         let varying: Vec<Column> =
             columns.iter().map(|&j| self.columns[j]).filter(|column| column.spread > 0.0).collect();
-        let mean = |of: fn(&Column) -> f64| varying.iter().map(of).sum::<f64>() / varying.len().max(1) as f64;
-        let (spread, spacing) =
-            (mean(|column| column.spread.powi(2)).sqrt(), mean(|column| column.spacing.powi(2)).sqrt());
-        (Column { centre: mean(|column| column.centre), spread, spacing }, varying.len())
+        let mean = |of: &dyn Fn(&Column) -> f64| varying.iter().map(of).sum::<f64>() / varying.len().max(1) as f64;
+        let root_mean_square = |of: fn(&Column) -> f64| mean(&|column| of(column).powi(2)).sqrt();
+        let pooled = Column {
+            centre: mean(&|column| column.centre),
+            spread: root_mean_square(|column| column.spread),
+            spacing: root_mean_square(|column| column.spacing),
+            shortest_period: root_mean_square(|column| column.shortest_period),
+        };
+        (pooled, varying.len())
     }
 }
 
@@ -57,7 +65,12 @@ impl Column {
             sorted.windows(2).map(|pair| pair[1] - pair[0]).filter(|gap| *gap > 1e-13 * spread).collect();
         let middle = gaps.len() / 2;
         let spacing = if gaps.is_empty() { 0.0 } else { *gaps.select_nth_unstable_by(middle, f64::total_cmp).1 };
-        Self { centre: lowest + mean, spread, spacing }
+        let sample = || gaps.iter().step_by(gaps.len() / 1000 + 1);
+        let is_lattice =
+            |step: &f64| sample().map(|gap| (TAU * gap / step).cos()).sum::<f64>() > 0.8 * sample().len() as f64;
+        let step = [spacing, gaps.iter().copied().fold(spacing, f64::min)].into_iter().find(is_lattice);
+        let shortest_period = (2.0 * step.unwrap_or(0.0)).max(spacing / 4.0).min(spread / 2.0);
+        Self { centre: lowest + mean, spread, spacing, shortest_period }
     }
 }
 

@@ -3,10 +3,13 @@
 mod forms;
 mod points;
 
+use std::ops::Range;
+
 pub use forms::{AsPoints, AsValues};
-use ndarray::{ArrayView, ArrayView1, ArrayView2, Dimension, IntoDimension};
+use ndarray::{ArrayView, ArrayView1, ArrayView2, Dimension, IntoDimension, Zip, s};
 pub(crate) use points::{Points, Span};
 
+use crate::core::parallel::{self, blocks};
 use crate::error::{Error, Result, ensure_count};
 
 /// The largest magnitude of a coordinate or a target. Squares and their sums stay finite.
@@ -51,17 +54,23 @@ pub(crate) fn ensure_values(name: &str, values: ArrayView1<f64>, rows: usize) ->
 /// Checks that a matrix is square, finite, and symmetric to rounding.
 pub(crate) fn ensure_symmetric(argument: &'static str, matrix: ArrayView2<f64>) -> Result<()> {
     ensure_count(format!("the number of columns of {argument}"), matrix.ncols(), matrix.nrows(), "it must be square")?;
+    // Square blocks keep the mirrored entries in the cache.
+    let is_plain = |rows: Range<usize>| {
+        blocks(0..rows.end, 32).all(|columns| {
+            let (block, mirror) =
+                (matrix.slice(s![rows.clone(), columns.clone()]), matrix.slice(s![columns, rows.clone()]));
+            Zip::from(block).and(mirror.t()).fold(true, |all, a, b| all & (a == b) & (a.abs() <= LARGEST_VARIANCE))
+        })
+    };
+    if !parallel::map(20 * matrix.len(), blocks(0..matrix.nrows(), 32).rev(), is_plain).contains(&false) {
+        return Ok(());
+    }
     ensure_within(argument, matrix, -LARGEST_VARIANCE, LARGEST_VARIANCE)?;
     let slack = matrix.diag().mapv(|variance| 1e-5 * variance.abs().sqrt());
-    // In bands of rows, so that the mirrored entries are read a cache line at a time.
-    for rows in crate::core::parallel::blocks(0..matrix.nrows(), 16) {
-        for column in 0..rows.end {
-            for row in rows.clone() {
-                let (value, mirrored) = (matrix[[row, column]], matrix[[column, row]]);
-                if (value - mirrored).abs() > slack[row] * slack[column] {
-                    return Err(Error::NotSymmetric { argument, row, column, value, mirrored });
-                }
-            }
+    for (row, column) in (0..matrix.nrows()).flat_map(|row| (0..row).map(move |column| (row, column))) {
+        let (value, mirrored) = (matrix[[row, column]], matrix[[column, row]]);
+        if (value - mirrored).abs() > slack[row] * slack[column] {
+            return Err(Error::NotSymmetric { argument, row, column, value, mirrored });
         }
     }
     Ok(())

@@ -77,6 +77,19 @@ fn an_unknown_period_is_found() -> Result<()> {
 }
 
 #[test]
+fn uneven_times_resolve_a_period_below_their_spacing_and_a_lattice_gives_no_alias() -> Result<()> {
+    let uneven = points(100, 1, 1).column(0).mapv(|u| 100.0 * u);
+    for (x, start, period) in
+        [(uneven.clone(), 1.0, 0.57), (uneven.clone(), 0.05, 0.05), ((3.0 * uneven).round(), 1.0, 7.3)]
+    {
+        let y = (&x * (TAU / period)).sin() + noise(100, 0.2);
+        let gp = GaussianProcess::new(Cosine::new(start))?.fit(&x, &y)?;
+        assert_relative_eq!(parameter(&gp, "cosine.period"), period, max_relative = 1e-3);
+    }
+    Ok(())
+}
+
+#[test]
 fn a_fast_cycle_is_found_on_a_slow_trend() -> Result<()> {
     let x = points(200, 1, 1).column(0).mapv(|u| 1000.0 * u);
     let y = 50.0 * (&x / 200.0).sin() + (&x * (TAU / 23.0)).sin() + noise(200, 0.2);

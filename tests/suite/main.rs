@@ -7,11 +7,11 @@ mod model;
 mod normal;
 #[cfg(feature = "plot")]
 mod plot;
+mod properties;
+mod reference;
 #[cfg(feature = "serde")]
 mod saving;
 mod series;
-mod properties;
-mod reference;
 mod solvers;
 mod sparse;
 mod support;
