@@ -13,6 +13,8 @@ pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 /// Runs an example on the program's arguments, and prints any error as a sentence.
 pub fn run(example: impl FnOnce(&[String]) -> Result<()>) -> ExitCode {
+    // Else `println!` panics once a reader such as `head` has closed the pipe.
+    sigpipe::reset();
     let arguments: Vec<String> = std::env::args_os().skip(1).map(|text| text.to_string_lossy().into()).collect();
     example(&arguments)
         .inspect_err(|error| eprintln!("error: {error}"))

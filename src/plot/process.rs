@@ -14,6 +14,7 @@ use crate::input::ensure_values;
 use crate::model::GaussianProcess;
 
 const CURVE_POINTS: usize = 700;
+const MOST_DRAWS: usize = 10_000;
 const MAP_CELLS: usize = 120;
 const MAP_PIXELS: f64 = 360.0;
 
@@ -30,10 +31,14 @@ impl GaussianProcess {
     /// ```
     ///
     /// # Errors
-    /// If the process has more inputs, or the range is empty, not finite, or open without observations.
+    /// If the process has more inputs, there are over 10,000 draws, or the range is empty, not finite, or open without
+    /// observations.
     pub fn plot(&self, range: impl RangeBounds<f64>, draws: usize, rng: &mut (impl Rng + ?Sized)) -> Result<Plot> {
         let reason = "`plot` draws one input and `plot_map` two; give a slice through more to `Plot::prediction`";
         ensure_count("the number of input columns", self.input_columns().unwrap_or(1), 1, reason)?;
+        if draws > MOST_DRAWS {
+            return Err(Error::invalid_value("draws", draws as f64, format!("at most {MOST_DRAWS} in one picture")));
+        }
         let axis = self.axis(0, range)?;
         let rows = self.observations.iter().flat_map(|rows| rows.x.column(0).iter().zip(&rows.y));
         let observed: Vec<Point> = rows.map(|(x, y)| [*x, *y]).filter(|point| is_within(&[axis], point)).collect();

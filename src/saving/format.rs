@@ -33,7 +33,9 @@ impl TryFrom<u32> for Version {
     fn try_from(number: u32) -> Result<Self, String> {
         match number {
             1 => Ok(Self::CURRENT),
-            _ => Err(format!("the model has format {number}, but this gaussian-process reads only 1; upgrade it")),
+            _ => Err(format!(
+                "the model has format {number}, but this gaussian-process reads only 1; a newer one needs an upgrade"
+            )),
         }
     }
 }

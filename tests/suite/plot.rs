@@ -106,6 +106,7 @@ fn nothing_and_bad_input_are_no_panic() {
     let prior = GaussianProcess::new(Rbf::new(1.0)).unwrap();
     assert!(!prior.plot_map(0.0..1.0, 0.0..1e-30).unwrap().size(0, 0).to_string().contains("NaN"));
     assert_error_mentions(prior.plot(0.0.., 1, &mut rng(1)), &["open range", "no observations"]);
+    assert_error_mentions(prior.plot(0.0..1.0, usize::MAX, &mut rng(1)), &["draws", "at most 10000"]);
     assert_error_mentions(prior.plot(1.0..1.0, 1, &mut rng(1)), &["end of the range", "above"]);
     assert_error_mentions(prior.plot(0.0..f64::NAN, 1, &mut rng(1)), &["range[1]", "NaN"]);
     assert_error_mentions(prior.condition(&[0.0], &[0.0]).unwrap().plot_map(.., ..), &["is 1", "must be 2"]);

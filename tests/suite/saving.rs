@@ -78,6 +78,15 @@ fn a_copy_is_the_same_model_for_every_solver() {
 }
 
 #[test]
+fn without_the_saved_choice_an_approximate_solver_would_answer_otherwise() {
+    for (name, pointer) in [("sparse", "/solver/sparse/chosen"), ("vecchia", "/solver/vecchia/extents")] {
+        let files = [edited(name, &[]), edited(name, &[(pointer, Value::Null)])];
+        let [kept, chosen_anew] = files.map(|file| results(&serde_json::from_value(file).unwrap())[0]);
+        assert!((kept - chosen_anew).abs() > 1e-4, "{name}");
+    }
+}
+
+#[test]
 fn a_prior_still_takes_its_width_from_the_data_and_a_fit_keeps_its_report() {
     let (prior, x) =
         (GaussianProcess::builder(Rbf::ard_auto()).mean(Mean::linear()).build().unwrap(), points(20, 3, 1));
