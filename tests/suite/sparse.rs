@@ -135,7 +135,7 @@ fn redundant_inducing_points_give_the_exact_gradient() -> Result<()> {
 }
 
 #[test]
-fn many_batches_equal_the_closed_form() -> Result<()> {
+fn many_blocks_equal_the_closed_form() -> Result<()> {
     let (x, z) = (points(9000, 1, 1), points(130, 1, 2));
     let y = targets(&x, 0.3);
     let gp = prior(Constant::new(2.0), 0.5, Solver::sparse_at(&z)?)?.condition(&x, &y)?;

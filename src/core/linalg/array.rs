@@ -59,7 +59,7 @@ fn compute(entries: &dyn Entries, top: usize, mut band: ArrayViewMut2<f64>) {
 }
 
 /// Copies the lower triangle over the upper one.
-pub(super) fn mirror_lower(mut square: ArrayViewMut2<f64>) {
+pub(crate) fn mirror_lower(mut square: ArrayViewMut2<f64>) {
     for rows in blocks(0..square.nrows(), 8) {
         let (above, below) = square.view_mut().split_at(Axis(0), rows.end);
         copy_transposed(above.slice_move(s![rows.clone(), rows.end..]), below.slice(s![.., rows.clone()]));

@@ -33,16 +33,27 @@ pub(crate) fn multiply_add(mut out: ArrayViewMut2<f64>, factor: f64, a: ArrayVie
 
 /// out += factor·aᵀa, for a symmetric `out`.
 pub(crate) fn add_gram(mut out: ArrayViewMut2<f64>, factor: f64, a: ArrayView2<f64>) {
+    add_lower_gram(out.view_mut(), factor, a, true);
+    mirror_lower(out);
+}
+
+/// As [`add_gram`], on the calling thread and only up to the diagonal: what is above it ends up arbitrary.
+pub(crate) fn add_lower_gram_here(out: ArrayViewMut2<f64>, factor: f64, a: ArrayView2<f64>) {
+    add_lower_gram(out, factor, a, false);
+}
+
+fn add_lower_gram(mut out: ArrayViewMut2<f64>, factor: f64, a: ArrayView2<f64>, is_shared: bool) {
     let size = out.nrows();
     let depth = (PACKED / size.max(1)).max(256).min(a.nrows()).max(1);
     let mut packed = Rows::scratch(depth * size.div_ceil(WIDTH));
     for a in a.axis_chunks_iter(Axis(0), depth) {
-        parallel::map(16 * a.len(), packed.chunks_mut(depth).zip(a.axis_chunks_iter(Axis(1), WIDTH)), |(panel, a)| {
+        let shared = if is_shared { a.len() } else { 0 };
+        parallel::map(16 * shared, packed.chunks_mut(depth).zip(a.axis_chunks_iter(Axis(1), WIDTH)), |(panel, a)| {
             pack(panel, a)
         });
         let panel = |index: usize| &packed[index * depth..][..a.nrows()];
         let bands = out.axis_chunks_iter_mut(Axis(0), WIDTH).enumerate().rev();
-        parallel::map(size * a.len(), bands, |(i, mut band)| {
+        parallel::map(size * shared, bands, |(i, mut band)| {
             for (j, out) in band.axis_chunks_iter_mut(Axis(1), WIDTH).enumerate().take(i + 1) {
                 let mut tile = [[0.0; WIDTH]; WIDTH];
                 subtract_product(&mut tile, out.dim(), panel(i), panel(j));
@@ -50,5 +61,4 @@ pub(crate) fn add_gram(mut out: ArrayViewMut2<f64>, factor: f64, a: ArrayView2<f
             }
         });
     }
-    mirror_lower(out);
 }

@@ -16,6 +16,8 @@ use crate::solver::{Problem, dense};
 
 /// The rows whose covariances are held at once by one thread.
 pub(super) const BLOCK: usize = 128;
+/// Each run of a sweep may hold an m × m matrix. A thread gets several runs only if they fit in this many entries.
+const ROOM_FOR_RUNS: usize = 1 << 19;
 
 #[derive(Debug)]
 pub(super) struct Basis {
@@ -41,16 +43,18 @@ impl Basis {
 
     /// Visits k(Z, x) block by block, with a column for each row. Threads take runs of blocks, and each run has a
     /// state of its own; these come back in order. `solves` counts the visit's work, in triangular solves.
-    pub(super) fn sweep<State: Clone + Send + Sync>(
+    pub(super) fn sweep<State: Send>(
         &self,
         x: Span,
         solves: usize,
-        start: State,
+        start: impl Fn() -> State + Sync,
         visit: impl Fn(&mut State, Range<usize>, ArrayViewMut2<f64>) + Sync,
     ) -> Vec<State> {
-        let run = x.len().div_ceil(32 * rayon::current_num_threads()).next_multiple_of(BLOCK);
-        parallel::map(self.flops(x.len(), solves), blocks(0..x.len(), run), |run| {
-            let (mut state, mut room) = (start.clone(), vec![0.0; self.len() * BLOCK.min(run.len())]);
+        let runs = rayon::current_num_threads() * (ROOM_FOR_RUNS / self.len().pow(2)).clamp(1, 16);
+        let run = x.len().div_ceil(runs).next_multiple_of(BLOCK);
+        let flops = (x.len() * self.len()).saturating_mul(self.kernel.flops_per_entry + solves * self.len());
+        parallel::map(flops, blocks(0..x.len(), run), |run| {
+            let (mut state, mut room) = (start(), vec![0.0; self.len() * BLOCK.min(run.len())]);
             for rows in blocks(run, BLOCK) {
                 let mut cross = ArrayViewMut2::from_shape((self.len(), rows.len()), &mut room).expect("there is room");
                 self.kernel.fill_block(self.points.all(), x.span(rows.clone()), cross.view_mut());
@@ -59,15 +63,15 @@ impl Basis {
             state
         })
     }
-
-    pub(super) fn flops(&self, rows: usize, solves: usize) -> usize {
-        (rows * self.len()).saturating_mul(self.kernel.flops_per_entry + solves * self.len())
-    }
 }
 
 /// The rows of a matrix whose rows are contiguous.
 pub(super) fn rows_of<'a>(matrix: ArrayView2<'a, f64>) -> impl Iterator<Item = &'a [f64]> {
     matrix.into_outer_iter().map(|row| row.to_slice().expect("the rows are contiguous"))
+}
+
+pub(super) fn rows_of_mut<'a>(matrix: ArrayViewMut2<'a, f64>) -> impl Iterator<Item = &'a mut [f64]> {
+    matrix.into_outer_iter_mut().map(|row| row.into_slice().expect("the rows are contiguous"))
 }
 
 /// The inner product of each column of `a` with the same column of `b`.

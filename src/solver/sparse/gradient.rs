@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, aview1};
 
-use super::basis::{BLOCK, Basis, column_products};
+use super::basis::{BLOCK, Basis, column_products, rows_of_mut};
 use super::nystrom::{Nystrom, Rows};
 use super::{Sparse, too_large};
 use crate::core::linalg::{self, TILE};
@@ -35,8 +35,8 @@ impl Sparse {
         let mut gradient = Gradient { kernel: self.through_inducing_points(information - &explained), noise: 0.0 };
 
         let gain = Some(basis.unwhiten(explained)).filter(|gain| self.nystrom.growth(gain) < TOLERABLE_GROWTH);
-        let start = Gradient { kernel: vec![0.0; basis.kernel.parameter_count], noise: 0.0 };
-        let runs = basis.sweep(problem.x.all(), 2, (start, Vec::new()), |(gradient, weights), rows, cross| {
+        let start = || (Gradient { kernel: vec![0.0; basis.kernel.parameter_count], noise: 0.0 }, Vec::new());
+        let runs = basis.sweep(problem.x.all(), 2, start, |(gradient, weights), rows, cross| {
             let alpha = self.weights_of(rows.clone(), cross.view());
             let (gained, explained) = self.nystrom.apply_gain(gain.as_ref(), cross);
             self.add_through_rows(rows, &alpha, gained, &explained, gradient);
@@ -72,9 +72,8 @@ impl Sparse {
     ) {
         let Nystrom { problem, basis, rows: Rows { priors, precisions, jitter, .. }, .. } = &*self.nystrom;
         let (x, priors, precisions) = (problem.x.span(rows.clone()), &priors[rows.clone()], &precisions[rows]);
-        with_simd!(|_simd| for (row, w) in slopes.rows_mut().into_iter().zip(self.expansion.weights()) {
-            for (slope, (alpha, p)) in row.into_slice().unwrap_or_default().iter_mut().zip(alpha.iter().zip(precisions))
-            {
+        with_simd!(|_simd| for (row, w) in rows_of_mut(slopes.view_mut()).zip(self.expansion.weights()) {
+            for ((slope, alpha), p) in row.iter_mut().zip(alpha).zip(precisions) {
                 *slope = w * alpha + *slope * p;
             }
         });

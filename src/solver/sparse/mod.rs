@@ -123,7 +123,7 @@ impl Posterior for Sparse {
         // Not `get_or_init`, for the reason given in `Expansion::weights`.
         let weights = self.weights.get().unwrap_or_else(|| {
             let Nystrom { basis, problem, .. } = &*self.nystrom;
-            let runs = basis.sweep(problem.x.all(), 0, Vec::new(), |weights, rows, cross| {
+            let runs = basis.sweep(problem.x.all(), 0, Vec::new, |weights, rows, cross| {
                 weights.extend(self.weights_of(rows, cross.view()));
             });
             self.weights.get_or_init(|| runs.concat())
@@ -155,7 +155,7 @@ impl Posterior for Sparse {
     /// The inducing points stay. Row i has the error αᵢ/A⁻¹ᵢᵢ, whose variance is 1/A⁻¹ᵢᵢ and what they leave out.
     fn leave_one_out(&self) -> Result<(Vec<f64>, Vec<f64>)> {
         let Nystrom { problem, basis, factor, rows: own, .. } = &*self.nystrom;
-        let runs = basis.sweep(problem.x.all(), 2, Vec::new(), |results, rows, mut cross| {
+        let runs = basis.sweep(problem.x.all(), 2, Vec::new, |results, rows, mut cross| {
             let alpha = self.weights_of(rows.clone(), cross.view());
             let [kept, uncertain] = [&basis.factor, factor].map(|factor| {
                 factor.forward_many(cross.view_mut());

@@ -1,19 +1,16 @@
 //! The matrix A = VᵀV + Λ that stands in for K + Λ, where V = L⁻¹k(Z, X) and Λ holds the noise. All that is kept of V
 //! is B = I + VΛ⁻¹Vᵀ = MMᵀ, since A⁻¹ = Λ⁻¹ − Λ⁻¹VᵀB⁻¹VΛ⁻¹ and |A| = |B||Λ|.
 
-use ndarray::{Array1, Array2, Axis, aview1, s};
+use ndarray::Array2;
 
-use super::basis::{BLOCK, Basis, rows_of};
+use super::basis::{Basis, rows_of, rows_of_mut};
 use super::{failed, too_large};
 use crate::core::linalg::{self, Factor, Failure};
-use crate::core::parallel::{self, blocks};
-use crate::core::simd::dot;
+use crate::core::simd::{add_scaled, dot, with_simd};
 use crate::error::Result;
 use crate::solver::Problem;
 use crate::solver::jitter::Jitter;
 
-/// The entries of V that are held at once.
-const BATCH: usize = 1 << 20;
 /// Noise of this share of a row's variance costs B at most half of its digits.
 const AMPLE_NOISE: f64 = 1e-8;
 
@@ -70,13 +67,10 @@ impl Rows {
 impl Nystrom {
     /// Also projects the residuals, which costs nothing while V is at hand.
     pub(super) fn new(problem: Problem, basis: Basis, residuals: &[f64]) -> Result<(Self, Projection)> {
-        let (priors, size) = (problem.kernel.variances(problem.x.all())?, basis.len());
+        let priors = problem.kernel.variances(problem.x.all())?;
         let mut failure = Failure::Pivot { row: 0, value: f64::NAN };
         for rows in Jitter::LADDER.into_iter().filter_map(|jitter| Rows::new(&problem, &priors, jitter)) {
-            let products = weighted_products(&problem, &basis, &rows.precisions, residuals)?;
-            let projection =
-                Projection { onto_basis: products.slice(s![size, ..size]).to_vec(), squares: products[[size, size]] };
-            let information = products.slice_move(s![..size, ..size]);
+            let (information, projection) = summarise(&problem, &basis, &rows.precisions, residuals)?;
             let is_clear_of_rounding = |factor: &Factor| {
                 let mut pivots = factor.diagonal().zip(information.diag());
                 pivots.all(|(pivot, entry)| Jitter(0.0).accepts(pivot * pivot, 1.0 + entry, 0.0))
@@ -112,8 +106,8 @@ impl Nystrom {
         // Whitening the sums instead of the terms saves a factor of m, but magnifies rounding by 1 / noise.
         let whitens_terms = *least_share < 100.0 * AMPLE_NOISE;
         let weighted: Vec<Vec<f64>> = columns.iter().map(|column| times(column, precisions)).collect();
-        let start = Array2::<f64>::zeros((columns.len(), basis.len()));
-        let runs = basis.sweep(self.problem.x.all(), whitens_terms.into(), start.clone(), |sums, rows, mut cross| {
+        let start = || Array2::<f64>::zeros((columns.len(), basis.len()));
+        let runs = basis.sweep(self.problem.x.all(), whitens_terms.into(), start, |sums, rows, mut cross| {
             if whitens_terms {
                 basis.factor.forward_many(cross.view_mut());
             }
@@ -121,7 +115,7 @@ impl Nystrom {
                 sums.iter_mut().zip(rows_of(cross.view())).for_each(|(sum, k)| *sum += dot(k, &weighted[rows.clone()]));
             }
         });
-        let mut sums = runs.iter().fold(start, |total, run| total + run);
+        let mut sums = runs.iter().fold(start(), |total, run| total + run);
         if !whitens_terms {
             basis.factor.forward_many(sums.view_mut().reversed_axes());
         }
@@ -133,29 +127,30 @@ impl Nystrom {
     }
 }
 
-/// [V; rᵀ] Λ⁻¹ [V; rᵀ]ᵀ. Whitening before the products doubles their cost, but keeps the condition number of
-/// k(Z, Z) out of them.
-fn weighted_products(problem: &Problem, basis: &Basis, precisions: &[f64], residuals: &[f64]) -> Result<Array2<f64>> {
-    let size = basis.len();
-    let batch_rows = (BATCH / size).next_multiple_of(BLOCK).max(4 * BLOCK).min(problem.len());
-    let mut products = linalg::zeros(size + 1, size + 1).map_err(too_large)?;
-    let mut room = linalg::zeros(batch_rows, size + 1).map_err(too_large)?;
-    for batch in blocks(0..problem.len(), batch_rows) {
-        let mut scaled = room.slice_mut(s![..batch.len(), ..]);
-        let tasks = blocks(batch.clone(), BLOCK).zip(scaled.axis_chunks_iter_mut(Axis(0), BLOCK));
-        parallel::map(basis.flops(batch.len(), 1), tasks, |(rows, mut scaled)| {
-            let mut block = Array2::zeros((size + 1, rows.len()));
-            let (mut whitened, mut last) = block.view_mut().split_at(Axis(0), size);
-            basis.kernel.fill_block(basis.points.all(), problem.x.span(rows.clone()), whitened.view_mut());
-            basis.factor.forward_many(whitened);
-            last.assign(&aview1(&residuals[rows.clone()]));
-            block *= &precisions[rows].iter().map(|precision| precision.sqrt()).collect::<Array1<f64>>();
-            linalg::copy_transposed(scaled.view_mut(), block.view());
+/// VΛ⁻¹Vᵀ and the projection of r. Whitening before the products doubles their cost, but keeps the condition number
+/// of k(Z, Z) out of them.
+fn summarise(problem: &Problem, basis: &Basis, precisions: &[f64], r: &[f64]) -> Result<(Array2<f64>, Projection)> {
+    let start = || linalg::zeros(basis.len(), basis.len()).map(|products| (products, vec![0.0; basis.len()]));
+    let runs = basis.sweep(problem.x.all(), 2, start, |sums, rows, mut cross| {
+        let Ok((products, onto_basis)) = sums else { return };
+        let scales: Vec<f64> = precisions[rows.clone()].iter().map(|precision| precision.sqrt()).collect();
+        basis.factor.forward_many(cross.view_mut());
+        with_simd!(|_simd| for v in rows_of_mut(cross.view_mut()) {
+            v.iter_mut().zip(&scales).for_each(|(v, scale)| *v *= scale);
         });
-        linalg::add_gram(products.view_mut(), 1.0, scaled.view());
+        let scaled = times(&r[rows], &scales);
+        onto_basis.iter_mut().zip(rows_of(cross.view())).for_each(|(sum, v)| *sum += dot(v, &scaled));
+        linalg::add_lower_gram_here(products.view_mut(), 1.0, cross.t());
+    });
+    let (mut information, mut onto_basis) = start().map_err(too_large)?;
+    for run in runs {
+        let run = run.map_err(too_large)?;
+        information += &run.0;
+        add_scaled(&mut onto_basis, 1.0, &run.1);
     }
-    basis.kernel.ensure_finite("a sum over the observations", &products)?;
-    Ok(products)
+    linalg::mirror_lower(information.view_mut());
+    basis.kernel.ensure_finite("a sum over the observations", &information)?;
+    Ok((information, Projection { onto_basis, squares: dot(r, &times(r, precisions)) }))
 }
 
 /// The factor of `matrix` + `shift`·I.

@@ -76,7 +76,7 @@ fn lost_variances(problem: &Problem, points: &Arc<Points>) -> Result<Vec<f64>> {
     let (basis, priors) =
         (Basis::new(problem.kernel.clone(), points.clone())?, problem.kernel.variances(problem.x.all())?);
     let largest = priors.iter().copied().fold(0.0, f64::max);
-    let runs = basis.sweep(problem.x.all(), 1, Vec::new(), |lost, rows, mut cross| {
+    let runs = basis.sweep(problem.x.all(), 1, Vec::new, |lost, rows, mut cross| {
         basis.factor.forward_many(cross.view_mut());
         let kept = column_products(cross.view(), cross.view());
         lost.extend(priors[rows].iter().zip(kept).map(|(prior, kept)| ((prior - kept) / largest).max(f64::EPSILON)));
