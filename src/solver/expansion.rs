@@ -116,10 +116,10 @@ impl Expansion {
         mut of_mean: ArrayViewMut2<f64>,
         mut of_variance: ArrayViewMut2<f64>,
     ) -> Result<()> {
-        let ((size, flops), alpha) = (self.blocking(queries.nrows()), self.weights());
-        let size = size.min(256);
+        let (size, flops) = self.blocking(queries.nrows());
+        let (size, is_stationary, alpha) = (size.min(256), self.kernel.is_stationary(), self.weights());
         let outputs = of_mean.axis_chunks_iter_mut(Axis(0), size).zip(of_variance.axis_chunks_iter_mut(Axis(0), size));
-        parallel::map(3 * flops, queries.axis_chunks_iter(Axis(0), size).zip(outputs), |(queries, mut outputs)| {
+        parallel::map(3 * flops, queries.axis_chunks_iter(Axis(0), size).zip(outputs), |(queries, outputs)| {
             let (queries, count) = (Points::new(queries), queries.nrows());
             let mut solved = Array2::zeros((self.centres.len(), count));
             self.project(&self.kernel, queries.all(), solved.view_mut());
@@ -129,22 +129,16 @@ impl Expansion {
                 precision.backward_many(uncertain.view_mut());
                 solved -= &uncertain;
             }
-            self.factor.backward_many(solved.view_mut());
-            let solved = solved.as_slice().expect("the layout is standard");
-            let [mut mean, mut variance] = [(); 2].map(|()| vec![0.0; count * queries.width()]);
-            for (rows, _) in tiles(0..self.centres.len(), 0..count) {
-                let by_row: Vec<f64> =
-                    alpha[rows.clone()].iter().flat_map(|&alpha| std::iter::repeat_n(alpha, count)).collect();
-                let mut sets =
-                    [(&by_row[..], &mut mean[..]), (&solved[rows.start * count..rows.end * count], &mut variance[..])];
-                self.kernel.add_slopes(Pairs::grid(self.centres.span(rows), queries.all()), &mut sets);
+            match solved.as_slice_mut() {
+                Some(column) if count == 1 => self.factor.backward(column),
+                _ => self.factor.backward_many(solved.view_mut()),
             }
-            self.kernel.add_slopes(Pairs::diagonal(queries.all()), &mut [(&vec![-1.0; count], &mut variance)]);
-            outputs.0.indexed_iter_mut().for_each(|((query, column), slope)| *slope += mean[column * count + query]);
-            outputs
-                .1
-                .indexed_iter_mut()
-                .for_each(|((query, column), slope)| *slope -= 2.0 * variance[column * count + query]);
+            let [mean, mut variance] = self.weigh_slopes(&queries, alpha, solved.as_slice());
+            if !is_stationary {
+                self.kernel.add_slopes(Pairs::diagonal(queries.all()), &mut [(&vec![-1.0; count], &mut variance)]);
+            }
+            add_by_column(outputs.0, 1.0, &mean);
+            add_by_column(outputs.1, -2.0, &variance);
         });
         Ok(())
     }
@@ -152,16 +146,25 @@ impl Expansion {
     pub(super) fn mean_slopes(&self, queries: ArrayView2<f64>, mut of_mean: ArrayViewMut2<f64>) {
         let (alpha, flops) = (self.weights(), 2 * queries.nrows() * self.centres.len() * self.kernel.flops_per_entry);
         let tasks = queries.axis_chunks_iter(Axis(0), 64).zip(of_mean.axis_chunks_iter_mut(Axis(0), 64));
-        parallel::map(flops, tasks, |(queries, mut out)| {
-            let (queries, count, mut mean) = (Points::new(queries), queries.nrows(), vec![0.0; queries.len()]);
-            for (rows, _) in tiles(0..self.centres.len(), 0..count) {
-                let by_row: Vec<f64> =
-                    alpha[rows.clone()].iter().flat_map(|&alpha| std::iter::repeat_n(alpha, count)).collect();
-                let pairs = Pairs::grid(self.centres.span(rows), queries.all());
-                self.kernel.add_slopes(pairs, &mut [(&by_row, &mut mean)]);
-            }
-            out.indexed_iter_mut().for_each(|((query, column), slope)| *slope += mean[column * count + query]);
+        parallel::map(flops, tasks, |(queries, out)| {
+            add_by_column(out, 1.0, &self.weigh_slopes(&Points::new(queries), alpha, None)[0]);
         });
+    }
+
+    /// Σ αᵢ ∂kᵢ, column by column, and the same sum with any `other` weights, which have a row for each centre.
+    fn weigh_slopes(&self, queries: &Points, alpha: &[f64], other: Option<&[f64]>) -> [Vec<f64>; 2] {
+        let (count, mut by_row) = (queries.len(), Vec::new());
+        let [mut mean, mut second] =
+            [true, other.is_some()].map(|used| vec![0.0; usize::from(used) * queries.view().len()]);
+        for (rows, _) in tiles(0..self.centres.len(), 0..count) {
+            by_row.resize(rows.len() * count, 0.0);
+            by_row.chunks_exact_mut(count).zip(&alpha[rows.clone()]).for_each(|(row, alpha)| row.fill(*alpha));
+            let other = other.map(|weights| &weights[rows.start * count..rows.end * count]);
+            let mut sets = [(&by_row[..], &mut mean[..]), (other.unwrap_or_default(), &mut second[..])];
+            let pairs = Pairs::grid(self.centres.span(rows), queries.all());
+            self.kernel.add_slopes(pairs, &mut sets[..1 + usize::from(other.is_some())]);
+        }
+        [mean, second]
     }
 
     /// How many queries to project at a time, and the flops for all of them.
@@ -223,6 +226,12 @@ pub(super) fn settle_variances(kernel: &Covariance, priors: &[f64], explained: &
         *variance = (prior - *variance).clamp(0.0, prior);
     }
     Ok(())
+}
+
+/// Adds a multiple of `values`, which hold one column after another.
+fn add_by_column(mut out: ArrayViewMut2<f64>, factor: f64, values: &[f64]) {
+    let values = ArrayView2::from_shape((out.ncols(), out.nrows()), values).expect("one value for each entry");
+    out.scaled_add(factor, &values.t());
 }
 
 fn out_of_memory(memory: linalg::OutOfMemory) -> Error {

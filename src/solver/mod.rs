@@ -172,7 +172,7 @@ pub(crate) trait Posterior: Debug + Send + Sync {
         problem.x.clone()
     }
 
-    /// The w that makes the mean Σ wᵢ k(anchorᵢ, ·), from a solver whose own draws take cubic time.
+    /// The w that makes the mean Σ wᵢ k(anchorᵢ, ·), from a solver whose own draws a grid can improve on.
     fn anchor_weights(&self) -> Option<&[f64]> {
         None
     }

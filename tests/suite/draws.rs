@@ -221,6 +221,25 @@ fn grids_are_noticed_in_any_order_and_number_of_columns() -> Result<()> {
 }
 
 #[test]
+fn many_observations_off_the_grid_leave_the_right_variance() -> Result<()> {
+    let (x, observed) = (grid([(0.0..=1.0, 100), (0.0..=1.0, 100)])?, points(150, 2, 1) * 1.5 - 0.3);
+    for kernel in [Matern12::new(0.5).boxed(), Matern52::new(0.5).boxed(), Rbf::new(0.03).boxed()] {
+        let gp = dense(kernel, 0.0)?.condition(&observed, &targets(&observed, 0.0))?;
+        assert_exact_on_grid(&gp, &x, &observed, 10)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn the_prior_of_an_approximate_solver_is_exact_on_a_grid() -> Result<()> {
+    let prior = GaussianProcess::builder(Matern32::new(0.3));
+    let [approximate, exact] = [Solver::vecchia(3), Solver::dense()]
+        .map(|solver| prior.clone().solver(solver).build()?.sample_prior(&square(), 1, &mut rng(1)));
+    assert_eq!(approximate?, exact?);
+    Ok(())
+}
+
+#[test]
 fn a_grid_of_timestamps_keeps_its_digits() -> Result<()> {
     let (x, observed) = (Array1::range(0.0, 70_000.0, 1.0), array![3.25, 40_000.5]);
     let draw = |shift: f64| {

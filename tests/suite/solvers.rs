@@ -151,6 +151,9 @@ fn slopes_equal_differences(subject: &Subject) -> Result<()> {
             assert_close(&slopes.of_mean.column(column), &((above.mean - below.mean) / 2e-6), 1e-5);
             assert_close(&slopes.of_variance.column(column), &((above.variance - below.variance) / 2e-6), 1e-5);
         }
+        let single = gp.predict_gradient(&queries.slice(s![2..3, ..]))?;
+        assert_close(&single.of_mean.row(0), &slopes.of_mean.row(2), 1e-8);
+        assert_close(&single.of_variance.row(0), &slopes.of_variance.row(2), 1e-8);
         let at_observations = gp.predict_gradient(&x)?;
         assert!(at_observations.of_mean.iter().chain(&at_observations.of_variance).all(|slope| slope.is_finite()));
         Ok(())

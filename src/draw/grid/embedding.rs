@@ -5,7 +5,9 @@
 //! at the nodes, plus a draw of what they leave unexplained.
 
 use std::ops::Range;
+use std::sync::Mutex;
 
+use bytemuck::cast_slice_mut;
 use ndarray::{Array2, ArrayViewMut2, Axis, s};
 use rand::rngs::SmallRng;
 use rand::{Rng, RngExt, SeedableRng};
@@ -15,7 +17,7 @@ use rustfft::num_complex::Complex64;
 use super::torus::Torus;
 use super::{Plan, Sites, zeros};
 use crate::core::linalg::{Failure, Root, multiply_add};
-use crate::core::parallel::{self, blocks};
+use crate::core::parallel::{self, blocks, lock};
 use crate::core::simd::dot;
 use crate::draw::variance;
 use crate::error::{Error, Result};
@@ -35,6 +37,8 @@ pub(super) struct Embedding<'a> {
     eigenvalues: Vec<f64>,
     /// What the rounding of the covariances may add to an eigenvalue.
     rounding: f64,
+    /// Used fields. New pages would take as long as the transforms.
+    spare: Mutex<Vec<Vec<f64>>>,
 }
 
 /// The covariances between a point and the nodes within its reach.
@@ -46,16 +50,19 @@ struct Patch {
 impl<'a> Embedding<'a> {
     pub(super) fn new(sites: &'a Sites, plan: &'a Plan) -> Result<Self> {
         let rounding = 16.0 * f64::EPSILON * plan.patch_size().sqrt() * variance(&sites.kernel.tree);
-        let mut embedding = Self { sites, plan, torus: Torus::new(&plan.torus), eigenvalues: Vec::new(), rounding };
-        let mut spectrum = zeros(embedding.torus.len(), 2)?;
-        embedding.patch(|_| 0.0)?.add_to(complex(&mut spectrum), Complex64::ONE);
-        embedding.torus.transform(complex(&mut spectrum));
+        let (torus, spare) = (Torus::new(&plan.torus), Mutex::default());
+        let mut embedding = Self { sites, plan, torus, eigenvalues: Vec::new(), rounding, spare };
+        let mut room = embedding.room()?;
+        let spectrum = cast_slice_mut(&mut room);
+        embedding.patch(|_| 0.0)?.add_to(spectrum, Complex64::ONE);
+        embedding.torus.transform(spectrum);
         // The mean of the negative eigenvalues is the variance that dropping them adds.
-        let value = spectrum.column(0).fold(0.0, |sum, value| sum + value.min(0.0)) / embedding.torus.len() as f64;
+        let value = spectrum.iter().map(|z| z.re.min(0.0)).sum::<f64>() / spectrum.len() as f64;
         if value < -rounding {
             return Err(Error::from_kernel_matrix(Failure::Pivot { row: 0, value }));
         }
-        embedding.eigenvalues = spectrum.column(0).iter().map(|value| value.max(0.0)).collect();
+        embedding.eigenvalues = spectrum.iter().map(|z| z.re.max(0.0)).collect();
+        lock(&embedding.spare).push(room);
         Ok(embedding)
     }
 
@@ -114,6 +121,7 @@ impl<'a> Embedding<'a> {
         for batch in blocks(0..near.len(), self.batch()) {
             let (points, onwards) = (&near[batch.clone()], &near[batch.start..]);
             let explained = self.explain(onwards, points.chunks(2).collect(), |pair, field| {
+                field.fill(Complex64::ZERO);
                 for (&point, unit) in pair.iter().zip([Complex64::ONE, Complex64::I]) {
                     self.patch_of(point)?.add_to(field, unit);
                 }
@@ -136,37 +144,41 @@ impl<'a> Embedding<'a> {
         tasks: Vec<T>,
         write: impl Fn(T, &mut [Complex64]) -> Result<()> + Sync,
     ) -> Result<Vec<Vec<f64>>> {
-        let mut solved = zeros(2 * tasks.len(), if points.is_empty() { 0 } else { self.torus.len() })?;
         let flops = if tasks.len() > 1 { 400 * tasks.len() * self.torus.len() } else { 0 };
-        let solve = |(task, mut solved): (T, ArrayViewMut2<f64>)| {
-            let mut field = zeros(self.torus.len(), 2)?;
-            write(task, complex(&mut field))?;
-            if !points.is_empty() {
-                self.solve(complex(&mut field));
-                solved.assign(&field.t());
-            }
-            Ok(())
-        };
-        let tasks = tasks.into_iter().zip(solved.axis_chunks_iter_mut(Axis(0), 2));
-        parallel::map(flops, tasks, solve).into_iter().collect::<Result<()>>()?;
-        let weigh = |&point: &usize| {
-            let (Patch { values, runs }, fields) = (self.patch_of(point)?, solved.as_slice().unwrap_or_default());
-            let weigh =
-                |field: &[f64]| runs.iter().cloned().map(|[there, here]| dot(&field[there], &values[here])).sum();
-            Ok(fields.chunks(self.torus.len()).map(weigh).collect())
-        };
-        parallel::map(200 * points.len() * self.plan.patch_size() as usize, points, weigh).into_iter().collect()
+        let solved = parallel::map(flops, tasks, |task| {
+            let mut field = self.room()?;
+            write(task, cast_slice_mut(&mut field))?;
+            let solved = if points.is_empty() { Ok(Vec::new()) } else { self.solve(cast_slice_mut(&mut field)) };
+            lock(&self.spare).push(field);
+            solved
+        });
+        let solved: Vec<_> = solved.into_iter().collect::<Result<_>>()?;
+        let explained = parallel::map(200 * points.len() * self.plan.patch_size() as usize, points, |&point| {
+            let (patch, fields) = (self.patch_of(point)?, solved.iter().flat_map(|pair| pair.chunks(self.torus.len())));
+            Ok(fields.map(|field| patch.dot(field)).collect())
+        });
+        lock(&self.spare).extend(solved.into_iter().filter(|pair| !pair.is_empty()));
+        explained.into_iter().collect()
     }
 
-    /// f ← C⁻¹f. Waves whose variance is lost in rounding explain nothing.
-    fn solve(&self, field: &mut [Complex64]) {
+    /// C⁻¹f: the real parts, then the imaginary ones. Waves whose variance is lost in rounding explain nothing.
+    fn solve(&self, field: &mut [Complex64]) -> Result<Vec<f64>> {
+        let (mut solved, nodes) = (self.room()?, field.len() as f64);
         self.torus.transform(field);
         for (z, &eigenvalue) in field.iter_mut().zip(&self.eigenvalues) {
-            *z = z.conj()
-                * if eigenvalue > self.rounding { (eigenvalue * self.torus.len() as f64).recip() } else { 0.0 };
+            *z = z.conj() * if eigenvalue > self.rounding { (eigenvalue * nodes).recip() } else { 0.0 };
         }
+        // Between conjugates, the forward transform is the inverse one.
         self.torus.transform(field);
-        field.iter_mut().for_each(|z| *z = z.conj());
+        let (real, imaginary) = solved.split_at_mut(field.len());
+        field.iter().zip(real.iter_mut().zip(imaginary)).for_each(|(z, (re, im))| (*re, *im) = (z.re, -z.im));
+        Ok(solved)
+    }
+
+    /// Two numbers for each node, of any value.
+    fn room(&self) -> Result<Vec<f64>> {
+        let spare = lock(&self.spare).pop();
+        spare.map_or_else(|| Ok(zeros(2, self.torus.len())?.into_raw_vec_and_offset().0), Ok)
     }
 
     /// An even number of fields.
@@ -182,8 +194,8 @@ impl<'a> Embedding<'a> {
     fn patch(&self, offset: impl Fn(usize) -> f64) -> Result<Patch> {
         let (mut sides, mut lags) = (Vec::new(), Vec::<Vec<f64>>::new());
         for (axis, (levels, &reach)) in self.sites.lattice.axes.iter().zip(&self.plan.reach).enumerate() {
-            let centre = if reach == 0 { 0 } else { (offset(axis) / levels.step).round() as isize };
-            sides.push(centre - reach as isize..centre + reach as isize + 1);
+            let (above, reach) = ((offset(axis) / levels.step).floor() as isize + 1, reach as isize);
+            sides.push(if reach == 0 { 0..1 } else { above - reach..above + reach });
             lags.push(sides[axis].clone().map(|index| index as f64 * levels.step - offset(axis)).collect());
         }
         let (last, terms) = (lags.len() - 1, &self.plan.terms);
@@ -218,9 +230,8 @@ impl Patch {
             field[there].iter_mut().zip(&self.values[here]).for_each(|(z, value)| *z += unit * value);
         }
     }
-}
 
-/// The rows of a matrix with two columns.
-fn complex(matrix: &mut Array2<f64>) -> &mut [Complex64] {
-    bytemuck::cast_slice_mut(matrix.as_slice_mut().expect("the layout is standard"))
+    fn dot(&self, field: &[f64]) -> f64 {
+        self.runs.iter().cloned().map(|[there, here]| dot(&field[there], &self.values[here])).sum()
+    }
 }

@@ -96,9 +96,10 @@ impl<'a> GridSampler<'a> {
     }
 }
 
+/// Of the least rank, which the plan counts on.
 fn root_of(kernel: &Covariance, points: Span) -> Result<Root> {
     let gram = kernel.gram(points)?;
-    Root::new(&gram, &rounding_tolerances(&gram.diagonal)).map_err(Error::from_kernel_matrix)
+    Root::truncated(&gram, &rounding_tolerances(&gram.diagonal), points.len()).map_err(Error::from_kernel_matrix)
 }
 
 fn zeros(rows: usize, columns: usize) -> Result<Array2<f64>> {

@@ -4,6 +4,7 @@
 
 use super::Sites;
 use super::embedding::BATCH;
+use super::lattice::Levels;
 use super::separable::{Separable, has_vanished, split};
 use super::torus::Torus;
 use crate::core::linalg::MEMORY_LIMIT;
@@ -28,15 +29,15 @@ impl Plan {
         let (points, anchors, count) = (sites.lattice.nodes.len() as f64, anchors as f64, count as f64);
         let (mut best, mut least, mut rank, mut previous) = (None, f64::INFINITY, points, Vec::new());
         let mut reach = vec![0; sites.lattice.axes.len()];
-        for steps in (4..54).map(|power| 2f64.powf(0.5 * f64::from(power)) as usize) {
+        // Multiples of 4 fill whole registers.
+        for steps in (0..26).flat_map(|power| [4 << power, 6 << power]).filter(|steps| steps % 4 == 0) {
             for (axis, (levels, reach)) in sites.lattice.axes.iter().zip(&mut reach).enumerate() {
                 if levels.len() > 1 && (*reach == 0 || !has_vanished(&sites.kernel.tree, axis, levels.offset(*reach))) {
                     *reach = steps;
                 }
             }
-            // The torus alone costs more than that from here on.
-            if reach == previous || 400.0 * reach.iter().map(|&steps| 2.0 * steps as f64 + 1.0).product::<f64>() > least
-            {
+            // From there on, the torus alone costs more.
+            if reach == previous || 400.0 * nodes_within(&reach) > least {
                 break;
             }
             previous.clone_from(&reach);
@@ -85,7 +86,7 @@ impl Plan {
 
     /// The nodes within reach of a point.
     pub(super) fn patch_size(&self) -> f64 {
-        self.reach.iter().map(|&steps| 2.0 * steps as f64 + 1.0).product()
+        nodes_within(&self.reach)
     }
 
     /// Infinite if the plan needs too much memory.
@@ -109,6 +110,7 @@ impl Plan {
             cost +=
                 400.0 * torus * (2.0 + count * (0.7 + near.min(1.0)) + near) + loose * loose * (100.0 * terms + loose);
             cost += self.patch_size() * (patches * patch + 10.0 * near * fields);
+            cost += patches * terms * self.reach.iter().map(|&steps| 2e4 + 200.0 * steps as f64).sum::<f64>();
             largest = largest.max(torus);
         }
         if largest <= LARGEST { cost } else { f64::INFINITY }
@@ -117,7 +119,7 @@ impl Plan {
 
 /// Roughly the rank of a term on each axis.
 fn ranks(term: &Separable, sites: &Sites) -> Vec<f64> {
-    let on_axis = |(axis, levels): (usize, &super::lattice::Levels)| {
+    let on_axis = |(axis, levels): (usize, &Levels)| {
         let (length, loose) = (levels.offset(levels.len() - 1), sites.loose.column(axis));
         let (low, high) = loose.iter().fold((0.0, length), |(low, high), x| (x.min(low), x.max(high)));
         let outside = loose.iter().filter(|x| !(0.0..=length).contains(*x)).count();
@@ -125,4 +127,8 @@ fn ranks(term: &Separable, sites: &Sites) -> Vec<f64> {
         term.rank(axis, high - low).min(scattered)
     };
     sites.lattice.axes.iter().enumerate().map(on_axis).collect()
+}
+
+fn nodes_within(reach: &[usize]) -> f64 {
+    reach.iter().map(|&steps| (2 * steps).max(1) as f64).product()
 }

@@ -11,6 +11,7 @@ use rand_distr::{Distribution, StandardNormal};
 
 use super::{Sites, root_of};
 use crate::core::linalg::multiply_add;
+use crate::core::parallel::blocks;
 use crate::core::simd::add_scaled;
 use crate::draw::{built_in, variance};
 use crate::error::Result;
@@ -191,7 +192,7 @@ fn add_at_nodes(tensor: &[f64], roots: &[ArrayView2<f64>], out: ArrayViewMut2<f6
 /// As [`add_at_nodes`], for points that each have their own column of every root.
 fn add_at_points(tensor: &[f64], roots: &[ArrayView2<f64>], mut out: ArrayViewMut2<f64>) {
     let tensor = unfold(tensor, roots[0].nrows());
-    for points in crate::core::parallel::blocks(0..out.ncols(), 64) {
+    for points in blocks(0..out.ncols(), 64) {
         let mut tensors = Array2::zeros((points.len(), tensor.ncols()));
         multiply_add(tensors.view_mut(), 1.0, roots[0].slice(s![.., points.clone()]).t(), tensor);
         for (point, tensor) in points.zip(tensors.rows()) {

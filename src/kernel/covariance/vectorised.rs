@@ -1,7 +1,7 @@
 //! Tiles of a built-in kernel. The metric is summed row by row; the profile then runs over the whole tile at once.
 
 use super::Pairs;
-use crate::core::simd::{Lanes, Real, Simd, in_lanes, with_simd};
+use crate::core::simd::{Lanes, Real, Simd, in_lanes, multiply, with_simd};
 use crate::kernel::built_in::{BuiltIn, FAR, Family, Profile, Role, with_metric, with_profile};
 use crate::kernel::metric::Metric;
 
@@ -52,16 +52,27 @@ impl Vectorised<'_> {
 
     /// See [`Covariance::add_slopes`](super::Covariance::add_slopes); `factor` multiplies every set of weights.
     pub(super) fn add_slopes(self, pairs: Pairs, factor: &[f64], sets: &mut [(&[f64], &mut [f64])]) {
-        let (by_metric, _) = self.pull_through_profile(pairs, factor);
+        // A single column of pairs is the same tile as a single row, which fills the lanes.
+        let is_column = pairs.runs.is_none() && pairs.width == 1;
+        let along_lanes = if is_column { Pairs::grid(pairs.b, pairs.a) } else { pairs };
+        let ((by_metric, _), mut tile) = (self.pull_through_profile(along_lanes, factor), Vec::new());
         for (weights, slopes) in sets {
-            let weights: Vec<f64> = weights.iter().zip(&by_metric).map(|(weight, slope)| weight * slope).collect();
-            for &axis in self.axes {
+            tile.clone_from(&by_metric);
+            multiply(&mut tile, weights);
+            with_metric!(self.kernel.family, |M| with_simd!(|simd| for &axis in self.axes {
                 let slopes = &mut slopes[axis.column * pairs.width..][..pairs.width];
-                with_metric!(self.kernel.family, |M| {
-                    with_simd!(|simd| self.pull_to_points::<_, M>(simd, pairs, axis, &weights, slopes));
-                });
-            }
+                match is_column {
+                    true => slopes[0] += self.pull_to_point::<_, M>(simd, pairs, axis, &tile),
+                    false => self.pull_to_points::<_, M>(simd, pairs, axis, &tile, slopes),
+                }
+            }));
         }
+    }
+
+    /// Looking it up passes the scale of every column, so a metric without one doesn't.
+    #[inline(always)]
+    fn shift<M: Metric>(self) -> f64 {
+        if M::HAS_SHIFT { self.kernel.shift() } else { 0.0 }
     }
 
     fn sum_metric(self, pairs: Pairs, out: &mut [f64]) {
@@ -98,7 +109,7 @@ impl Vectorised<'_> {
 
     #[inline(always)]
     fn sum_rows<S: Simd, M: Metric, const ROWS: usize>(self, simd: S, pairs: Pairs, first: usize, out: &mut [f64]) {
-        let shift = if M::HAS_SHIFT { self.kernel.shift() } else { 0.0 };
+        let shift = self.shift::<M>();
         in_lanes!(simd, pairs.width, |at, zero| {
             let mut sums = [zero; ROWS];
             for axis in self.axes {
@@ -139,7 +150,7 @@ impl Vectorised<'_> {
     /// The weighted sums of one column's term by its scale and by the shift.
     #[inline(always)]
     fn pull_to_axis<S: Simd, M: Metric>(self, simd: S, pairs: Pairs, axis: Axis, weights: &[f64]) -> [f64; 2] {
-        let shift = if M::HAS_SHIFT { self.kernel.shift() } else { 0.0 };
+        let shift = self.shift::<M>();
         let mut totals = [Lanes::<S, 1>::zero(simd); 2];
         in_lanes!(simd, pairs.width, |at, zero| {
             let (mut terms, mut by_shift) = (zero, zero);
@@ -160,14 +171,35 @@ impl Vectorised<'_> {
 
     #[inline(always)]
     fn pull_to_points<S: Simd, M: Metric>(self, simd: S, pairs: Pairs, axis: Axis, weights: &[f64], out: &mut [f64]) {
-        let shift = self.kernel.shift();
+        let shift = self.shift::<M>();
         in_lanes!(simd, pairs.width, |at, zero| {
-            let mut sum = zero.load(&out[at..]);
-            for (row, weights) in weights.chunks_exact(pairs.width).enumerate() {
-                let [a, b] = pairs.load(zero, axis.column, row, at);
-                sum = zero.load(&weights[at..]).mul_add(M::term(a, b, axis.inverse_scale, shift).by_b, sum);
+            let (mut sum, rows) = (zero.load(&out[at..]), weights.chunks_exact(pairs.width));
+            if pairs.runs.is_none() {
+                // All rows share these points, and loading them again would take as long as the rest.
+                let b = zero.load(&pairs.b.column(axis.column)[at..]);
+                for (weights, &a) in rows.zip(pairs.a.column(axis.column)) {
+                    let by_b = M::term(zero.splat(a), b, axis.inverse_scale, shift).by_b;
+                    sum = zero.load(&weights[at..]).mul_add(by_b, sum);
+                }
+            } else {
+                for (row, weights) in rows.enumerate() {
+                    let [a, b] = pairs.load(zero, axis.column, row, at);
+                    sum = zero.load(&weights[at..]).mul_add(M::term(a, b, axis.inverse_scale, shift).by_b, sum);
+                }
             }
             sum.store(&mut out[at..]);
         });
+    }
+
+    /// As [`pull_to_points`](Self::pull_to_points) for one point, with the rows along the lanes.
+    #[inline(always)]
+    fn pull_to_point<S: Simd, M: Metric>(self, simd: S, pairs: Pairs, axis: Axis, weights: &[f64]) -> f64 {
+        let (a, b, shift) = (pairs.a.column(axis.column), pairs.b.column(axis.column)[0], self.shift::<M>());
+        let mut sum = Lanes::<S, 1>::zero(simd);
+        in_lanes!(simd, a.len(), |at, zero| {
+            let by_b = M::term(zero.load(&a[at..]), zero.splat(b), axis.inverse_scale, shift).by_b;
+            sum = sum + (zero.load(&weights[at..]) * by_b).fold();
+        });
+        sum.sum()
     }
 }

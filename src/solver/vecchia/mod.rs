@@ -149,4 +149,9 @@ impl Posterior for Vecchia {
     ) -> Result<()> {
         predict::slopes(self, queries, of_mean, of_variance)
     }
+
+    /// Without rows there is nothing to approximate, and a grid can be drawn exactly.
+    fn anchor_weights(&self) -> Option<&[f64]> {
+        self.means.is_empty().then_some(&[])
+    }
 }
