@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::dense::Dense;
 use super::sparse::{Inducing, Sparse};
 use super::state_space::{self, Order};
-use super::vecchia::{Graph, MOST_NEIGHBOURS, Vecchia};
+use super::vecchia::{self, Graph, MOST_NEIGHBOURS, Vecchia};
 use super::{Posterior, Problem};
 use crate::error::{Error, Result};
 use crate::input::AsPoints;
@@ -90,7 +90,9 @@ impl Solver {
     /// Vecchia's approximation, which suits maps and other rough functions of a few columns: each point is conditioned
     /// on its m nearest `neighbours` among the earlier ones, in O(nm³) time and O(nm) memory.
     ///
-    /// From 10 to 40 neighbours are usual, and from 1 to 1,000 are allowed. With one for every row it is exact.
+    /// From 10 to 40 neighbours are usual, and from 1 to 1,000 are allowed. With one for every row it is exact,
+    /// and past 100 rows it is then the dense solver, with that solver's limit on the size of a draw.
+    ///
     /// Nearness is in the kernel's own scales, and rows at one point count as one neighbour. A prediction is the exact
     /// posterior given 2m points (at most m + 100) around the query, so it has small steps where those change.
     ///
@@ -125,6 +127,7 @@ impl Solver {
         match self.0 {
             Method::Automatic => state_space::is_preferred(kernel, earlier) == state_space::is_preferred(kernel, rows),
             Method::Sparse(count) => count >= rows,
+            Method::Vecchia(count) => vecchia::is_dense(count, rows),
             _ => true,
         }
     }
@@ -137,6 +140,7 @@ impl Solver {
             Method::StateSpace => state_space::plan(problem)?,
             Method::Sparse(count) if *count < problem.len() => Plan::Sparse(Inducing::choose(problem, *count)?),
             Method::SparseAt(inducing) if problem.len() > 0 => Plan::Sparse(inducing.clone()),
+            Method::Vecchia(count) if vecchia::is_dense(*count, problem.len()) => Plan::Dense,
             Method::Vecchia(count) => Plan::Vecchia(Graph::new(&problem.kernel, &problem.x, *count)?.into()),
             Method::Automatic | Method::Dense | Method::Sparse(_) | Method::SparseAt(_) => Plan::Dense,
         })

@@ -36,12 +36,40 @@ fn neighbours_out_of_range_are_refused() {
 }
 
 #[test]
-fn room_for_hundreds_of_rows_equals_the_dense_solver() -> Result<()> {
-    let (x, queries) = (points(200, 2, 1), points(50, 2, 2));
-    let [found, expected] = beside_dense(Matern32::new(0.3), 0.01, 1000, (&x, &targets(&x, 0.3)))?;
-    assert_abs_diff_eq!(found.log_marginal_likelihood(), expected.log_marginal_likelihood(), epsilon = 1e-8);
-    assert_close(&found.log_marginal_likelihood_gradient()?, &expected.log_marginal_likelihood_gradient()?, 1e-7);
-    assert_close(found.predict_joint(&queries)?.covariance(), expected.predict_joint(&queries)?.covariance(), 1e-10);
+fn room_for_every_row_equals_the_dense_solver() -> Result<()> {
+    for (rows, neighbours) in [(100, 99), (300, 1000)] {
+        let (x, queries) = (points(rows, 2, 1), points(150, 2, 2));
+        let both = beside_dense(Matern32::new(0.3), 0.01, neighbours, (&x, &targets(&x, 0.3)))?;
+        let [found, expected] = &both;
+        assert_eq!(found.solver(), Solver::vecchia(neighbours));
+        assert_abs_diff_eq!(found.log_marginal_likelihood(), expected.log_marginal_likelihood(), epsilon = 1e-8);
+        assert_close(&found.log_marginal_likelihood_gradient()?, &expected.log_marginal_likelihood_gradient()?, 1e-7);
+        let [found, expected] = both.map(|gp| gp.predict_joint(&queries));
+        assert_close(found?.covariance(), expected?.covariance(), 1e-10);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_query_in_a_gap_sees_both_shores() -> Result<()> {
+    let shore = Array1::linspace(0.0, 1.0, 300);
+    let x = concatenate![Axis(0), shore, &shore + 2.0].insert_axis(Axis(1));
+    let y = x.column(0).mapv(|x| f64::from(x > 1.5));
+    let [found, exact] = beside_dense(Matern12::new(5.0), 0.0, 20, (&x, &y))?.map(|gp| gp.predict(&[1.3, 1.7]));
+    let (found, exact) = (found?, exact?);
+    assert_close(&found.mean, &exact.mean, 0.05);
+    assert_close(&(found.variance / exact.variance), &array![1.0, 1.0], 0.1);
+    Ok(())
+}
+
+#[test]
+fn fitting_finds_the_exact_optimum() -> Result<()> {
+    let x = points(450, 2, 1) * array![1e4, 1.0];
+    let y = drawn(Matern32::ard([1e3, 0.6]), 0.05, &x)?;
+    let [found, exact] =
+        [Solver::vecchia(20), Solver::dense()].map(|solver| prior(Matern32::ard_auto(), 0.0, solver)?.fit(&x, &y));
+    let (values, exact): (Vec<f64>, _) = (found?.parameters().iter().map(|found| found.value()).collect(), exact?);
+    assert!(exact.with_parameters(&values)?.log_marginal_likelihood() > exact.log_marginal_likelihood() - 0.5);
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use ndarray::{ArrayView1, s};
 
-use super::space::Space;
+use super::space::{Location, Space};
 use super::tree::{self, Tree};
 use crate::core::linalg::{MEMORY_LIMIT, OutOfMemory};
 use crate::core::parallel::{self, blocks};
@@ -18,6 +18,10 @@ use crate::kernel::Covariance;
 
 /// What a search costs for each neighbour that it finds, in flops.
 pub(super) const SEARCH_FLOPS: usize = 2000;
+/// A query is in a gap if the empty ball around it would hold this many sites at the density of its neighbours.
+const GAP: f64 = 6.0;
+/// The least distance between two of the far neighbours of a query in a gap, as a share of their distance from it.
+const SPACING: f64 = 0.2;
 /// What a site takes beside its neighbours and their weights, in bytes.
 const SITE_BYTES: usize = 256;
 
@@ -36,6 +40,7 @@ pub(crate) struct Graph {
     /// The number of neighbours of each site. One of the first, which have too few, lists itself for the rest.
     pub(super) count: usize,
     neighbours: Vec<u32>,
+    space: Arc<Space>,
     /// Tree k holds the sites that are multiples of 2ᵏ.
     trees: Vec<Box<dyn Tree>>,
 }
@@ -46,9 +51,9 @@ impl Graph {
     }
 
     pub(crate) fn with_extents(x: &Points, asked: usize, extents: impl FnOnce(&Points) -> Vec<f64>) -> Result<Self> {
-        let count = asked.min(x.len());
-        ensure_room(x.len(), count)?;
         let (distinct, mut site_of_row) = distinct(x);
+        let count = asked.min(distinct.len());
+        ensure_room(distinct.len(), count)?;
         let extents = extents(&distinct);
         let (len, space) = (distinct.len(), Arc::new(Space::new(&distinct, &extents)));
         let order = if len == 0 { Vec::new() } else { tree::build(&space, distinct.view(), 2).leaf_order() };
@@ -65,7 +70,8 @@ impl Graph {
         let strides = (0..).map(|level| 1 << level).take_while(|stride| *stride <= len as isize);
         let build = |stride| tree::build(&space, sites.view().slice_move(s![..;stride, ..]), 16);
         let trees = parallel::map(len * SEARCH_FLOPS, strides, build);
-        let mut graph = Self { asked, extents, sites, site_of_row, repeats, count, neighbours: Vec::new(), trees };
+        let mut graph =
+            Self { asked, extents, sites, site_of_row, repeats, count, neighbours: Vec::new(), space, trees };
 
         let mut neighbours = vec![0; len * count];
         let tasks = blocks(0..len, 256).zip(neighbours.chunks_mut(256 * count.max(1)));
@@ -97,9 +103,39 @@ impl Graph {
         (self.asked + self.asked.min(100)).min(self.sites.len())
     }
 
-    /// The [`query_count`](Self::query_count) sites that are nearest to `query`.
-    pub(super) fn nearest(&self, query: ArrayView1<f64>) -> Vec<u32> {
-        self.trees.first().map_or_else(Vec::new, |tree| tree.nearest(query, self.query_count()))
+    /// The [`query_count`](Self::query_count) sites that `query` is conditioned on: the nearest, except in a gap.
+    pub(super) fn around(&self, query: ArrayView1<f64>) -> Vec<u32> {
+        let Some(tree) = self.trees.first() else { return Vec::new() };
+        let (nearest, centre) = (tree.nearest(query, self.query_count()), self.space.locate(query));
+        let [first, last] =
+            [0, nearest.len() - 1].map(|rank| self.space.distance(&centre, &self.locate(nearest[rank])));
+        let missing = nearest.len() as f64 * (first / last).powi(self.space.dimensions() as i32);
+        if missing > GAP { self.across_gap(query, &centre, nearest) } else { nearest }
+    }
+
+    /// In a gap the nearest sites huddle on one shore. The further half give way to sites from ever coarser trees, spaced
+    /// in proportion to their distance, which is as good as twice as many of the nearest.
+    fn across_gap(&self, query: ArrayView1<f64>, centre: &Location, nearest: Vec<u32>) -> Vec<u32> {
+        let count = nearest.len();
+        let mut chosen = nearest[..count / 2].to_vec();
+        let mut locations: Vec<Location> = chosen.iter().map(|&site| self.locate(site)).collect();
+        let coarser = self.trees.iter().enumerate().step_by(2).skip(1);
+        let coarser =
+            coarser.flat_map(|(level, tree)| tree.nearest(query, count).into_iter().map(move |row| row << level));
+        let spaced = nearest[count / 2..].iter().copied().chain(coarser).filter(|&site| {
+            let location = self.locate(site);
+            let least = SPACING * self.space.distance(centre, &location);
+            let is_spaced = locations.iter().rev().all(|other| self.space.distance(other, &location) > least);
+            locations.extend(is_spaced.then_some(location));
+            is_spaced
+        });
+        chosen.extend(spaced.take(count - count / 2));
+        let spare: Vec<u32> = nearest.into_iter().filter(|site| !chosen.contains(site)).collect();
+        chosen.into_iter().chain(spare).take(count).collect()
+    }
+
+    fn locate(&self, site: u32) -> Location {
+        self.space.locate(self.sites.view().row(site as usize))
     }
 
     /// Writes the nearest sites that come before `site`. They are all in the coarsest tree that holds it.

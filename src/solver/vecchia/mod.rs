@@ -30,6 +30,11 @@ use crate::kernel::{Covariance, Pairs};
 /// Each site costs the cube of its number of neighbours, and past this a dense factor of all sites is the better buy.
 pub(super) const MOST_NEIGHBOURS: usize = 1000;
 
+/// Whether every row is a neighbour of every other, and they are so many that a factor for each would be a waste.
+pub(super) fn is_dense(neighbours: usize, rows: usize) -> bool {
+    (101..=neighbours + 1).contains(&rows)
+}
+
 #[derive(Debug)]
 pub(super) struct Vecchia {
     factor: Arc<Factor>,

@@ -72,7 +72,7 @@ pub(super) fn in_batches<T: Send>(
             part.variances(block.all())?;
             blocks(0..block.len(), LANES).zip(outputs).try_for_each(|(batch, output)| {
                 neighbours.clear();
-                batch.clone().for_each(|query| neighbours.extend(graph.nearest(block.view().row(query))));
+                batch.clone().for_each(|query| neighbours.extend(graph.around(block.view().row(query))));
                 local.place(block.span(batch), &neighbours);
                 factor_steadily(vecchia, part, &mut local)?;
                 finish(&local, &neighbours, output)

@@ -11,6 +11,9 @@ pub(super) const MOST_DIMENSIONS: usize = 32;
 const HALVINGS: usize = 50;
 pub(crate) const LARGEST_EXTENT: f64 = 1e30;
 
+/// Coordinates, of which the spare ones are 0.
+pub(super) type Location = [f64; MOST_DIMENSIONS];
+
 #[derive(Debug)]
 pub(super) struct Space(Vec<Direction>);
 
@@ -54,11 +57,19 @@ impl Space {
         self.0.len().min(MOST_DIMENSIONS)
     }
 
-    /// Adds the coordinates of `point`. One outside the data's box counts as on its edge, where a search is quick.
-    pub(super) fn locate(&self, point: ArrayView1<f64>, coordinates: &mut [f64]) {
+    /// A point outside the data's box counts as on its edge, where a search is quick.
+    #[inline]
+    pub(super) fn locate(&self, point: ArrayView1<f64>) -> Location {
+        let mut coordinates = [0.0; MOST_DIMENSIONS];
         for (index, &Direction { column, low, high, extent }) in self.0.iter().enumerate() {
             coordinates[index % MOST_DIMENSIONS] += (point[column].clamp(low, high) - low) / (high - low) * extent;
         }
+        coordinates
+    }
+
+    #[inline]
+    pub(super) fn distance(&self, a: &Location, b: &Location) -> f64 {
+        a.iter().zip(b).take(self.0.len()).map(|(a, b)| (a - b).powi(2)).sum::<f64>().sqrt()
     }
 }
 

@@ -61,10 +61,9 @@ struct Place<const D: usize>([NotNan<f64>; D]);
 
 impl<const D: usize> Place<D> {
     fn of(point: ArrayView1<f64>, space: &Space) -> Self {
-        let mut coordinates = [0.0; D];
-        space.locate(point, &mut coordinates);
+        let location = space.locate(point);
         // The tree splits at midpoints, and never ends on two numbers that have none between them.
-        Self(coordinates.map(|x| NotNan::new(f64::from_bits(x.to_bits() & !3)).unwrap_or_default()))
+        Self(std::array::from_fn(|i| NotNan::new(f64::from_bits(location[i].to_bits() & !3)).unwrap_or_default()))
     }
 }
 
