@@ -35,15 +35,17 @@ impl Composite {
         Self { parts: Ok(Tree::Leaf(Part { name: form.default_name(), columns: None, form })) }
     }
 
-    pub(crate) fn combine(self, other: Self, operation: fn(Tree<Part>, Tree<Part>) -> Tree<Part>) -> Self {
-        let combined = self.parts.and_then(|parts| Ok(operation(parts, other.parts?)));
-        Self {
-            parts: combined.and_then(|parts| Self::ensure_size(parts.depth(), parts.leaves().len()).map(|()| parts)),
-        }
+    pub(crate) fn from_kernel(kernel: impl Kernel) -> Self {
+        Box::new(kernel).into_composite()
     }
 
-    pub(crate) fn ensure_size(depth: usize, parts: usize) -> Result<()> {
-        match (depth, parts) {
+    pub(crate) fn combine(self, other: Self, operation: fn(Tree<Part>, Tree<Part>) -> Tree<Part>) -> Self {
+        let combined = self.parts.and_then(|parts| Ok(operation(parts, other.parts?)));
+        Self { parts: combined.and_then(|parts| Self::ensure_size(parts.size()).map(|()| parts)) }
+    }
+
+    pub(crate) fn ensure_size(depth_and_parts: (usize, usize)) -> Result<()> {
+        match depth_and_parts {
             (..=MAX_DEPTH, ..=MAX_PARTS) => Ok(()),
             _ => Err(Error::invalid_kernel(format!(
                 "it is past the limit of {MAX_PARTS} parts, or of {MAX_DEPTH} nested levels of sums and products"
@@ -115,8 +117,8 @@ impl Kernel for Composite {
         self.parts.as_ref().map_or(f64::NAN, |parts| parts.evaluate(&|part| part.eval(a, b)))
     }
 
-    fn to_composite(&self) -> Composite {
-        self.clone()
+    fn into_composite(self: Box<Self>) -> Composite {
+        *self
     }
 }
 
@@ -130,7 +132,8 @@ macro_rules! operators {
             type Output = $crate::kernel::Composite;
 
             fn $method(self, other: K) -> Self::Output {
-                $crate::Kernel::to_composite(&self).combine(other.to_composite(), $crate::kernel::Tree::$operation)
+                let own = $crate::kernel::Composite::from_kernel(self);
+                own.combine($crate::kernel::Composite::from_kernel(other), $crate::kernel::Tree::$operation)
             }
         })*
         $(impl std::ops::Mul<$kernel> for $factor {

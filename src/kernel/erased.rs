@@ -45,8 +45,8 @@ impl Kernel for Box<dyn Kernel> {
         (**self).parameters_mut()
     }
 
-    fn to_composite(&self) -> Composite {
-        (**self).to_composite()
+    fn into_composite(self: Box<Self>) -> Composite {
+        <dyn Kernel>::into_composite(*self)
     }
 
     fn boxed(self) -> Self {

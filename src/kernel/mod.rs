@@ -87,7 +87,7 @@ pub trait Kernel: erased::Erased + Debug + Send + Sync + 'static {
 
     /// The form in which the crate works on a kernel.
     #[doc(hidden)]
-    fn to_composite(&self) -> Composite {
+    fn into_composite(self: Box<Self>) -> Composite {
         Composite::of(Form::Custom(self.clone_boxed()))
     }
 
@@ -118,7 +118,7 @@ pub trait Kernel: erased::Erased + Debug + Send + Sync + 'static {
     where
         Self: Sized,
     {
-        self.to_composite().restrict(&columns.into_iter().map(|column| *column.borrow()).collect::<Vec<_>>())
+        Composite::from_kernel(self).restrict(&columns.into_iter().map(|column| *column.borrow()).collect::<Vec<_>>())
     }
 
     /// Replaces the name of a single kernel, or prefixes the names of a composite's parts. Names appear in those of
@@ -127,7 +127,7 @@ pub trait Kernel: erased::Erased + Debug + Send + Sync + 'static {
     where
         Self: Sized,
     {
-        self.to_composite().rename(name.as_ref())
+        Composite::from_kernel(self).rename(name.as_ref())
     }
 
     /// The kernel behind a pointer, which has the operators too.

@@ -11,19 +11,22 @@ pub(crate) enum Tree<T> {
 impl<T> Tree<T> {
     pub(crate) fn plus(self, other: Self) -> Self {
         let terms = |tree| if let Self::Sum(terms) = tree { terms } else { vec![tree] };
-        Self::Sum([self, other].into_iter().flat_map(terms).collect())
+        let mut all = terms(self);
+        all.extend(terms(other));
+        Self::Sum(all)
     }
 
     pub(crate) fn times(self, other: Self) -> Self {
         let factors = |tree| if let Self::Product(factors) = tree { factors } else { vec![tree] };
-        Self::Product([self, other].into_iter().flat_map(factors).collect())
+        let mut all = factors(self);
+        all.extend(factors(other));
+        Self::Product(all)
     }
 
-    pub(crate) fn depth(&self) -> usize {
-        match self {
-            Self::Leaf(_) => 0,
-            Self::Sum(children) | Self::Product(children) => 1 + children.iter().map(Self::depth).max().unwrap_or(0),
-        }
+    /// The depth, and the number of leaves.
+    pub(crate) fn size(&self) -> (usize, usize) {
+        let (Self::Sum(children) | Self::Product(children)) = self else { return (0, 1) };
+        children.iter().map(Self::size).fold((0, 0), |all, (depth, leaves)| (all.0.max(1 + depth), all.1 + leaves))
     }
 
     /// From left to right, like every other walk over the tree.

@@ -73,7 +73,7 @@ impl GaussianProcess {
 
     /// Starts a prior with a noise variance, a mean or a solver of your choice.
     pub fn builder(kernel: impl Kernel) -> Builder {
-        Builder::new(kernel.to_composite())
+        Builder::new(Composite::from_kernel(kernel))
     }
 
     /// The process given that it was observed to be `y` at the points `x`, on top of its earlier observations. No

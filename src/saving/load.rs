@@ -52,7 +52,7 @@ fn kernel(nodes: Vec<Node>) -> Result<Composite> {
             Node::Product(count) => join(count, Tree::Product).ok_or_else(malformed)?,
         };
         parts += usize::from(depth == 0);
-        Composite::ensure_size(depth, parts)?;
+        Composite::ensure_size((depth, parts))?;
         stack.push((tree, depth));
     }
     let (tree, _) = stack.pop().filter(|_| stack.is_empty()).ok_or_else(malformed)?;

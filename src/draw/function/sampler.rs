@@ -85,7 +85,7 @@ impl Sampler<'_> {
         let varying: Vec<_> = term.leaves().into_iter().filter(|leaf| !leaf.axes.is_empty()).collect();
         let count = match varying[..] {
             [] => FEW_WAVES,
-            [leaf] if leaf.part.family() == Some(Family::Cosine) && term.depth() < 2 => FEW_WAVES,
+            [leaf] if leaf.part.family() == Some(Family::Cosine) && term.size().0 < 2 => FEW_WAVES,
             _ => WAVES,
         };
         let phases = Affine { constants: (0..count).map(|_| 2.0 * rng.random::<f64>()).collect(), slopes: Vec::new() };

@@ -46,8 +46,8 @@ macro_rules! family {
                 self.0.eval(a, b)
             }
 
-            fn to_composite(&self) -> Composite {
-                Composite::of(Form::BuiltIn(self.0.clone()))
+            fn into_composite(self: Box<Self>) -> Composite {
+                Composite::of(Form::BuiltIn(self.0))
             }
         }
 

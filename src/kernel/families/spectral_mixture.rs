@@ -40,8 +40,8 @@ impl Kernel for SpectralMixture {
         self.0.eval(a, b)
     }
 
-    fn to_composite(&self) -> Composite {
-        self.0.clone()
+    fn into_composite(self: Box<Self>) -> Composite {
+        self.0
     }
 }
 
