@@ -29,7 +29,7 @@ use crate::core::segments::Segments;
 use crate::error::{Error, Result};
 use crate::input::{AsPoints, AsValues, ensure_points};
 use crate::kernel::{Composite, Covariance, Kernel};
-use crate::solver::{Plan, Posterior, Problem, Solver, ensure_reproduced};
+use crate::solver::{NoiseFree, Plan, Posterior, Problem, Solver, ensure_reproduced};
 
 /// A distribution over functions: a prior, and the observations that it is conditioned on.
 ///
@@ -57,8 +57,8 @@ pub struct GaussianProcess {
 pub(crate) struct Solved {
     pub(crate) kernel: Arc<Covariance>,
     pub(crate) posterior: Arc<dyn Posterior>,
-    /// Whether noise keeps every row clear of rounding.
-    is_noisy: bool,
+    /// Nothing if noise keeps every row clear of rounding.
+    noise_free: Option<NoiseFree>,
 }
 
 impl GaussianProcess {
@@ -159,11 +159,11 @@ impl GaussianProcess {
             earlier.kernel.spot_check(all.x.view())?;
         }
         let (later, residuals) = self.assumptions.pose(&earlier.kernel, &rows)?;
-        let is_noisy = later.is_noisy()? && earlier.is_noisy;
+        let noise_free = NoiseFree::of(earlier.noise_free, &later, &residuals)?;
         let Some(posterior) = earlier.posterior.extend(&later, &residuals)? else {
             return Self::solve((*self.assumptions).clone(), observations, None);
         };
-        Self::accept(self.assumptions.clone(), observations, Solved { kernel: later.kernel, posterior, is_noisy })
+        Self::accept(self.assumptions.clone(), observations, Solved { kernel: later.kernel, posterior, noise_free })
     }
 
     /// Conditions from scratch, by `plan` if there is one. `assumptions` must be valid, and suit the rows' width.
@@ -175,14 +175,14 @@ impl GaussianProcess {
         let Some(rows) = observations.joined() else { return Ok(Self::prior(assumptions)) };
         let kernel = Arc::new(Covariance::new(&assumptions.kernel, rows.x.width())?);
         let (problem, residuals) = assumptions.pose(&kernel, &rows)?;
-        let is_noisy = problem.is_noisy()?;
+        let noise_free = NoiseFree::of(None, &problem, &residuals)?;
         let plan = plan.map_or_else(|| assumptions.solver.plan(&problem), Ok)?;
         let posterior = plan.solve(problem, residuals)?;
-        Self::accept(Arc::new(assumptions), rows.into(), Solved { kernel, posterior, is_noisy })
+        Self::accept(Arc::new(assumptions), rows.into(), Solved { kernel, posterior, noise_free })
     }
 
     fn accept(assumptions: Arc<Assumptions>, observations: Segments<Observations>, solved: Solved) -> Result<Self> {
-        if !solved.is_noisy
+        if solved.noise_free.is_some_and(|rows| !rows.are_surely_reproduced(&*solved.posterior))
             && let Some(rows) = observations.joined()
         {
             let (problem, residuals) = assumptions.pose(&solved.kernel, &rows)?;
@@ -214,7 +214,7 @@ impl GaussianProcess {
         kernel.spot_check(queries)?;
         let problem = Problem::empty(kernel.clone());
         let posterior = assumptions.solver.plan(&problem)?.solve(problem, Vec::new())?;
-        Ok(Some(Solved { kernel, posterior, is_noisy: true }))
+        Ok(Some(Solved { kernel, posterior, noise_free: None }))
     }
 }
 

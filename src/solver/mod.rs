@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 pub use choice::Solver;
 pub(crate) use choice::{Method, Plan};
-pub(crate) use jitter::ensure_reproduced;
+pub(crate) use jitter::{NoiseFree, ensure_reproduced};
 use ndarray::{Array2, ArrayView2, ArrayViewMut2};
 use rand::Rng;
 

@@ -141,6 +141,17 @@ fn little_or_no_noise_equals_the_dense_solver() -> Result<()> {
 }
 
 #[test]
+fn a_length_scale_of_a_million_spacings_matches_sixty_digit_arithmetic() -> Result<()> {
+    let x = Array1::from_shape_fn(3000, |i| i as f64 + if i > 1500 { 1e6 } else { 0.0 });
+    let gp = prior(Matern52::new(1e6), 1e-10, Solver::default())?.condition(&x, &(&x / 1e6 + 0.3).sin())?;
+    let prediction = gp.predict(&[-1e6, 2_003_000.0])?;
+    assert_abs_diff_eq!(gp.log_marginal_likelihood(), 31_735.223_841_1, epsilon = 1e-6);
+    assert_close(&prediction.mean, &array![-0.153_041_959_3, 0.621_333_228], 1e-8);
+    assert_close(&prediction.variance, &array![0.480_769_862_9, 0.480_846_515], 1e-8);
+    Ok(())
+}
+
+#[test]
 fn appended_rows_equal_rows_given_at_once() -> Result<()> {
     let x = Array1::from_shape_fn(300, |i| (i ^ 1) as f64 / 30.0);
     let (mut gp, mut start) = (prior(Matern32::new(1.0) + Cosine::new(2.0), 0.1, Solver::default())?, 0);

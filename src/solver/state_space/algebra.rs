@@ -1,17 +1,17 @@
 //! Vectors and square matrices whose size the compiler knows, so that small ones live in registers.
 
-use std::array;
 use std::ops::{Add, AddAssign, Index, IndexMut, Mul, Sub};
 
 /// Large sizes gain nothing from inlining, and would take long to compile.
 macro_rules! inline_if {
     ($is_small:expr, $body:expr) => {
-        if const { $is_small } { $body } else { out_of_line(|| $body) }
+        if const { $is_small } { $body } else { $crate::solver::state_space::algebra::out_of_line(|| $body) }
     };
 }
+pub(super) use inline_if;
 
 #[inline(never)]
-fn out_of_line<T>(body: impl FnOnce() -> T) -> T {
+pub(super) fn out_of_line<T>(body: impl FnOnce() -> T) -> T {
     body()
 }
 
@@ -24,14 +24,16 @@ pub(super) struct Matrix<const N: usize>(pub(super) [Vector<N>; N]);
 
 impl<const N: usize> Vector<N> {
     pub(super) const ZERO: Self = Self([0.0; N]);
+    /// The compiler leaves out an addition of −0, but not one of 0.
+    pub(super) const EMPTY_SUM: Self = Self([-0.0; N]);
 
     #[inline(always)]
-    pub(super) fn from_fn(entry: impl FnMut(usize) -> f64) -> Self {
-        Self(array::from_fn(entry))
-    }
-
-    pub(super) fn unit(index: usize) -> Self {
-        Self::from_fn(|i| f64::from(i == index))
+    pub(super) fn from_fn(mut entry: impl FnMut(usize) -> f64) -> Self {
+        let mut vector = Self::ZERO;
+        for i in 0..N {
+            vector[i] = entry(i);
+        }
+        vector
     }
 
     #[inline(always)]
@@ -45,7 +47,7 @@ impl<const N: usize> Matrix<N> {
 
     #[inline(always)]
     pub(super) fn from_rows(mut row: impl FnMut(usize) -> Vector<N>) -> Self {
-        inline_if!(N <= 6, {
+        inline_if!(N <= 8, {
             let mut matrix = Self::ZERO;
             for i in 0..N {
                 matrix[i] = row(i);
@@ -55,29 +57,17 @@ impl<const N: usize> Matrix<N> {
     }
 
     #[inline(always)]
-    pub(super) fn from_fn(entry: impl Fn(usize, usize) -> f64) -> Self {
-        Self::from_rows(|i| Vector::from_fn(|j| entry(i, j)))
-    }
-
-    #[inline(always)]
     pub(super) fn t(&self) -> Self {
-        Self::from_fn(|i, j| self[j][i])
-    }
-
-    /// A S Aᵀ for this A and a symmetric S. The result is exactly symmetric.
-    #[inline(always)]
-    pub(super) fn sandwich(&self, symmetric: &Self) -> Self {
-        inline_if!(N <= 4, {
-            let product = self * &(self * symmetric).t();
-            Self::from_fn(|i, j| product[i.min(j)][i.max(j)])
-        })
+        Self::from_rows(|i| Vector::from_fn(|j| self[j][i]))
     }
 
     /// Replaces the first row and the first column.
     #[inline(always)]
     pub(super) fn set_border(&mut self, border: Vector<N>) {
         self[0] = border;
-        (1..N).for_each(|i| self[i][0] = border[i]);
+        for i in 1..N {
+            self[i][0] = border[i];
+        }
     }
 
     /// A triangular R with RᵀR equal to this positive semi-definite matrix. Elimination starts at the last row, which
@@ -95,39 +85,19 @@ impl<const N: usize> Matrix<N> {
     }
 }
 
-/// vᵀM. Transitions are mostly zeros, which pay to be skipped in long rows.
+/// vᵀM
 impl<const N: usize> Mul<&Matrix<N>> for Vector<N> {
     type Output = Self;
 
     #[inline(always)]
     fn mul(self, matrix: &Matrix<N>) -> Self {
-        inline_if!(N <= 12, {
+        inline_if!(N <= 8, {
             let mut sum = matrix[0] * self[0];
             for i in 1..N {
-                if N <= 4 || self[i] != 0.0 {
-                    sum += matrix[i] * self[i];
-                }
+                sum += matrix[i] * self[i];
             }
             sum
         })
-    }
-}
-
-impl<const N: usize> Mul<Vector<N>> for &Matrix<N> {
-    type Output = Vector<N>;
-
-    #[inline(always)]
-    fn mul(self, vector: Vector<N>) -> Vector<N> {
-        inline_if!(N <= 6, Vector::from_fn(|i| self[i].dot(vector)))
-    }
-}
-
-impl<const N: usize> Mul for &Matrix<N> {
-    type Output = Matrix<N>;
-
-    #[inline(always)]
-    fn mul(self, other: Self) -> Matrix<N> {
-        Matrix::from_rows(|i| self[i] * other)
     }
 }
 
@@ -177,4 +147,4 @@ macro_rules! entrywise {
     };
 }
 entrywise!(Vector of f64, from_fn: Add add, Sub sub, Mul mul);
-entrywise!(Matrix of Vector<N>, from_rows: Add add, Sub sub);
+entrywise!(Matrix of Vector<N>, from_rows: Sub sub);

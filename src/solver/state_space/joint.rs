@@ -1,5 +1,6 @@
 //! Joint covariances and draws. The queries join the rows, as times at which nothing is observed.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, aview1};
@@ -10,9 +11,10 @@ use rand_distr::StandardNormal;
 use super::BLOCK;
 use super::algebra::{Matrix, Vector};
 use super::kalman::Update;
-use super::pass::{Run, Smoothed};
-use super::rows::Rows;
+use super::pass::{Run, Smoothed, Step};
+use super::rows::{Order, Rows};
 use super::series::Series;
+use super::transitions::Transitions;
 use crate::core::linalg::{self, Root};
 use crate::core::parallel::{self, blocks};
 use crate::error::{Error, Result};
@@ -24,27 +26,33 @@ use crate::solver::Problem;
 const GROUP: usize = 32;
 const GROUP_VALUES: usize = 1 << 24;
 
+/// Takes the index of a draw, some ranks, and the function's values there.
+type VisitDraw<'a> = &'a mut dyn FnMut(usize, Range<usize>, &[f64]);
+
 impl<const N: usize> Series<N> {
     /// For queries i before j the covariance is pᵢᵀΦᵀ(e₀ − Λⱼpⱼ), where Φ carries the filter's error from i to j.
     pub(super) fn covariance(&self, queries: ArrayView2<f64>, mean: &mut [f64]) -> Result<Array2<f64>> {
         let covariance = linalg::zeros(queries.nrows(), queries.nrows());
         let mut covariance = covariance.map_err(|memory| Error::from_kernel_matrix(memory.into()))?;
         let (run, observed) = (self.anew(self.merge(queries)).all(), self.runs.rows());
+        // Each later query with its Φᵀ(e₀ − Λp) as of the last one met, and Φᵀ since then.
         let (mut later, mut carry) = (Vec::<(usize, Vector<N>)>::new(), Matrix::ZERO);
+        let identity = Matrix::from_rows(|i| Vector::from_fn(|j| f64::from(i == j)));
         self.pass().smooth_all(&run, |Smoothed { rank, step, transition, hindsight, .. }| {
             let Update { innovation, spread, kept, .. } = step.update;
             let Some(i) = run.rows.order.original(rank).checked_sub(observed) else {
                 carry[0] = kept * &carry;
-                carry = &transition.t() * &carry;
+                carry = transition.t() * &carry;
                 return;
             };
-            later.iter_mut().for_each(|(_, tail)| *tail = &carry * *tail);
-            later.push((i, Vector::unit(0) - spread * &hindsight.information));
+            let transposed = carry.t();
+            later.iter_mut().for_each(|(_, tail)| *tail = *tail * &transposed);
+            later.push((i, identity[0] - spread * &hindsight.information));
             for &(j, tail) in &later {
                 (covariance[[i, j]], covariance[[j, i]]) = (spread.dot(tail), spread.dot(tail));
             }
             mean[i] += spread.dot(hindsight.score) - innovation;
-            carry = transition.t();
+            carry = transition.t() * &identity;
         });
         covariance.diag_mut().mapv_inplace(|variance| variance.clamp(0.0, self.system.variance));
         Ok(covariance)
@@ -68,24 +76,27 @@ impl<const N: usize> Series<N> {
                 return Ok(());
             }
         }
-        let (merged, len) = (self.merge(queries), observed + width);
-        let run =
-            if observed > 0 { self.anew(merged).all() } else { Arc::new(Run { rows: merged, blocks: Vec::new() }) };
-        let size = count.div_ceil(rayon::current_num_threads()).min(GROUP_VALUES / len).clamp(1, GROUP);
+        let size = count.div_ceil(rayon::current_num_threads()).min(GROUP_VALUES / (observed + width)).clamp(1, GROUP);
         let mut seeded = |count: usize| (0..count).map(|_| SmallRng::from_rng(rng)).collect::<Vec<_>>();
         let groups = draws.axis_chunks_iter_mut(Axis(0), size).map(|draws| (seeded(draws.nrows()), draws));
-        parallel::map(count * len * 200 * N, groups, |(mut rngs, mut draws)| {
-            let mut values = vec![vec![0.0; if observed > 0 { len } else { 0 }]; rngs.len()];
-            let mut add = |draw: usize, rank: usize, value: f64| {
-                if let Some(query) = run.rows.order.original(rank).checked_sub(observed) {
-                    draws[[draw, query]] += value;
-                }
-            };
-            self.simulate(run.rows.times(), &mut rngs, |draw, rank, value| match values[draw].get_mut(rank) {
-                Some(residual) => *residual = run.rows.residuals[rank] - value,
-                None => add(draw, rank, value),
+        let flops = count * (observed + width) * 200 * N;
+        if observed == 0 {
+            let (times, order) = Order::sorted(queries.column(0));
+            parallel::map(flops, groups, |(mut rngs, mut draws)| {
+                self.simulate(&times, &mut rngs, &mut |draw, ranks, values| {
+                    let mut draw = draws.row_mut(draw);
+                    ranks.zip(values).for_each(|(rank, value)| draw[order.original(rank)] += value);
+                });
             });
-            self.correct(&run, &mut rngs, &mut values, add);
+            return Ok(());
+        }
+        let run = self.anew(self.merge(queries)).all();
+        parallel::map(flops, groups, |(mut rngs, draws)| {
+            let mut residuals = vec![run.rows.residuals.clone(); rngs.len()];
+            self.simulate(run.rows.times(), &mut rngs, &mut |draw, ranks, values| {
+                residuals[draw][ranks].iter_mut().zip(values).for_each(|(residual, value)| *residual -= value);
+            });
+            self.add_corrected(&run, &mut rngs, residuals, draws);
         });
         Ok(())
     }
@@ -99,58 +110,66 @@ impl<const N: usize> Series<N> {
         Rows::new(problem.join(&Problem { x, known_noise, ..problem.clone() }), residuals, None)
     }
 
-    /// Steps x ← Ax + √Q z for each generator, and visits the function's value by draw and rank.
-    fn simulate(&self, times: &[f64], rngs: &mut [SmallRng], mut visit: impl FnMut(usize, usize, f64)) {
-        let (mut transitions, mut states, mut steps) =
-            (self.system.transitions(), vec![Vector::ZERO; rngs.len()], vec![]);
+    /// Steps x ← Ax + √Q z for each generator.
+    fn simulate(&self, times: &[f64], rngs: &mut [SmallRng], visit: VisitDraw) {
+        let (mut transitions, mut states) = (Transitions::new(&self.system, N), vec![Vector::<N>::ZERO; rngs.len()]);
+        let (mut steps, mut values) = (vec![[Matrix::ZERO; 2]; BLOCK.min(times.len())], [0.0; BLOCK]);
         for ranks in blocks(0..times.len(), BLOCK) {
             let since = ranks.start.checked_sub(1).map_or(f64::NEG_INFINITY, |rank| times[rank]);
-            transitions.set_times(since, &times[ranks.clone()]);
-            self.system.discretise(&mut transitions);
-            steps.clear();
-            steps.extend((0..ranks.len()).map(|gap| transitions.get::<N>(gap)).map(|[a, q]| (a.t(), q.root())));
-            for (draw, (state, rng)) in states.iter_mut().zip(&mut *rngs).enumerate() {
-                *state = ranks.clone().zip(&steps).fold(*state, |state, (rank, (transposed, root))| {
-                    let normals = Vector::from_fn(|i| if root[i][i] > 0.0 { rng.sample(StandardNormal) } else { 0.0 });
-                    let state = state * transposed + normals * root;
-                    visit(draw, rank, state[0]);
-                    state
-                });
+            transitions.between(since, &times[ranks.clone()]);
+            for (gap, step) in steps.iter_mut().enumerate() {
+                let [mut transposed, mut noise] = [Matrix::ZERO; 2];
+                transitions.transition.get(gap).t().add_to(&mut transposed);
+                transitions.noise.get(gap).add_to(&mut noise);
+                *step = [transposed, noise.root()];
+            }
+            for (draw, (kept_state, rng)) in states.iter_mut().zip(&mut *rngs).enumerate() {
+                let mut state = *kept_state;
+                for (value, [transposed, root]) in values.iter_mut().zip(&steps[..ranks.len()]) {
+                    state = state * transposed;
+                    for k in (0..N).filter(|&k| root[k][k] > 0.0) {
+                        state += root[k] * rng.sample::<f64, _>(StandardNormal);
+                    }
+                    *value = state[0];
+                }
+                *kept_state = state;
+                visit(draw, ranks.clone(), &values);
             }
         }
     }
 
-    /// Takes r − f for each draw, and visits f plus the posterior mean for that less some noise.
-    fn correct(
+    /// Takes r − f for each draw, and adds f plus the posterior mean for that less some noise.
+    fn add_corrected(
         &self,
         run: &Run<N>,
         rngs: &mut [SmallRng],
-        values: &mut [Vec<f64>],
-        mut visit: impl FnMut(usize, usize, f64),
+        mut values: Vec<Vec<f64>>,
+        mut draws: ArrayViewMut2<f64>,
     ) {
-        let (mut pass, mut means) = (self.pass(), vec![Vector::ZERO; rngs.len()]);
+        let (mut pass, observed) = (self.pass(), self.runs.rows());
+        let [mut means, mut scores] = [(); 2].map(|()| vec![Vector::ZERO; rngs.len()]);
         for block in &run.blocks {
-            pass.filter(&run.rows, block);
-            for rank in block.rows.clone().filter(|&rank| pass.noise(&run.rows, rank).is_finite()) {
+            pass.replay(&run.rows, block);
+            for rank in block.rows.clone().filter(|&rank| run.rows.order.original(rank) < observed) {
                 let std_dev = pass.noise(&run.rows, rank).sqrt();
                 for (values, rng) in values.iter_mut().zip(&mut *rngs) {
                     values[rank] -= std_dev * rng.sample::<f64, _>(StandardNormal);
                 }
             }
-            values
-                .iter_mut()
-                .zip(&mut means)
-                .for_each(|(values, mean)| pass.innovate(mean, &mut values[block.rows.clone()]));
+            for (values, mean) in values.iter_mut().zip(&mut means) {
+                pass.innovate(mean, &mut values[block.rows.clone()]);
+            }
         }
-        let mut scores = vec![Vector::ZERO; rngs.len()];
         for block in run.blocks.iter().rev() {
-            pass.filter(&run.rows, block);
-            for (gap, (rank, step)) in block.rows.clone().zip(&pass.steps).enumerate().rev() {
-                let [transition, _] = pass.transitions.get(gap);
+            pass.replay(&run.rows, block);
+            for (gap, (rank, Step { update, .. })) in block.rows.clone().zip(&pass.steps).enumerate().rev() {
+                let query = run.rows.order.original(rank).checked_sub(observed);
                 for (draw, (innovations, score)) in values.iter().zip(&mut scores).enumerate() {
-                    // At a query, the innovation is −f less the filter's mean.
-                    visit(draw, rank, step.update.spread.dot(*score) - innovations[rank]);
-                    *score = step.update.pull(*score, innovations[rank]) * &transition;
+                    if let Some(query) = query {
+                        // Here the innovation is −f less the filter's mean.
+                        draws[[draw, query]] += update.spread.dot(*score) - innovations[rank];
+                    }
+                    *score = pass.transitions.transition.get(gap).t() * update.pull(*score, innovations[rank]);
                 }
             }
         }

@@ -1,6 +1,7 @@
 //! One step of the Kalman filter, and one of the Bryson–Frazier smoother, which inverts no matrix.
 
-use super::algebra::{Matrix, Vector};
+use super::algebra::{Matrix, Vector, inline_if};
+use super::transitions::Transitions;
 
 /// The mean m and the covariance P of the state at some time, given the earlier rows.
 #[derive(Clone, Copy, Debug)]
@@ -33,8 +34,12 @@ pub(super) struct Update<const N: usize> {
 
 impl<const N: usize> Belief<N> {
     #[inline(always)]
-    pub(super) fn advance(&self, [transition, noise]: &[Matrix<N>; 2]) -> Self {
-        Self { mean: transition * self.mean, covariance: transition.sandwich(&self.covariance) + *noise }
+    pub(super) fn advance(&self, Transitions { transition, noise, .. }: &Transitions, gap: usize) -> Self {
+        inline_if!(N <= 6, {
+            let mut covariance = transition.get(gap).sandwich(&self.covariance);
+            noise.get(gap).add_to(&mut covariance);
+            Self { mean: transition.get(gap) * self.mean, covariance }
+        })
     }
 
     #[inline(always)]
@@ -45,7 +50,9 @@ impl<const N: usize> Belief<N> {
         // 1 − k₀ without the cancellation. `min` also gives 1 for infinite noise.
         kept[0] = (noise * precision).min(1.0);
         self.mean += gain * innovation;
-        self.covariance = Matrix::from_rows(|i| self.covariance[i] - spread * gain[i]);
+        for i in 1..N {
+            self.covariance[i] = self.covariance[i] - spread * gain[i];
+        }
         self.covariance.set_border(spread * kept[0]);
         Update { innovation, variance, precision, spread, kept }
     }
@@ -69,8 +76,11 @@ impl<const N: usize> Hindsight<N> {
     pub(super) const NONE: Self = Self { score: Vector::ZERO, information: Matrix::ZERO };
 
     #[inline(always)]
-    pub(super) fn retreat(&self, transition: &Matrix<N>) -> Self {
-        Self { score: self.score * transition, information: transition.t().sandwich(&self.information) }
+    pub(super) fn retreat(&self, transitions: &Transitions, gap: usize) -> Self {
+        inline_if!(N <= 4, {
+            let transposed = transitions.transition.get(gap).t();
+            Self { score: transposed * self.score, information: transposed.sandwich(&self.information) }
+        })
     }
 
     #[inline(always)]

@@ -1,7 +1,7 @@
 //! The exact posterior of a series in linear time, for a kernel whose process is Markov in a few states.
 //!
-//! [`process`] and [`system`] turn the kernel into matrices, [`kalman`] has the equations of one step, and [`pass`]
-//! runs those over the [`rows`]. The rest answer the model's questions.
+//! [`process`], [`system`] and [`transitions`] turn the kernel into matrices. [`kalman`] has the equations of one step,
+//! and [`pass`] runs them over the [`rows`]. With those, [`series`], [`predict`] and [`joint`] answer the model.
 
 mod algebra;
 mod joint;
@@ -11,7 +11,9 @@ mod predict;
 mod process;
 mod rows;
 mod series;
+mod stack;
 mod system;
+mod transitions;
 
 use std::sync::Arc;
 
@@ -59,7 +61,8 @@ pub(super) fn solve(problem: Problem, residuals: Vec<f64>, order: Option<Order>)
         2 => Series::<2>::solve,
         3 => Series::<3>::solve,
         4 => Series::<4>::solve,
-        5..=6 => Series::<6>::solve,
+        5 => Series::<5>::solve,
+        6 => Series::<6>::solve,
         7..=8 => Series::<8>::solve,
         9..=12 => Series::<12>::solve,
         13..=24 => Series::<24>::solve,

@@ -6,10 +6,12 @@
 use std::ops::Range;
 
 use super::BLOCK;
-use super::algebra::{Matrix, Vector};
+use super::algebra::Vector;
 use super::kalman::{Belief, Hindsight, Update};
 use super::rows::Rows;
-use super::system::{System, Transitions};
+use super::stack::Sparse;
+use super::system::System;
+use super::transitions::Transitions;
 use crate::core::parallel::blocks;
 use crate::core::segments::Segment;
 use crate::solver::jitter::Jitter;
@@ -59,7 +61,7 @@ pub(super) struct Smoothed<'a, const N: usize> {
     pub(super) rank: usize,
     pub(super) step: &'a Step<N>,
     /// From the row before.
-    pub(super) transition: &'a Matrix<N>,
+    pub(super) transition: Sparse<'a, N>,
     /// Of the rows after this one, and with this one too.
     pub(super) later: &'a Hindsight<N>,
     pub(super) hindsight: &'a Hindsight<N>,
@@ -69,13 +71,13 @@ pub(super) struct Smoothed<'a, const N: usize> {
 pub(super) struct Pass<'a, const N: usize> {
     system: &'a System,
     jitter: Jitter,
-    pub(super) transitions: Transitions,
+    pub(super) transitions: Transitions<'a>,
     pub(super) steps: Vec<Step<N>>,
 }
 
 impl<'a, const N: usize> Pass<'a, N> {
     pub(super) fn new(system: &'a System, jitter: Jitter) -> Self {
-        Self { system, jitter, transitions: system.transitions(), steps: Vec::with_capacity(BLOCK) }
+        Self { system, jitter, transitions: Transitions::new(system, N), steps: Vec::new() }
     }
 
     /// The noise variance of a row, with the jitter.
@@ -86,35 +88,43 @@ impl<'a, const N: usize> Pass<'a, N> {
     }
 
     /// Filters new rows, which moves `end`, a block without any, to the last of them.
+    #[inline(always)]
     pub(super) fn run(&mut self, rows: Rows, end: &mut Block<N>, mut visit: impl FnMut(f64, &Update<N>)) -> Run<N> {
         let mut run = Run { blocks: Vec::with_capacity(rows.len().div_ceil(BLOCK)), rows };
-        for ranks in blocks(0..run.rows.len(), BLOCK) {
+        let times = run.rows.times();
+        for ranks in blocks(0..times.len(), BLOCK) {
             let block = Block { rows: ranks, ..*end };
-            end.since = run.rows.times()[block.rows.end - 1];
-            end.belief = self.filter(&run.rows, &block);
-            block
-                .rows
-                .clone()
-                .zip(&self.steps)
-                .for_each(|(rank, step)| visit(run.rows.problem.noise(rank), &step.update));
+            end.since = times[block.rows.end - 1];
+            end.belief = self.filter(&run.rows, &block, |rank, _, update| visit(run.rows.problem.noise(rank), &update));
             run.blocks.push(block);
         }
         run
     }
 
-    /// Leaves the block's transitions and steps here, and returns the belief at its last row.
+    /// Filters a block again, and leaves its transitions and its steps here.
     #[inline(never)]
-    pub(super) fn filter(&mut self, rows: &Rows, block: &Block<N>) -> Belief<N> {
-        self.transitions.set_times(block.since, &rows.times()[block.rows.clone()]);
-        self.system.discretise(&mut self.transitions);
-        let (mut belief, mut steps) = (block.belief, std::mem::take(&mut self.steps));
+    pub(super) fn replay(&mut self, rows: &Rows, block: &Block<N>) {
+        let mut steps = std::mem::take(&mut self.steps);
         steps.clear();
-        steps.extend(block.rows.clone().enumerate().map(|(gap, rank)| {
-            let earlier = belief;
-            belief = earlier.advance(&self.transitions.get(gap));
-            Step { earlier, update: belief.observe(rows.residuals[rank], self.noise(rows, rank)) }
-        }));
+        steps.reserve(block.rows.len());
+        self.filter(rows, block, |_, &earlier, update| steps.push(Step { earlier, update }));
         self.steps = steps;
+    }
+
+    #[inline(always)]
+    fn filter(
+        &mut self,
+        rows: &Rows,
+        block: &Block<N>,
+        mut visit: impl FnMut(usize, &Belief<N>, Update<N>),
+    ) -> Belief<N> {
+        self.transitions.between(block.since, &rows.times()[block.rows.clone()]);
+        let mut belief = block.belief;
+        for (gap, rank) in block.rows.clone().enumerate() {
+            let mut next = belief.advance(&self.transitions, gap);
+            visit(rank, &belief, next.observe(rows.residuals[rank], self.noise(rows, rank)));
+            belief = next;
+        }
         belief
     }
 
@@ -127,11 +137,11 @@ impl<'a, const N: usize> Pass<'a, N> {
         mut later: Hindsight<N>,
         mut visit: impl FnMut(Smoothed<N>),
     ) -> Hindsight<N> {
-        self.filter(rows, block);
+        self.replay(rows, block);
         for (gap, step) in self.steps.iter().enumerate().rev() {
-            let (hindsight, [transition, _]) = (&later.observe(&step.update), &self.transitions.get(gap));
+            let (hindsight, transition) = (&later.observe(&step.update), self.transitions.transition.get(gap));
             visit(Smoothed { rank: block.rows.start + gap, step, transition, later: &later, hindsight });
-            later = hindsight.retreat(transition);
+            later = hindsight.retreat(&self.transitions, gap);
         }
         later
     }
@@ -141,10 +151,10 @@ impl<'a, const N: usize> Pass<'a, N> {
         run.blocks.iter().rfold(Hindsight::NONE, |later, block| self.smooth(&run.rows, block, later, &mut visit));
     }
 
-    /// Turns other residuals of the block that was just filtered into their innovations, and carries their `mean`.
+    /// Turns other residuals of the block that was just replayed into their innovations, and carries their `mean`.
     pub(super) fn innovate(&self, mean: &mut Vector<N>, residuals: &mut [f64]) {
         *mean = self.steps.iter().zip(residuals).enumerate().fold(*mean, |mean, (gap, (step, residual))| {
-            let predicted = &self.transitions.get(gap)[0] * mean;
+            let predicted = self.transitions.transition.get(gap) * mean;
             *residual -= predicted[0];
             predicted + step.update.gain() * *residual
         });

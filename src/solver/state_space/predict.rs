@@ -10,11 +10,22 @@ use super::kalman::{Belief, Hindsight};
 use super::pass::Block;
 use super::rows::{Order, Rows};
 use super::series::Series;
+use super::transitions::Transitions;
 use crate::core::parallel;
 use crate::kernel::Covariance;
 
-/// Whether a row at the first time counts as earlier than a query at the second.
-type Precedes = fn(&f64, &f64) -> bool;
+/// The side of a row on which a query at the same time lies.
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Before,
+    After,
+}
+
+impl Side {
+    fn is_past(self, row: f64, query: f64) -> bool {
+        row < query || (row == query && self == Self::After)
+    }
+}
 
 /// Takes the index of a query, and what is known of the state there.
 type Visit<'a, const N: usize> = &'a mut dyn FnMut(usize, &Belief<N>, &Hindsight<N>);
@@ -32,7 +43,7 @@ impl<const N: usize> Series<N> {
         let mut variances = variances.map(|variances| variances.chunks_mut(size));
         let outputs = means.chunks_mut(size).map(|means| (means, variances.as_mut().and_then(Iterator::next)));
         parallel::map(flops, times.axis_chunks_iter(Axis(0), size).zip(outputs), |(times, (means, mut variances))| {
-            self.visit_states(times, f64::le, &mut |query, Belief { mean, covariance }, hindsight| {
+            self.visit_states(times, Side::After, &mut |query, Belief { mean, covariance }, hindsight| {
                 let spread = reader * covariance;
                 means[query] += reader.dot(*mean) + spread.dot(hindsight.score);
                 if let Some(variances) = &mut variances {
@@ -51,9 +62,9 @@ impl<const N: usize> Series<N> {
         mut of_variance: ArrayViewMut1<f64>,
     ) {
         let (drift, stationary) = self.system.drift_and_stationary::<N>();
-        let (velocity, diffusion) = (drift[0], (drift[0] * &stationary + &drift * stationary[0]) * -1.0);
-        for precedes in [f64::lt, f64::le] {
-            self.visit_states(times, precedes, &mut |query, Belief { mean, covariance }, hindsight| {
+        let (velocity, diffusion) = (drift[0], (drift[0] * &stationary + stationary[0] * &drift.t()) * -1.0);
+        for side in [Side::Before, Side::After] {
+            self.visit_states(times, side, &mut |query, Belief { mean, covariance }, hindsight| {
                 let (spread, Hindsight { score, information }) = (covariance[0], hindsight);
                 let moved = velocity * covariance + diffusion;
                 of_mean[query] += 0.5 * (velocity.dot(*mean) + moved.dot(*score));
@@ -67,42 +78,41 @@ impl<const N: usize> Series<N> {
         (self.runs.rows().max(1 << 13).min(queries.max(1 << 13)).div_ceil(2), queries * 400 * N)
     }
 
-    fn visit_states(&self, times: ArrayView1<f64>, precedes: Precedes, visit: Visit<N>) {
-        let times = times.to_vec();
-        let order = Order::of(&times);
-        let (times, mut done) = (order.sort(times), 0);
-        let hindsights = self.hindsights(self.depth(times[0], precedes));
-        let (mut pass, mut transitions) = (self.pass(), self.system.transitions());
+    fn visit_states(&self, times: ArrayView1<f64>, side: Side, visit: Visit<N>) {
+        let ((times, order), mut done) = (Order::sorted(times), 0);
+        let hindsights = self.hindsights(self.depth(times[0], side));
+        let (mut pass, mut transitions) = (self.pass(), Transitions::new(&self.system, N));
         // The time of each row of a block, from the last back, and the hindsight there.
-        let mut after = Vec::with_capacity(BLOCK);
+        let mut ahead = Vec::with_capacity(BLOCK);
         while let Some(&first) = times.get(done) {
-            let (mut since, depth) = (self.end.since, self.depth(first, precedes));
-            after.clear();
+            let (mut since, depth) = (self.end.since, self.depth(first, side));
+            ahead.clear();
             if let Some((rows, block)) = self.block(depth) {
+                let row_times = rows.times();
                 since = block.since;
                 pass.smooth(rows, block, hindsights[depth - 1], |row| {
-                    after.push((rows.times()[row.rank], *row.hindsight))
+                    ahead.push((row_times[row.rank], *row.hindsight))
                 });
             } else {
-                after.push((f64::INFINITY, Hindsight::NONE));
+                ahead.push((f64::INFINITY, Hindsight::NONE));
             }
-            let count = times[done..].partition_point(|time| !precedes(&after[0].0, time));
-            let mut passed = 0;
-            for queries in parallel::blocks(done..done + count, BLOCK / 2) {
-                let mut places = [0; BLOCK / 2];
-                for (at, time) in times[queries.clone()].iter().enumerate() {
-                    while precedes(&after[after.len() - 1 - passed].0, time) {
-                        (since, passed) = (after[after.len() - 1 - passed].0, passed + 1);
+            let count = times[done..].iter().take_while(|time| !side.is_past(ahead[0].0, **time)).count();
+            let mut next = ahead.len() - 1;
+            for ranks in parallel::blocks(done..done + count, BLOCK / 2) {
+                let mut nexts = [0; BLOCK / 2];
+                for (at, &time) in times[ranks.clone()].iter().enumerate() {
+                    while side.is_past(ahead[next].0, time) {
+                        (since, next) = (ahead[next].0, next - 1);
                     }
-                    places[at] = passed;
-                    transitions.gaps[2 * at] = time - since;
-                    transitions.gaps[2 * at + 1] = after[after.len() - 1 - passed].0 - time;
+                    (transitions.gaps[2 * at], transitions.gaps[2 * at + 1]) = (time - since, ahead[next].0 - time);
+                    nexts[at] = next;
                 }
-                self.system.discretise(&mut transitions);
-                for (at, (rank, place)) in queries.zip(places).enumerate() {
-                    let earlier = if depth == 0 { &self.end.belief } else { &pass.steps[place].earlier };
-                    let hindsight = after[after.len() - 1 - place].1.retreat(&transitions.get(2 * at + 1)[0]);
-                    visit(order.original(rank), &earlier.advance(&transitions.get(2 * at)), &hindsight);
+                transitions.discretise();
+                for (at, (rank, next)) in ranks.zip(nexts).enumerate() {
+                    let earlier =
+                        if depth == 0 { &self.end.belief } else { &pass.steps[ahead.len() - 1 - next].earlier };
+                    let hindsight = ahead[next].1.retreat(&transitions, 2 * at + 1);
+                    visit(order.original(rank), &earlier.advance(&transitions, 2 * at), &hindsight);
                 }
             }
             done += count;
@@ -110,10 +120,10 @@ impl<const N: usize> Series<N> {
     }
 
     /// How many blocks have a row after this time.
-    fn depth(&self, time: f64, precedes: Precedes) -> usize {
+    fn depth(&self, time: f64, side: Side) -> usize {
         let in_runs = self.runs.iter().map(|run| {
-            let is_past = |block: &Block<N>| precedes(&run.rows.times()[block.rows.end - 1], &time);
-            run.blocks.len() - run.blocks.partition_point(is_past)
+            let times = run.rows.times();
+            run.blocks.len() - run.blocks.partition_point(|block| side.is_past(times[block.rows.end - 1], time))
         });
         in_runs.sum()
     }

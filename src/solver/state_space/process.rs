@@ -6,14 +6,11 @@
 use std::f64::consts::TAU;
 
 use super::BLOCK;
-use super::algebra::Vector;
+use super::stack::Batch;
 use crate::core::simd::{Lanes, Real, Simd};
 use crate::kernel::covariance::Leaf;
 use crate::kernel::families::oscillator::Motion;
 use crate::kernel::{Family, Form, Role};
-
-/// One number for each gap of a block.
-pub(super) type Batch = Vector<BLOCK>;
 
 /// e⁻ᵘ counts as 0 from here on, which keeps subnormal numbers out of the recursions.
 const FORGOTTEN: f64 = 80.0;
@@ -44,6 +41,7 @@ enum Kind {
 
 /// One entry of a process's matrices.
 #[derive(Clone, Copy)]
+#[repr(align(64))]
 pub(super) struct Cell {
     /// Of A.
     pub(super) transition: Batch,
@@ -177,18 +175,25 @@ fn decayed<R: Real>(u: R) -> (R, R) {
     (u.at_most(FORGOTTEN), u.if_below(FORGOTTEN, (-u).exp(), u.splat(0.0)))
 }
 
+/// Σₖ 5! xᵏ/(5 + k)!, to rounding for x up to ½.
+const TAIL: [f64; 12] = {
+    let (mut coefficients, mut k) = ([1.0; 12], 1);
+    while k < 12 {
+        coefficients[k] = coefficients[k - 1] / (5 + k) as f64;
+        k += 1;
+    }
+    coefficients
+};
+
 /// The chances that a Poisson count with mean x exceeds 0, 1, … 4, given e⁻ˣ. Small ones keep all their digits.
 #[inline(always)]
 fn poisson_tails<R: Real>(x: R, decay: R) -> [R; 5] {
-    let (mut chances, mut total, mut series) = ([decay; 6], x.splat(0.0), x.splat(1.0));
+    let (mut chances, mut total) = ([decay; 6], x.splat(0.0));
     for k in 1..6 {
         total = total + chances[k - 1];
         chances[k] = chances[k - 1] * (x * (k as f64).recip());
     }
-    for k in (6..17).rev() {
-        series = series.mul_add(x * f64::from(k).recip(), x.splat(1.0));
-    }
-    let mut tails = [x.if_below(0.5, chances[5] * series, x.splat(1.0) - total); 5];
+    let mut tails = [x.if_below(0.5, chances[5] * x.polynomial(TAIL), x.splat(1.0) - total); 5];
     for k in (0..4).rev() {
         tails[k] = tails[k + 1] + chances[k + 1];
     }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use ndarray::ArrayView1;
+
 use crate::solver::Problem;
 
 /// The caller's index of each time, from the earliest on; nothing if that is the caller's order. Ties keep theirs.
@@ -17,6 +19,12 @@ impl Order {
             indexed.sort_by(|a, b| a.0.total_cmp(&b.0));
             Arc::new(indexed.iter().map(|(_, index)| *index).collect())
         }))
+    }
+
+    pub(super) fn sorted(times: ArrayView1<f64>) -> (Vec<f64>, Self) {
+        let times = times.to_vec();
+        let order = Self::of(&times);
+        (order.sort(times), order)
     }
 
     #[inline]
@@ -50,6 +58,7 @@ impl Rows {
         self.residuals.len()
     }
 
+    #[inline]
     pub(super) fn times(&self) -> &[f64] {
         self.problem.x.column(0)
     }

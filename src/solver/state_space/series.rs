@@ -6,12 +6,14 @@ use std::sync::{Arc, Mutex, OnceLock};
 use ndarray::{Array2, ArrayView2, ArrayViewMut2};
 use rand::Rng;
 
+use super::BLOCK;
 use super::algebra::{Matrix, Vector};
 use super::kalman::{Belief, Hindsight};
 use super::pass::{Block, Pass, Run, Smoothed};
 use super::rows::Rows;
-use super::system::{PullBack, System};
-use crate::core::linalg::Failure;
+use super::system::System;
+use super::transitions::PullBack;
+use crate::core::linalg::{Failure, MEMORY_LIMIT, OutOfMemory};
 use crate::core::segments::Segments;
 use crate::error::{Error, Result};
 use crate::kernel::Covariance;
@@ -33,8 +35,15 @@ pub(super) struct Series<const N: usize> {
 }
 
 impl<const N: usize> Series<N> {
-    pub(super) fn solve(rows: Rows) -> Result<Arc<dyn Posterior>> {
-        let (system, mut rows) = (Arc::new(System::new(&rows.problem.kernel, N)), rows);
+    pub(super) fn solve(mut rows: Rows) -> Result<Arc<dyn Posterior>> {
+        // A belief and a hindsight for each block.
+        let bytes = rows.len().div_ceil(BLOCK) as u128 * 2 * size_of::<Block<N>>() as u128;
+        if bytes > MEMORY_LIMIT as u128 {
+            return Err(Error::too_large("the state-space solver", "use fewer terms or factors")(OutOfMemory {
+                bytes,
+            }));
+        }
+        let system = Arc::new(System::new(&rows.problem.kernel));
         for jitter in Jitter::LADDER {
             match Self::prior(&system, jitter).with(rows) {
                 (series, true) => return Ok(Arc::new(series)),
@@ -55,16 +64,21 @@ impl<const N: usize> Series<N> {
     fn with(&self, rows: Rows) -> (Self, bool) {
         let (mut runs, mut end, mut evidence) = (self.runs.clone(), self.end.clone(), self.evidence);
         let (mut determinant, mut is_clear) = (1.0, true);
-        runs.push(self.pass().run(rows, &mut end, |noise, update| {
-            is_clear &= self.jitter.accepts(update.variance, self.system.variance + noise, noise);
-            evidence.misfit += update.innovation * update.precision * update.innovation;
-            // A logarithm for each row would take as long as the filter.
-            if (1e-300..1e300).contains(&(determinant * update.variance)) {
-                determinant *= update.variance;
-            } else {
-                evidence.complexity += std::mem::replace(&mut determinant, update.variance).ln();
-            }
-        }));
+        runs.push(self.pass().run(
+            rows,
+            &mut end,
+            #[inline(always)]
+            |noise, update| {
+                is_clear &= self.jitter.accepts(update.variance, self.system.variance + noise, noise);
+                evidence.misfit += update.innovation * update.precision * update.innovation;
+                // A logarithm for each row would take as long as the filter.
+                if (1e-300..1e300).contains(&(determinant * update.variance)) {
+                    determinant *= update.variance;
+                } else {
+                    evidence.complexity += std::mem::replace(&mut determinant, update.variance).ln();
+                }
+            },
+        ));
         evidence.complexity += determinant.ln();
         let (system, (hindsights, weights)) = (self.system.clone(), Default::default());
         (Self { system, jitter: self.jitter, runs, end, evidence, hindsights, weights }, is_clear)
@@ -122,20 +136,27 @@ impl<const N: usize> Posterior for Series<N> {
     /// W = ½(λλᵀ − Λ) by those.
     fn gradient(&self) -> Result<Gradient> {
         let (run, mut pass, (_, stationary)) = (self.all(), self.pass(), self.system.drift_and_stationary());
-        let (mut derivatives, mut pull_back) = (self.system.transitions(), PullBack::new(&self.system));
-        let (mut later, mut by_noise, mut weights) = (Hindsight::NONE, 0.0, vec![0.0; run.rows.len()]);
+        let (mut pull_back, mut weights) = (PullBack::new(&self.system, N), vec![0.0; run.rows.len()]);
+        let (mut later, mut by_noise) = (Hindsight::NONE, 0.0);
         for block in run.blocks.iter().rev() {
-            later = pass.smooth(&run.rows, block, later, |Smoothed { rank, step, transition, later, hindsight }| {
-                let (Belief { mean, covariance }, Hindsight { score, information }) = (&step.earlier, hindsight);
-                let by_covariance = Matrix::from_rows(|i| (*score * score[i] - information[i]) * 0.5);
-                let through_covariance = &by_covariance * &(transition * &(*covariance - stationary));
-                let by_transition = Matrix::from_rows(|i| *mean * score[i] + through_covariance[i] * 2.0);
-                derivatives.set(rank - block.rows.start, [by_transition, by_covariance]);
-                let (weight, precision) = later.weight_and_precision(&step.update);
-                by_noise += 0.5 * (weight * weight - precision);
-                weights[run.rows.order.original(rank)] = weight;
-            });
-            pull_back.add(&pass.transitions, &derivatives);
+            later = pass.smooth(
+                &run.rows,
+                block,
+                later,
+                #[inline(always)]
+                |Smoothed { rank, step, transition, later, hindsight }| {
+                    let (Belief { mean, covariance }, Hindsight { score, information }) = (&step.earlier, hindsight);
+                    let (gap, twice_w) =
+                        (rank - block.rows.start, Matrix::from_rows(|i| *score * score[i] - information[i]));
+                    let moved = (transition * &(*covariance - stationary)).t();
+                    pull_back.by_transition.set::<N>(gap, |i, j| score[i] * mean[j] + twice_w[i].dot(moved[j]));
+                    pull_back.by_noise.set::<N>(gap, |i, j| 0.5 * twice_w[i][j]);
+                    let (weight, precision) = later.weight_and_precision(&step.update);
+                    by_noise += 0.5 * (weight * weight - precision);
+                    weights[run.rows.order.original(rank)] = weight;
+                },
+            );
+            pull_back.add(&pass.transitions);
         }
         // The gradient by the mean asks for these next.
         self.weights.get_or_init(|| weights);
@@ -151,7 +172,7 @@ impl<const N: usize> Posterior for Series<N> {
         let (run, mut pass, mut gram) = (self.all(), self.pass(), Array2::zeros((columns.len(), columns.len())));
         let (mut means, mut innovations) = (vec![Vector::ZERO; columns.len()], vec![Vec::new(); columns.len()]);
         for block in &run.blocks {
-            pass.filter(&run.rows, block);
+            pass.replay(&run.rows, block);
             for ((column, mean), innovations) in columns.iter().zip(&mut means).zip(&mut innovations) {
                 innovations.clear();
                 innovations.extend(block.rows.clone().map(|rank| column[run.rows.order.original(rank)]));

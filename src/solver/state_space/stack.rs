@@ -1,0 +1,129 @@
+//! One sparse matrix for each gap of a block. They are stored entry by entry, so that SIMD runs along the gaps.
+
+use std::ops::Mul;
+
+use super::BLOCK;
+use super::algebra::{Matrix, Vector};
+
+/// One number for each gap of a block.
+pub(super) type Batch = Vector<BLOCK>;
+
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Aligned(Batch);
+
+pub(super) struct Stack<'a> {
+    /// The row and the column of each entry that may differ from 0.
+    support: &'a [[usize; 2]],
+    size: usize,
+    entries: Vec<Aligned>,
+}
+
+/// The matrix of one gap.
+#[derive(Clone, Copy)]
+pub(super) struct Sparse<'a, const N: usize> {
+    stack: &'a Stack<'a>,
+    gap: usize,
+    is_transposed: bool,
+}
+
+/// A small matrix counts as full, so that every index is known to the compiler.
+macro_rules! for_support {
+    ($size:expr, $support:expr, |$i:ident, $j:ident| $body:expr) => {
+        if const { $size <= 8 } {
+            for $i in 0..$size {
+                for $j in 0..$size {
+                    $body;
+                }
+            }
+        } else {
+            for &[$i, $j] in $support {
+                $body;
+            }
+        }
+    };
+}
+
+macro_rules! for_entries {
+    ($matrix:ident, |$row:ident, $column:ident, $value:ident| $body:expr) => {
+        let entries = &$matrix.stack.entries[..N * N];
+        for_support!(N, $matrix.stack.support, |i, j| {
+            let ($row, $column) = if $matrix.is_transposed { (j, i) } else { (i, j) };
+            let $value = entries[i * N + j].0[$matrix.gap % BLOCK];
+            $body
+        })
+    };
+}
+
+impl<'a> Stack<'a> {
+    pub(super) fn new(support: &'a [[usize; 2]], size: usize) -> Self {
+        Self { support, size, entries: vec![Aligned(Batch::ZERO); size * size] }
+    }
+
+    #[inline(always)]
+    pub(super) fn entry(&mut self, [i, j]: [usize; 2]) -> &mut Batch {
+        &mut self.entries[i * self.size + j].0
+    }
+
+    #[inline(always)]
+    pub(super) fn clear(&mut self) {
+        self.support.iter().for_each(|&at| *self.entry(at) = Batch::ZERO);
+    }
+
+    #[inline(always)]
+    pub(super) fn get<const N: usize>(&self, gap: usize) -> Sparse<'_, N> {
+        Sparse { stack: self, gap, is_transposed: false }
+    }
+
+    #[inline(always)]
+    pub(super) fn set<const N: usize>(&mut self, gap: usize, value: impl Fn(usize, usize) -> f64) {
+        let entries = &mut self.entries[..N * N];
+        for_support!(N, self.support, |i, j| entries[i * N + j].0[gap % BLOCK] = value(i, j));
+    }
+}
+
+impl<const N: usize> Sparse<'_, N> {
+    #[inline(always)]
+    pub(super) fn t(self) -> Self {
+        Self { is_transposed: !self.is_transposed, ..self }
+    }
+
+    /// A S Aᵀ for this A and a symmetric S. The result is exactly symmetric.
+    #[inline(always)]
+    pub(super) fn sandwich(self, symmetric: &Matrix<N>) -> Matrix<N> {
+        let mut product = self * &(self * symmetric).t();
+        for i in 1..N {
+            for j in 0..i {
+                product[i][j] = product[j][i];
+            }
+        }
+        product
+    }
+
+    #[inline(always)]
+    pub(super) fn add_to(self, matrix: &mut Matrix<N>) {
+        for_entries!(self, |i, j, value| matrix[i][j] += value);
+    }
+}
+
+impl<const N: usize> Mul<Vector<N>> for Sparse<'_, N> {
+    type Output = Vector<N>;
+
+    #[inline(always)]
+    fn mul(self, vector: Vector<N>) -> Vector<N> {
+        let mut product = Vector::EMPTY_SUM;
+        for_entries!(self, |i, j, value| product[i] += vector[j] * value);
+        product
+    }
+}
+
+impl<const N: usize> Mul<&Matrix<N>> for Sparse<'_, N> {
+    type Output = Matrix<N>;
+
+    #[inline(always)]
+    fn mul(self, matrix: &Matrix<N>) -> Matrix<N> {
+        let mut product = Matrix([Vector::EMPTY_SUM; N]);
+        for_entries!(self, |i, j, value| product[i] += matrix[j] * value);
+        product
+    }
+}
