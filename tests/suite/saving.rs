@@ -1,5 +1,8 @@
 //! Saving and loading.
 
+use std::fs::{read, write};
+use std::path::PathBuf;
+
 use gaussian_process::kernel::*;
 use gaussian_process::{GaussianProcess, LoadLimits, Mean, Parameter, Prior, Solver};
 use ndarray::{Array1, Array2, s};
@@ -51,6 +54,10 @@ fn copies(gp: &GaussianProcess) -> [GaussianProcess; 2] {
 fn results(gp: &GaussianProcess) -> Array1<f64> {
     let prediction = gp.predict(&points(3, gp.input_columns().unwrap_or(2), 2)).unwrap();
     [gp.log_marginal_likelihood()].into_iter().chain(prediction.mean).chain(prediction.variance).collect()
+}
+
+fn fixture(name: &str) -> PathBuf {
+    PathBuf::from_iter([env!("CARGO_MANIFEST_DIR"), "tests/data/format-1", name])
 }
 
 #[track_caller]
@@ -112,6 +119,30 @@ fn a_model_grown_row_by_row_is_the_same_once_loaded() {
     let ([copy, _], x) = (copies(&gp), Array1::linspace(0.0, 0.5, 9));
     assert!(gp.jitter() > 0.0 && copy.jitter() == gp.jitter());
     assert_close(&copy.predict_mean(&x).unwrap(), &gp.predict_mean(&x).unwrap(), 1e-9);
+}
+
+#[test]
+fn files_of_format_1_give_the_results_that_they_gave_when_saved() -> Result<(), Box<dyn std::error::Error>> {
+    let expected: Value = serde_json::from_slice(&read(fixture("results.json"))?)?;
+    for (name, _) in models() {
+        let expected = Array1::from_vec(serde_json::from_value(expected[name].clone())?);
+        let text = serde_json::from_slice(&read(fixture(&format!("{name}.json")))?)?;
+        let binary = postcard::from_bytes(&read(fixture(&format!("{name}.postcard")))?)?;
+        [text, binary].iter().for_each(|gp| assert_close(&results(gp), &expected, 1e-9));
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "run once for each format, before its release"]
+fn write_the_fixtures() -> Result<(), Box<dyn std::error::Error>> {
+    let mut expected = json!({});
+    for (name, gp) in models() {
+        write(fixture(&format!("{name}.json")), serde_json::to_vec(&gp)?)?;
+        write(fixture(&format!("{name}.postcard")), postcard::to_stdvec(&gp)?)?;
+        expected[name] = json!(results(&gp).to_vec());
+    }
+    Ok(write(fixture("results.json"), serde_json::to_vec_pretty(&expected)?)?)
 }
 
 #[test]
