@@ -14,7 +14,8 @@ pub(super) fn likely_periods(times: &[f64], values: &[f64], shortest: f64) -> Ve
     let mut series: Vec<(f64, f64)> = times.iter().copied().zip(values.iter().copied()).collect();
     series.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.total_cmp(&b.1)));
     let (count, span) = (series.len(), series[series.len() - 1].0 - series[0].0);
-    let pieces = [(count, 3), ((24 * count).isqrt(), 2), (24, 2)].into_iter().filter(|(length, _)| *length <= count);
+    let pieces =
+        [(count, 3), ((24 * count).isqrt(), 2), (24, 2), (8, 2)].into_iter().filter(|(length, _)| *length <= count);
     let mut ranked: Vec<(usize, f64)> = Vec::new();
     for (length, wanted) in pieces.filter(|_| span > 0.0) {
         series.chunks_mut(count.div_ceil(count / length)).for_each(remove_line);

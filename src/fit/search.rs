@@ -51,8 +51,15 @@ impl Search<'_, '_> {
             field.extend(self.revived(&field[0])?);
         }
         let mut stop = self.race(&field)?;
-        if let Some(best) = self.objective.best().filter(|_| effort == Effort::Search && self.has_few_rows()) {
+        let Some(best) = self.objective.best().filter(|_| effort == Effort::Search) else { return Ok(stop) };
+        if self.has_few_rows() {
             stop = self.challenge(self.revived(&best)?, stop)?;
+        }
+        // What repeats with one period also repeats with its multiples.
+        for (index, _) in self.starts.slots.iter().enumerate().filter(|(_, slot)| slot.is_free(Kind::Period)) {
+            let values = self.objective.best().map_or_else(|| best.values.clone(), |best| best.values);
+            let related = [0.5, 1.0 / 3.0, 2.0].map(|ratio| vec![replaced(&values, index, ratio * values[index])]);
+            stop = self.challenge(self.best_among(related)?, stop)?;
         }
         Ok(stop)
     }
@@ -77,12 +84,13 @@ impl Search<'_, '_> {
         for shape in shapes {
             trials.extend(self.best_of(starts.with_noises(&shape))?);
         }
+        trials.extend(self.few_columns()?);
         Ok(trials)
     }
 
     /// The best few combinations of periods, and of the parameters of users' kernels, chosen one after another.
     fn guessed(&self) -> Result<Vec<Vec<f64>>, Cancelled> {
-        let mut beam = vec![self.starts.backdrop()];
+        let mut beam = vec![self.starts.given()];
         let guesses: Vec<Vec<f64>> = self.starts.slots.iter().map(|slot| self.starts.guesses(slot)).collect();
         // Periods that are still to be chosen hold their first guess, which doesn't depend on the units.
         for (index, guesses) in
@@ -93,9 +101,8 @@ impl Search<'_, '_> {
         for (index, guesses) in guesses.iter().enumerate() {
             let mut trials = Vec::new();
             for (values, guess) in beam.iter().flat_map(|values| guesses.iter().map(move |guess| (values, *guess))) {
-                let mut values = values.clone();
-                values[index] = guess;
-                trials.extend(self.best_of(self.starts.with_noises(&values).into_iter().step_by(2))?);
+                let backdrops = self.starts.backdrops(&replaced(values, index, guess));
+                trials.extend(self.best_among(backdrops.iter().map(|values| self.starts.with_noises(values)))?);
             }
             if !trials.is_empty() {
                 beam = best_first(trials, BEAM).into_iter().map(|trial| trial.values).collect();
@@ -113,6 +120,35 @@ impl Search<'_, '_> {
                 Some(trial) if best.as_ref().is_none_or(|best| trial.height > best.height) => best = Some(trial),
                 Some(_) => break,
                 None => {}
+            }
+        }
+        Ok(best)
+    }
+
+    /// The best start of several lists for [`best_of`](Self::best_of).
+    fn best_among(&self, lists: impl IntoIterator<Item = Vec<Vec<f64>>>) -> Result<Option<Trial>, Cancelled> {
+        let trials = lists.into_iter().filter_map(|list| self.best_of(list).transpose());
+        Ok(best_first(trials.collect::<Result<_, _>>()?, 1).pop())
+    }
+
+    /// With many columns and few rows, a climb tends to explain the targets by the wrong columns. This start ignores
+    /// them all, and then switches on one at a time for as long as that gains.
+    fn few_columns(&self) -> Result<Option<Trial>, Cancelled> {
+        let switches = self.starts.switches();
+        if switches.len() < 4 || self.objective.rows.y.len() > FEW_ROWS.min(30 * switches.len()) {
+            return Ok(None);
+        }
+        let mut values = self.starts.with_noises(&self.starts.backdrops(&self.starts.given())[0]).swap_remove(0);
+        switches.iter().for_each(|&(index, [_, long])| values[index] = long);
+        let mut best: Option<Trial> = None;
+        for _ in 0..switches.len().min(6) {
+            let switched = switches.iter().filter(|(index, [short, _])| values[*index] != *short);
+            match self.best_among(switched.map(|&(index, [short, _])| vec![replaced(&values, index, short)]))? {
+                Some(next) if best.as_ref().is_none_or(|best| next.height > best.height) => {
+                    values.clone_from(&next.values);
+                    best = Some(next);
+                }
+                _ => break,
             }
         }
         Ok(best)
@@ -169,6 +205,12 @@ impl Search<'_, '_> {
         }
         Ok(stop)
     }
+}
+
+fn replaced(values: &[f64], index: usize, value: f64) -> Vec<f64> {
+    let mut values = values.to_vec();
+    values[index] = value;
+    values
 }
 
 fn best_first(mut trials: Vec<Trial>, count: usize) -> Vec<Trial> {

@@ -55,6 +55,12 @@ pub(super) struct Slot {
     pub(super) columns: Vec<usize>,
 }
 
+impl Slot {
+    pub(super) fn is_free(&self, kind: Kind) -> bool {
+        self.kind == kind && !self.parameter.is_fixed
+    }
+}
+
 /// A parameter that the optimiser moves.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Coordinate {

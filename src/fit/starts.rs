@@ -29,6 +29,8 @@ pub(super) enum Shares {
 #[derive(Clone, Copy)]
 enum Spread {
     Uniform,
+    /// Uniform too, but terms with a short period get less variance.
+    Graded,
     Descending,
     Ascending,
 }
@@ -54,15 +56,35 @@ impl Starts<'_> {
         all
     }
 
-    /// Long length scales, under which a wrong period stands out most.
-    pub(super) fn backdrop(&self) -> Vec<f64> {
-        self.with_lengths(&self.given(), 0.0, Spread::Uniform)
+    /// A few settings of everything but the guessed parameters. A weak cycle shows only once the trend is explained.
+    pub(super) fn backdrops(&self, values: &[f64]) -> Vec<Vec<f64>> {
+        let mut all = vec![self.with_lengths(values, 0.0, Spread::Uniform)];
+        if self.free(Kind::Length).next().is_some() {
+            all.extend([0.35, 0.7].map(|depth| self.with_lengths(values, depth, Spread::Graded)));
+        }
+        all
+    }
+
+    /// The index of each free length scale of one column, with a short value and one that all but ignores the column.
+    pub(super) fn switches(&self) -> Vec<(usize, [f64; 2])> {
+        let lengths = self.slots.iter().enumerate().filter(|(_, slot)| slot.is_free(Kind::Length));
+        let spreads = lengths.filter_map(|(index, slot)| {
+            Some((index, self.survey.columns[*slot.columns.first().filter(|_| slot.columns.len() == 1)?].spread))
+        });
+        spreads
+            .filter(|(_, spread)| *spread > 0.0)
+            .map(|(index, spread)| (index, [0.4 * spread, 10.0 * spread]))
+            .collect()
     }
 
     /// The values with length scales from the span of the data down to its spacing, and variances to match.
     pub(super) fn ladder(&self, values: &[f64]) -> Vec<Vec<f64>> {
-        let spreads = [Spread::Uniform, Spread::Descending, Spread::Ascending];
-        let spreads = &spreads[..if self.ranked_leaves().len() > 1 { 3 } else { 1 }];
+        let mut spreads = vec![Spread::Uniform];
+        if self.ranked_leaves().len() > 1 {
+            spreads.extend([Spread::Descending, Spread::Ascending]);
+        } else if self.slots.iter().any(|slot| slot.kind == Kind::Period) {
+            spreads.push(Spread::Graded);
+        }
         let ranges = self.free(Kind::Length).map(|slot| self.length_range(slot)).filter(|range| range.1 > 0.0);
         let widest = ranges.map(|(longest, shortest)| longest / shortest).fold(1.0, f64::max);
         let steps = widest.log(4.0).ceil().clamp(2.0, 6.0);
@@ -170,7 +192,7 @@ impl Starts<'_> {
                 let rank = ranked.iter().position(|leaf| *leaf == slot.leaf)? as f64 / (ranked.len() - 1).max(1) as f64;
                 let depth = depth
                     * match spread {
-                        Spread::Uniform => 1.0,
+                        Spread::Uniform | Spread::Graded => 1.0,
                         Spread::Descending => rank,
                         Spread::Ascending => 1.0 - rank,
                     };
@@ -214,7 +236,7 @@ impl Starts<'_> {
     }
 
     fn free(&self, kind: Kind) -> impl Iterator<Item = &Slot> {
-        self.slots.iter().filter(move |slot| slot.kind == kind && !slot.parameter.is_fixed)
+        self.slots.iter().filter(move |slot| slot.is_free(kind))
     }
 
     /// The values, with those free ones replaced that `change` has a value for.

@@ -99,6 +99,15 @@ fn a_fast_cycle_is_found_on_a_slow_trend() -> Result<()> {
 }
 
 #[test]
+fn a_cycle_is_found_under_a_trend_that_has_stronger_peaks() -> Result<()> {
+    let x = Array1::linspace(0.0, 1.0, 160);
+    let y = 9.0 * (&x * 7.0).sin() + 6.0 * (&x * 15.0).cos() + 0.4 * (&x * (TAU / 0.041)).sin() + noise(160, 0.05);
+    let gp = GaussianProcess::new(Rbf::new(1.0) + Periodic::new(1.0, 1.0))?.fit(&x, &y)?;
+    assert_relative_eq!(parameter(&gp, "periodic.period"), 0.041, max_relative = 0.003);
+    Ok(())
+}
+
+#[test]
 fn a_spectral_mixture_finds_two_cycles() -> Result<()> {
     let x = Array1::linspace(0.0, 30.0, 140);
     let y = (&x * (TAU / 7.0)).sin() + 0.5 * (&x * (TAU / 1.3)).cos() + noise(140, 0.1);
