@@ -1,4 +1,50 @@
-//! Gaussian-process regression.
+//! Gaussian-process regression: right answers with honest uncertainty, from two observations to ten million.
+//!
+//! ```
+//! use gaussian_process::GaussianProcess;
+//!
+//! let hours = [0.0, 2.0, 5.0, 7.0, 9.0, 12.0, 15.0, 18.0, 21.0];
+//! let celsius = [9.1, 8.0, 7.9, 10.2, 13.8, 17.5, 18.6, 15.9, 11.7];
+//! let gp = GaussianProcess::default().fit(&hours, &celsius)?;
+//! let (lower, upper) = gp.predict(&[13.5])?.interval(0.95)?;
+//! assert!(17.0 < lower[0] && upper[0] < 20.0);
+//! # Ok::<(), gaussian_process::Error>(())
+//! ```
+//!
+//! There is one model type, [`GaussianProcess`]. Conditioning or fitting one gives another, and only its [`Solver`]
+//! changes with the size of the data. Points are the rows of any array, view, slice or `Vec`, in your own units.
+//!
+//! | to | see |
+//! |---|---|
+//! | learn the ideas, with pictures | [`manual::tour`] |
+//! | say what the function is like: smooth, rough, seasonal | [`kernel`], [`manual::kernels`] |
+//! | learn parameters, hold some, or judge a model | [`GaussianProcess::fit`], [`manual::fitting`] |
+//! | add observations without changing parameters | [`GaussianProcess::condition`] |
+//! | predict means, intervals, slopes or components | [`GaussianProcess::predict`] and its siblings |
+//! | draw functions or large fields | [`manual::sampling`] |
+//! | handle more than about 10,000 rows | [`manual::solvers`], [`manual::time_series`] |
+//! | know the limits, and what happens to singular matrices | [`manual::numerics`] |
+//!
+//! # Features
+//!
+//! None is on by default, and the default build needs nothing but Rust.
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `plot` | `Plot`: SVG pictures of curves and maps; see [`manual::plots`] |
+//! | `serde` | saving and loading of models; see [`manual::saving`] |
+//! | `lapack` | large factorisations through `ndarray-linalg`; see [`manual::performance`] |
+//! | `openblas-system`, `openblas-static`, and the same for `netlib` and `intel-mkl` | `lapack`, with that one library |
+//!
+//! # Debug builds
+//!
+//! Unoptimised, the arithmetic is about a hundred times slower. This in your `Cargo.toml` optimises your
+//! dependencies, and leaves your own code as it is:
+//!
+//! ```toml
+//! [profile.dev.package."*"]
+//! opt-level = 2
+//! ```
 
 mod core;
 mod draw;
@@ -7,6 +53,8 @@ mod fit;
 mod input;
 pub mod kernel;
 pub mod linalg;
+#[cfg(any(doc, doctest))]
+pub mod manual;
 mod model;
 mod normal;
 mod parameter;

@@ -9,7 +9,9 @@ pub use forms::{AsPoints, AsValues};
 use ndarray::{ArrayView, ArrayView1, ArrayView2, Dimension, IntoDimension, Zip, s};
 pub(crate) use points::{Points, Span};
 
+use crate::core::linalg::collected;
 use crate::core::parallel::{self, blocks};
+use crate::core::simd::with_simd;
 use crate::error::{Error, Result, ensure_count};
 
 /// The largest magnitude of a coordinate or a target. Squares and their sums stay finite.
@@ -17,11 +19,23 @@ pub(crate) const LARGEST: f64 = 1e100;
 /// The largest variance: the square of [`LARGEST`], with room to spare.
 pub(crate) const LARGEST_VARIANCE: f64 = 1e250;
 
+/// The numbers in their logical order.
+pub(crate) fn copied<D: Dimension>(array: ArrayView<f64, D>) -> Vec<f64> {
+    match array.as_slice() {
+        Some(values) => collected(values.iter().copied()),
+        None => array.as_standard_layout().into_owned().into_raw_vec_and_offset().0,
+    }
+}
+
 /// Succeeds if every number lies in `low..=high`, and otherwise names the first that doesn't.
 pub(crate) fn ensure_within<D: Dimension>(name: &str, array: ArrayView<f64, D>, low: f64, high: f64) -> Result<()> {
     let is_within = |value: f64| (low <= value) & (value <= high);
     // No early exit, so that the usual case is vectorised.
-    if array.fold(true, |all, &value| all & is_within(value)) {
+    let is_fine = match array.as_slice_memory_order() {
+        Some(values) => with_simd!(|_simd| values.iter().filter(|value| is_within(**value)).count() == values.len()),
+        None => array.fold(true, |all, &value| all & is_within(value)),
+    };
+    if is_fine {
         return Ok(());
     }
     array.indexed_iter().find(|(_, value)| !is_within(**value)).map_or(Ok(()), |(index, &value)| {

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, Axis, concatenate};
 
+use super::copied;
+
 /// Owned points.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Points {
@@ -14,7 +16,8 @@ pub(crate) struct Points {
 impl Points {
     /// Copies the rows of `x`.
     pub(crate) fn new(x: ArrayView2<f64>) -> Self {
-        Self { columns: x.t().as_standard_layout().into_owned() }
+        let columns = Array2::from_shape_vec((x.ncols(), x.nrows()), copied(x.t())).expect("one value for each entry");
+        Self { columns }
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use ndarray::{ArrayView2, ArrayViewMut2};
 
 use super::Observations;
+use crate::core::linalg::collected;
 use crate::error::{Error, Result, ensure_count};
 use crate::input::{LARGEST, Points};
 use crate::parameter::Parameter;
@@ -115,8 +116,15 @@ impl Mean {
         index.checked_sub(1).map_or_else(|| vec![1.0; x.len()].into(), |column| x.column(column).into())
     }
 
+    fn constant_term(&self) -> f64 {
+        self.parameters().first().map_or(0.0, Parameter::value)
+    }
+
     /// The targets minus the mean.
     pub(crate) fn residuals(&self, rows: &Observations) -> Result<Vec<f64>> {
+        if let (Trend::Zero | Trend::Constant(_), constant) = (&self.0, self.constant_term()) {
+            return Ok(collected(rows.y.iter().map(|y| y - constant)));
+        }
         let mut residuals = self.values(rows.x.view())?;
         residuals.iter_mut().zip(&rows.y).for_each(|(mean, y)| *mean = y - *mean);
         Ok(residuals)
@@ -124,7 +132,7 @@ impl Mean {
 
     /// The mean at each row of `x`.
     pub(crate) fn values(&self, x: ArrayView2<f64>) -> Result<Vec<f64>> {
-        let mut values = vec![self.parameters().first().map_or(0.0, Parameter::value); x.nrows()];
+        let mut values = collected(std::iter::repeat_n(self.constant_term(), x.nrows()));
         match &self.0 {
             Trend::Zero | Trend::Constant(_) => return Ok(values),
             Trend::Linear(parameters) => {

@@ -6,7 +6,7 @@ use ndarray::{ArrayView1, ArrayView2};
 
 use crate::core::segments::Segment;
 use crate::error::{Result, ensure_count};
-use crate::input::{LARGEST_VARIANCE, Points, ensure_points, ensure_values, ensure_within};
+use crate::input::{LARGEST_VARIANCE, Points, copied, ensure_points, ensure_values, ensure_within};
 use crate::solver::join_known_noise;
 
 /// Checked rows.
@@ -31,8 +31,8 @@ impl Observations {
             ensure_count("the length of noise_variances", known.len(), x.nrows(), "one value for each row")?;
             ensure_within("noise_variances", known, 0.0, LARGEST_VARIANCE)?;
         }
-        let known_noise = known_noise.map(|known| Arc::new(known.to_vec()));
-        Ok(Self { x: Arc::new(Points::new(x)), y: y.to_vec(), known_noise })
+        let known_noise = known_noise.map(|known| Arc::new(copied(known)));
+        Ok(Self { x: Arc::new(Points::new(x)), y: copied(y), known_noise })
     }
 
     pub(crate) fn select(&self, rows: &[usize]) -> Self {

@@ -43,22 +43,30 @@ pub(super) fn zeroed(length: usize) -> Option<Vec<f64>> {
     Some(values)
 }
 
+/// Collects values that may be many, such as a column of the data, into huge pages.
+pub(crate) fn collected(values: impl ExactSizeIterator<Item = f64>) -> Vec<f64> {
+    let mut all = Vec::with_capacity(values.len());
+    ask_for_huge_pages(all.spare_capacity_mut());
+    all.extend(values);
+    all
+}
+
 /// Faulting in small pages takes longer than computing the covariances that fill them.
 #[cfg(target_os = "linux")]
 #[expect(unsafe_code)]
-fn ask_for_huge_pages(values: &mut [f64]) {
+fn ask_for_huge_pages<T>(values: &mut [T]) {
     const HUGE_PAGE: usize = 2 << 20;
-    let bytes: &mut [u8] = bytemuck::cast_slice_mut(values);
-    if let Some(pages) = bytes.get_mut(bytes.as_ptr().align_offset(HUGE_PAGE)..)
-        && pages.len() >= HUGE_PAGE
-    {
+    let start = values.as_mut_ptr().cast::<u8>();
+    let skipped = start.align_offset(HUGE_PAGE);
+    let length = size_of_val(values).saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if length > 0 {
         // SAFETY: the range is ours, and this advice changes neither its contents nor its validity.
-        unsafe { libc::madvise(pages.as_mut_ptr().cast(), pages.len() / HUGE_PAGE * HUGE_PAGE, libc::MADV_HUGEPAGE) };
+        unsafe { libc::madvise(start.wrapping_add(skipped).cast(), length, libc::MADV_HUGEPAGE) };
     }
 }
 
 #[cfg(not(target_os = "linux"))]
-fn ask_for_huge_pages(_: &mut [f64]) {}
+fn ask_for_huge_pages<T>(_: &mut [T]) {}
 
 /// Starts to load any address into the second-level cache. Large solves gain a third from it.
 #[inline(always)]

@@ -13,7 +13,7 @@ use super::pass::{Block, Pass, Run, Smoothed};
 use super::rows::Rows;
 use super::system::System;
 use super::transitions::PullBack;
-use crate::core::linalg::{Failure, MEMORY_LIMIT, OutOfMemory};
+use crate::core::linalg::{Failure, MEMORY_LIMIT, OutOfMemory, collected};
 use crate::core::segments::Segments;
 use crate::error::{Error, Result};
 use crate::kernel::Covariance;
@@ -136,7 +136,8 @@ impl<const N: usize> Posterior for Series<N> {
     /// W = ½(λλᵀ − Λ) by those.
     fn gradient(&self) -> Result<Gradient> {
         let (run, mut pass, (_, stationary)) = (self.all(), self.pass(), self.system.drift_and_stationary());
-        let (mut pull_back, mut weights) = (PullBack::new(&self.system, N), vec![0.0; run.rows.len()]);
+        let (mut pull_back, mut weights) =
+            (PullBack::new(&self.system, N), collected(std::iter::repeat_n(0.0, run.rows.len())));
         let (mut later, mut by_noise) = (Hindsight::NONE, 0.0);
         for block in run.blocks.iter().rev() {
             later = pass.smooth(
