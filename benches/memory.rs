@@ -7,7 +7,8 @@ use std::process::Command;
 
 const WORKLOADS: &str = "
     condition:n=4000 gradient:n=4000 gradient:n=4000,d=50 predict:n=800,m=2000000
-    series:n=1000000,d=1 series:n=10000000,d=1 sparse_gradient:n=1000000,m=512 vecchia:n=1000000,m=20,d=2";
+    series:n=1000000,d=1 series:n=10000000,d=1 predict:n=10000000,m=10000000,d=1,kernel=matern32
+    sparse_gradient:n=1000000,m=512 gradient:n=1000000,d=2,solver=vecchia";
 
 fn megabytes(field: &str) -> Result<f64, Box<dyn Error>> {
     let status = std::fs::read_to_string("/proc/self/status")?;
@@ -30,6 +31,6 @@ fn main() -> Result<(), Box<dyn Error>> {
     let before = megabytes("VmRSS:")?;
     job()?;
     let peak = megabytes("VmHWM:")?;
-    println!("{workload:40} {:7.1} MB for the call, {peak:7.1} MB with the inputs and the model", peak - before);
+    println!("{workload:50} {:7.1} MB for the call, {peak:7.1} MB with the inputs and the model", peak - before);
     Ok(())
 }

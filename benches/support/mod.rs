@@ -86,10 +86,12 @@ pub fn job(workload: &str) -> Result<Job> {
         inputs.x.column_mut(0).assign(&Array1::linspace(0.0, 1.0, inputs.y.len()));
     }
     let (kernel, x, queries) = (kernel(&inputs), laid_out(&inputs.x, &inputs), laid_out(&inputs.queries, &inputs));
-    let solver = match inputs.kind.as_str() {
+    let solver = match inputs.option("solver").unwrap_or(&inputs.kind) {
         "sparse_gradient" => Solver::sparse(queries.nrows()),
-        "vecchia" => Solver::vecchia(queries.nrows()),
-        _ if inputs.option("solver") == Some("dense") => Solver::dense(),
+        "vecchia" if inputs.kind == "vecchia" => Solver::vecchia(queries.nrows()),
+        "vecchia" => Solver::vecchia(20),
+        "sparse" => Solver::sparse(512),
+        "dense" => Solver::dense(),
         _ => Solver::default(),
     };
     let prior =

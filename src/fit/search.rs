@@ -83,6 +83,8 @@ impl Search<'_, '_> {
         shapes.extend(self.guessed()?.iter().flat_map(|values| starts.ladder(values)));
         for shape in shapes {
             trials.extend(self.best_of(starts.with_noises(&shape))?);
+            // Each holds a plan, which can be as large as the data.
+            trials = best_first(trials, self.field_size());
         }
         trials.extend(self.few_columns()?);
         Ok(trials)
@@ -103,9 +105,10 @@ impl Search<'_, '_> {
             for (values, guess) in beam.iter().flat_map(|values| guesses.iter().map(move |guess| (values, *guess))) {
                 let backdrops = self.starts.backdrops(&replaced(values, index, guess));
                 trials.extend(self.best_among(backdrops.iter().map(|values| self.starts.with_noises(values)))?);
+                trials = best_first(trials, BEAM);
             }
             if !trials.is_empty() {
-                beam = best_first(trials, BEAM).into_iter().map(|trial| trial.values).collect();
+                beam = trials.into_iter().map(|trial| trial.values).collect();
             }
         }
         Ok(beam)

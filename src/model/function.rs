@@ -89,7 +89,7 @@ impl SampledFunction {
         let mut values = self.process.mean().values(x)?;
         prior.add_values(x, &mut values);
         if let (Some(correction), Some(solved)) = (&self.correction, &self.process.solved) {
-            correction.predict(&solved.kernel, x, &mut values, None)?;
+            correction.predictor().predict(&solved.kernel, x, &mut values, None)?;
         }
         Error::ensure_in_range("a draw", &values)?;
         Ok(values.into())
@@ -100,7 +100,9 @@ impl SampledFunction {
         if let Some(prior) = self.prior_for(x)? {
             self.process.mean().write_slopes(x, |column| self.process.difference_step(x, column), slopes.view_mut())?;
             prior.add_slopes(x, slopes.view_mut());
-            self.correction.iter().try_for_each(|correction| correction.mean_slopes(x, slopes.view_mut()))?;
+            self.correction
+                .iter()
+                .try_for_each(|correction| correction.predictor().mean_slopes(x, slopes.view_mut()))?;
             Error::ensure_in_range("a slope", &slopes)?;
         }
         Ok(slopes)

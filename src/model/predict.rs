@@ -93,7 +93,7 @@ impl GaussianProcess {
     fn predict_mean_of(&self, x: ArrayView2<f64>) -> Result<Array1<f64>> {
         let Some(Solved { kernel, posterior, .. }) = self.solved_for(x)? else { return Ok(Array1::zeros(0)) };
         let mut mean = self.mean().values(x)?;
-        posterior.predict(&kernel, x, &mut mean, None)?;
+        posterior.predictor().predict(&kernel, x, &mut mean, None)?;
         kernel.ensure_finite("a mean", &mean)?;
         Ok(mean.into())
     }
@@ -104,7 +104,7 @@ impl GaussianProcess {
         };
         kernel.spot_check(x)?;
         let mut mean = self.mean().values(x)?;
-        let covariance = posterior.joint(x, &mut mean)?;
+        let covariance = posterior.predictor().joint(x, &mut mean)?;
         kernel.ensure_finite(
             "the joint prediction",
             mean.iter().chain(covariance.iter().filter(|_| kernel.has_custom_part)),
@@ -118,7 +118,7 @@ impl GaussianProcess {
         let mut slopes = Slopes { of_mean: Array2::zeros(x.dim()), of_variance: Array2::zeros(x.dim()) };
         if let Some(Solved { kernel, posterior, .. }) = solved {
             self.mean().write_slopes(x, |column| self.difference_step(x, column), slopes.of_mean.view_mut())?;
-            posterior.slopes(x, slopes.of_mean.view_mut(), slopes.of_variance.view_mut())?;
+            posterior.predictor().slopes(x, slopes.of_mean.view_mut(), slopes.of_variance.view_mut())?;
             kernel.ensure_finite("a slope", slopes.of_mean.iter().chain(&slopes.of_variance))?;
         }
         Ok(slopes)
@@ -137,7 +137,7 @@ impl GaussianProcess {
 impl Solved {
     fn predict(&self, part: &Covariance, x: ArrayView2<f64>, mut mean: Vec<f64>) -> Result<Prediction> {
         let mut variance = vec![0.0; x.nrows()];
-        self.posterior.predict(part, x, &mut mean, Some(&mut variance))?;
+        self.posterior.predictor().predict(part, x, &mut mean, Some(&mut variance))?;
         part.ensure_finite("a prediction", mean.iter().chain(&variance))?;
         Ok(Prediction { mean: mean.into(), variance: variance.into() })
     }

@@ -69,7 +69,7 @@ impl GaussianProcess {
             solved.kernel.spot_check(x)?;
             draws.assign(&aview1(&self.mean().values(x)?));
             if !self.sample_on_grid(&solved, rows, x, draws.view_mut(), rng)? {
-                solved.posterior.sample(x, draws.view_mut(), rng)?;
+                solved.posterior.predictor().sample(x, draws.view_mut(), rng)?;
             }
             solved.kernel.ensure_finite("a draw", &draws)?;
         }
@@ -85,7 +85,9 @@ impl GaussianProcess {
         mut draws: ArrayViewMut2<f64>,
         rng: &mut dyn Rng,
     ) -> Result<bool> {
-        let Some(lattice) = posterior.anchor_weights().and_then(|_| Lattice::find(x)) else { return Ok(false) };
+        let Some(lattice) = posterior.predictor().anchor_weights().and_then(|_| Lattice::find(x)) else {
+            return Ok(false);
+        };
         let empty = || Ok((Problem::empty(kernel.clone()), Vec::new()));
         let (problem, residuals) = rows.joined().map_or_else(empty, |rows| self.assumptions.pose(kernel, &rows))?;
         let anchors = posterior.anchors(&problem);
@@ -94,7 +96,7 @@ impl GaussianProcess {
         if anchors.len() > 0 {
             for mut row in weights.rows_mut() {
                 let correction = posterior.correction(&problem, &residuals, &row.to_vec(), rng)?;
-                row.assign(&aview1(correction.anchor_weights().unwrap_or_default()));
+                row.assign(&aview1(correction.predictor().anchor_weights().unwrap_or_default()));
             }
             let flops = x.nrows() * anchors.len() * (kernel.flops_per_entry + 2 * draws.nrows());
             let size = ((1 << 15) / anchors.len()).max(64);

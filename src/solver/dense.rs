@@ -3,17 +3,16 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use ndarray::{Array2, ArrayView2, ArrayViewMut2};
-use rand::Rng;
+use ndarray::Array2;
 
 use super::expansion::Expansion;
 use super::jitter::Jitter;
-use super::{Evidence, Gradient, Plan, Posterior, Problem};
+use super::{Evidence, Gradient, Plan, Posterior, Predictor, Problem};
 use crate::core::linalg::{Factor, Failure, OutOfMemory, TILE};
 use crate::core::parallel::blocks;
 use crate::core::simd::{add_scaled, dot};
 use crate::error::{Error, Result};
-use crate::kernel::{Covariance, Pairs};
+use crate::kernel::Pairs;
 
 #[derive(Debug)]
 pub(super) struct Dense {
@@ -154,39 +153,7 @@ impl Posterior for Dense {
         Ok(self.expansion.weights().iter().zip(precisions).map(|(alpha, p)| (alpha / p, p.recip())).unzip())
     }
 
-    fn predict(
-        &self,
-        part: &Covariance,
-        queries: ArrayView2<f64>,
-        mean: &mut [f64],
-        variance: Option<&mut [f64]>,
-    ) -> Result<()> {
-        self.expansion.predict(part, queries, mean, variance)
-    }
-
-    fn joint(&self, queries: ArrayView2<f64>, mean: &mut [f64]) -> Result<Array2<f64>> {
-        self.expansion.joint(queries, mean)
-    }
-
-    fn sample(&self, queries: ArrayView2<f64>, draws: ArrayViewMut2<f64>, rng: &mut dyn Rng) -> Result<()> {
-        self.expansion.sample(queries, draws, rng)
-    }
-
-    fn slopes(
-        &self,
-        queries: ArrayView2<f64>,
-        of_mean: ArrayViewMut2<f64>,
-        of_variance: ArrayViewMut2<f64>,
-    ) -> Result<()> {
-        self.expansion.slopes(queries, of_mean, of_variance)
-    }
-
-    fn mean_slopes(&self, queries: ArrayView2<f64>, of_mean: ArrayViewMut2<f64>) -> Result<()> {
-        self.expansion.mean_slopes(queries, of_mean);
-        Ok(())
-    }
-
-    fn anchor_weights(&self) -> Option<&[f64]> {
-        Some(self.expansion.weights())
+    fn predictor(&self) -> &dyn Predictor {
+        &self.expansion
     }
 }

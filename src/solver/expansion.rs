@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, aview1, s};
 use rand::Rng;
 
+use super::Predictor;
 use crate::core::linalg::{self, Entries, Factor, Failure, Root};
 use crate::core::parallel::{self, blocks};
 use crate::core::simd::add_column_moments;
@@ -47,108 +48,6 @@ impl Expansion {
             self.factor.backward(&mut weights);
             self.weights.get_or_init(|| weights)
         })
-    }
-
-    pub(super) fn predict(
-        &self,
-        part: &Covariance,
-        queries: ArrayView2<f64>,
-        mean: &mut [f64],
-        variance: Option<&mut [f64]>,
-    ) -> Result<()> {
-        let Some(variance) = variance else {
-            let (weights, flops) = (self.weights(), self.centres.len() * part.flops_per_entry);
-            let size = (queries.nrows() / 8).clamp(8, 1024).next_multiple_of(32);
-            let tasks = queries.axis_chunks_iter(Axis(0), size).zip(mean.chunks_mut(size));
-            parallel::map(queries.nrows() * flops, tasks, |(queries, mean)| {
-                part.add_weighted(self.centres.all(), weights, Points::new(queries).all(), mean);
-            });
-            return Ok(());
-        };
-        let (size, flops) = self.blocking(queries.nrows());
-        // A task sets up once for several blocks.
-        let task = (queries.nrows() / 64).clamp(1, 4096).next_multiple_of(size);
-        let tasks = queries.axis_chunks_iter(Axis(0), task).zip(mean.chunks_mut(task).zip(variance.chunks_mut(task)));
-        let outcomes = parallel::map(flops, tasks, |(queries, (mean, variance))| {
-            let queries = Points::new(queries);
-            let mut buffer = vec![0.0; self.centres.len() * size.min(queries.len())];
-            variance.fill(0.0);
-            for block in blocks(0..queries.len(), size) {
-                let shape = (self.centres.len(), block.len());
-                let mut projections = ArrayViewMut2::from_shape(shape, &mut buffer).expect("room for a block");
-                let (mean, explained) = (&mut mean[block.clone()], &mut variance[block.clone()]);
-                self.project(part, queries.span(block), projections.view_mut());
-                add_column_moments(projections.view(), &self.whitened, mean, 1.0, explained);
-                self.restore_uncertainty(projections, explained);
-            }
-            settle_variances(part, &part.variances(queries.all())?, variance)
-        });
-        outcomes.into_iter().collect()
-    }
-
-    pub(super) fn joint(&self, queries: ArrayView2<f64>, mean: &mut [f64]) -> Result<Array2<f64>> {
-        let queries = Points::new(queries);
-        let mut covariance = linalg::to_array(&self.kernel.gram(queries.all())?).map_err(out_of_memory)?;
-        let joint = self.lazy_joint(queries.all(), mean)?;
-        joint.terms().for_each(|(sign, term)| linalg::add_gram(covariance.view_mut(), sign, term.view()));
-        covariance.diag_mut().assign(&aview1(&joint.variances));
-        Ok(covariance)
-    }
-
-    pub(super) fn sample(
-        &self,
-        queries: ArrayView2<f64>,
-        mut draws: ArrayViewMut2<f64>,
-        rng: &mut dyn Rng,
-    ) -> Result<()> {
-        let (queries, mut mean) = (Points::new(queries), vec![0.0; draws.ncols()]);
-        let joint = self.lazy_joint(queries.all(), &mut mean)?;
-        let root = Root::new(&joint, &rounding_tolerances(&joint.prior.diagonal)).map_err(Error::from_kernel_matrix)?;
-        draws += &aview1(&mean);
-        add_draws(&root, draws, rng);
-        Ok(())
-    }
-
-    /// ∂mean = Σ αᵢ ∂kᵢ, and ∂variance = ∂k(q, q) − 2 Σ (L⁻ᵀ(v − M⁻ᵀs))ᵢ ∂kᵢ.
-    pub(super) fn slopes(
-        &self,
-        queries: ArrayView2<f64>,
-        mut of_mean: ArrayViewMut2<f64>,
-        mut of_variance: ArrayViewMut2<f64>,
-    ) -> Result<()> {
-        let (size, flops) = self.blocking(queries.nrows());
-        let (size, is_stationary, alpha) = (size.min(256), self.kernel.is_stationary(), self.weights());
-        let outputs = of_mean.axis_chunks_iter_mut(Axis(0), size).zip(of_variance.axis_chunks_iter_mut(Axis(0), size));
-        parallel::map(3 * flops, queries.axis_chunks_iter(Axis(0), size).zip(outputs), |(queries, outputs)| {
-            let (queries, count) = (Points::new(queries), queries.nrows());
-            let mut solved = Array2::zeros((self.centres.len(), count));
-            self.project(&self.kernel, queries.all(), solved.view_mut());
-            if let Some(precision) = &self.precision {
-                let mut uncertain = solved.clone();
-                precision.forward_many(uncertain.view_mut());
-                precision.backward_many(uncertain.view_mut());
-                solved -= &uncertain;
-            }
-            match solved.as_slice_mut() {
-                Some(column) if count == 1 => self.factor.backward(column),
-                _ => self.factor.backward_many(solved.view_mut()),
-            }
-            let [mean, mut variance] = self.weigh_slopes(&queries, alpha, solved.as_slice());
-            if !is_stationary {
-                self.kernel.add_slopes(Pairs::diagonal(queries.all()), &mut [(&vec![-1.0; count], &mut variance)]);
-            }
-            add_by_column(outputs.0, 1.0, &mean);
-            add_by_column(outputs.1, -2.0, &variance);
-        });
-        Ok(())
-    }
-
-    pub(super) fn mean_slopes(&self, queries: ArrayView2<f64>, mut of_mean: ArrayViewMut2<f64>) {
-        let (alpha, flops) = (self.weights(), 2 * queries.nrows() * self.centres.len() * self.kernel.flops_per_entry);
-        let tasks = queries.axis_chunks_iter(Axis(0), 64).zip(of_mean.axis_chunks_iter_mut(Axis(0), 64));
-        parallel::map(flops, tasks, |(queries, out)| {
-            add_by_column(out, 1.0, &self.weigh_slopes(&Points::new(queries), alpha, None)[0]);
-        });
     }
 
     /// Σ αᵢ ∂kᵢ, column by column, and the same sum with any `other` weights, which have a row for each centre.
@@ -213,6 +112,110 @@ impl Expansion {
         }
         settle_variances(&self.kernel, &prior.diagonal, &mut variances)?;
         Ok(Joint { prior, projections, uncertain, variances })
+    }
+}
+
+impl Predictor for Expansion {
+    fn predict(
+        &self,
+        part: &Covariance,
+        queries: ArrayView2<f64>,
+        mean: &mut [f64],
+        variance: Option<&mut [f64]>,
+    ) -> Result<()> {
+        let Some(variance) = variance else {
+            let (weights, flops) = (self.weights(), self.centres.len() * part.flops_per_entry);
+            let size = (queries.nrows() / 8).clamp(8, 1024).next_multiple_of(32);
+            let tasks = queries.axis_chunks_iter(Axis(0), size).zip(mean.chunks_mut(size));
+            parallel::map(queries.nrows() * flops, tasks, |(queries, mean)| {
+                part.add_weighted(self.centres.all(), weights, Points::new(queries).all(), mean);
+            });
+            return Ok(());
+        };
+        let (size, flops) = self.blocking(queries.nrows());
+        // A task sets up once for several blocks.
+        let task = (queries.nrows() / 64).clamp(1, 4096).next_multiple_of(size);
+        let tasks = queries.axis_chunks_iter(Axis(0), task).zip(mean.chunks_mut(task).zip(variance.chunks_mut(task)));
+        let outcomes = parallel::map(flops, tasks, |(queries, (mean, variance))| {
+            let queries = Points::new(queries);
+            let mut buffer = vec![0.0; self.centres.len() * size.min(queries.len())];
+            variance.fill(0.0);
+            for block in blocks(0..queries.len(), size) {
+                let shape = (self.centres.len(), block.len());
+                let mut projections = ArrayViewMut2::from_shape(shape, &mut buffer).expect("room for a block");
+                let (mean, explained) = (&mut mean[block.clone()], &mut variance[block.clone()]);
+                self.project(part, queries.span(block), projections.view_mut());
+                add_column_moments(projections.view(), &self.whitened, mean, 1.0, explained);
+                self.restore_uncertainty(projections, explained);
+            }
+            settle_variances(part, &part.variances(queries.all())?, variance)
+        });
+        outcomes.into_iter().collect()
+    }
+
+    fn joint(&self, queries: ArrayView2<f64>, mean: &mut [f64]) -> Result<Array2<f64>> {
+        let queries = Points::new(queries);
+        let mut covariance = linalg::to_array(&self.kernel.gram(queries.all())?).map_err(out_of_memory)?;
+        let joint = self.lazy_joint(queries.all(), mean)?;
+        joint.terms().for_each(|(sign, term)| linalg::add_gram(covariance.view_mut(), sign, term.view()));
+        covariance.diag_mut().assign(&aview1(&joint.variances));
+        Ok(covariance)
+    }
+
+    fn sample(&self, queries: ArrayView2<f64>, mut draws: ArrayViewMut2<f64>, rng: &mut dyn Rng) -> Result<()> {
+        let (queries, mut mean) = (Points::new(queries), vec![0.0; draws.ncols()]);
+        let joint = self.lazy_joint(queries.all(), &mut mean)?;
+        let root = Root::new(&joint, &rounding_tolerances(&joint.prior.diagonal)).map_err(Error::from_kernel_matrix)?;
+        draws += &aview1(&mean);
+        add_draws(&root, draws, rng);
+        Ok(())
+    }
+
+    /// ∂mean = Σ αᵢ ∂kᵢ, and ∂variance = ∂k(q, q) − 2 Σ (L⁻ᵀ(v − M⁻ᵀs))ᵢ ∂kᵢ.
+    fn slopes(
+        &self,
+        queries: ArrayView2<f64>,
+        mut of_mean: ArrayViewMut2<f64>,
+        mut of_variance: ArrayViewMut2<f64>,
+    ) -> Result<()> {
+        let (size, flops) = self.blocking(queries.nrows());
+        let (size, is_stationary, alpha) = (size.min(256), self.kernel.is_stationary(), self.weights());
+        let outputs = of_mean.axis_chunks_iter_mut(Axis(0), size).zip(of_variance.axis_chunks_iter_mut(Axis(0), size));
+        parallel::map(3 * flops, queries.axis_chunks_iter(Axis(0), size).zip(outputs), |(queries, outputs)| {
+            let (queries, count) = (Points::new(queries), queries.nrows());
+            let mut solved = Array2::zeros((self.centres.len(), count));
+            self.project(&self.kernel, queries.all(), solved.view_mut());
+            if let Some(precision) = &self.precision {
+                let mut uncertain = solved.clone();
+                precision.forward_many(uncertain.view_mut());
+                precision.backward_many(uncertain.view_mut());
+                solved -= &uncertain;
+            }
+            match solved.as_slice_mut() {
+                Some(column) if count == 1 => self.factor.backward(column),
+                _ => self.factor.backward_many(solved.view_mut()),
+            }
+            let [mean, mut variance] = self.weigh_slopes(&queries, alpha, solved.as_slice());
+            if !is_stationary {
+                self.kernel.add_slopes(Pairs::diagonal(queries.all()), &mut [(&vec![-1.0; count], &mut variance)]);
+            }
+            add_by_column(outputs.0, 1.0, &mean);
+            add_by_column(outputs.1, -2.0, &variance);
+        });
+        Ok(())
+    }
+
+    fn mean_slopes(&self, queries: ArrayView2<f64>, mut of_mean: ArrayViewMut2<f64>) -> Result<()> {
+        let (alpha, flops) = (self.weights(), 2 * queries.nrows() * self.centres.len() * self.kernel.flops_per_entry);
+        let tasks = queries.axis_chunks_iter(Axis(0), 64).zip(of_mean.axis_chunks_iter_mut(Axis(0), 64));
+        parallel::map(flops, tasks, |(queries, out)| {
+            add_by_column(out, 1.0, &self.weigh_slopes(&Points::new(queries), alpha, None)[0]);
+        });
+        Ok(())
+    }
+
+    fn anchor_weights(&self) -> Option<&[f64]> {
+        Some(self.weights())
     }
 }
 

@@ -96,8 +96,8 @@ impl Gradient {
     }
 }
 
-/// A process with zero mean, conditioned on the residuals r. Rows and queries are in the caller's order. There is at
-/// least one query, and there may be no rows. For an approximate solver, A is the matrix that it uses instead.
+/// A process with zero mean, conditioned on the residuals r. Rows are in the caller's order, and there may be
+/// none. For an approximate solver, A is the matrix that it uses instead.
 pub(crate) trait Posterior: Debug + Send + Sync {
     /// How to solve the same rows again, with any choice of inducing points or neighbours kept.
     fn plan(&self) -> Plan;
@@ -139,6 +139,29 @@ pub(crate) trait Posterior: Debug + Send + Sync {
     /// For each row, its residual minus the prediction of that from the other rows; and the variance of this error.
     fn leave_one_out(&self) -> Result<(Vec<f64>, Vec<f64>)>;
 
+    fn predictor(&self) -> &dyn Predictor;
+
+    /// Where [`correction`](Self::correction) needs a draw from the prior. `problem` is the one that was solved.
+    fn anchors(&self, problem: &Problem) -> Arc<Points> {
+        problem.x.clone()
+    }
+
+    /// Matheron's update. Given a draw from the prior at the anchors, the mean of the result is what turns that draw
+    /// into one from this posterior, at any point.
+    fn correction(
+        &self,
+        problem: &Problem,
+        residuals: &[f64],
+        prior: &[f64],
+        rng: &mut dyn Rng,
+    ) -> Result<Arc<dyn Posterior>> {
+        let noise = jitter::draw_noise(problem, self.jitter(), rng)?;
+        self.with_residuals(residuals.iter().zip(prior).zip(noise).map(|((r, f), noise)| r - f - noise).collect())
+    }
+}
+
+/// What a posterior says about new points. There is at least one query, and results are in the caller's order.
+pub(crate) trait Predictor {
     /// Adds the means to `mean`, and writes the variances. `part` is the whole kernel or a component of it.
     fn predict(
         &self,
@@ -167,26 +190,8 @@ pub(crate) trait Posterior: Debug + Send + Sync {
         self.slopes(queries, of_mean, Array2::zeros(queries.dim()).view_mut())
     }
 
-    /// Where [`correction`](Self::correction) needs a draw from the prior. `problem` is the one that was solved.
-    fn anchors(&self, problem: &Problem) -> Arc<Points> {
-        problem.x.clone()
-    }
-
     /// The w that makes the mean Σ wᵢ k(anchorᵢ, ·), from a solver whose own draws a grid can improve on.
     fn anchor_weights(&self) -> Option<&[f64]> {
         None
-    }
-
-    /// Matheron's update. Given a draw from the prior at the anchors, the mean of the result is what turns that draw
-    /// into one from this posterior, at any point.
-    fn correction(
-        &self,
-        problem: &Problem,
-        residuals: &[f64],
-        prior: &[f64],
-        rng: &mut dyn Rng,
-    ) -> Result<Arc<dyn Posterior>> {
-        let noise = jitter::draw_noise(problem, self.jitter(), rng)?;
-        self.with_residuals(residuals.iter().zip(prior).zip(noise).map(|((r, f), noise)| r - f - noise).collect())
     }
 }

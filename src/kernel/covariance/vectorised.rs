@@ -55,15 +55,21 @@ impl Vectorised<'_> {
         // A single column of pairs is the same tile as a single row, which fills the lanes.
         let is_column = pairs.runs.is_none() && pairs.width == 1;
         let along_lanes = if is_column { Pairs::grid(pairs.b, pairs.a) } else { pairs };
-        let ((by_metric, _), mut tile) = (self.pull_through_profile(along_lanes, factor), Vec::new());
-        for (weights, slopes) in sets {
-            tile.clone_from(&by_metric);
-            multiply(&mut tile, weights);
+        let (by_metric, _) = self.pull_through_profile(along_lanes, factor);
+        // Two sets share the work on the coordinates, and a lone one is no quicker.
+        for sets in sets.chunks_mut(2) {
+            let tiles = [0, sets.len() - 1].map(|set| {
+                let mut tile = by_metric.clone();
+                multiply(&mut tile, sets[set].0);
+                tile
+            });
             with_metric!(self.kernel.family, |M| with_simd!(|simd| for &axis in self.axes {
-                let slopes = &mut slopes[axis.column * pairs.width..][..pairs.width];
-                match is_column {
-                    true => slopes[0] += self.pull_to_point::<_, M>(simd, pairs, axis, &tile),
-                    false => self.pull_to_points::<_, M>(simd, pairs, axis, &tile, slopes),
+                if is_column {
+                    for ((_, slopes), tile) in sets.iter_mut().zip(&tiles) {
+                        slopes[axis.column] += self.pull_to_point::<_, M>(simd, pairs, axis, tile);
+                    }
+                } else {
+                    self.pull_to_points::<_, M>(simd, pairs, axis, &tiles, sets);
                 }
             }));
         }
@@ -170,24 +176,33 @@ impl Vectorised<'_> {
     }
 
     #[inline(always)]
-    fn pull_to_points<S: Simd, M: Metric>(self, simd: S, pairs: Pairs, axis: Axis, weights: &[f64], out: &mut [f64]) {
-        let shift = self.shift::<M>();
+    fn pull_to_points<S: Simd, M: Metric>(
+        self,
+        simd: S,
+        pairs: Pairs,
+        axis: Axis,
+        weights: &[Vec<f64>; 2],
+        sets: &mut [(&[f64], &mut [f64])],
+    ) {
+        let (shift, a, b) = (self.shift::<M>(), pairs.a.column(axis.column), pairs.b.column(axis.column));
         in_lanes!(simd, pairs.width, |at, zero| {
-            let (mut sum, rows) = (zero.load(&out[at..]), weights.chunks_exact(pairs.width));
-            if pairs.runs.is_none() {
-                // All rows share these points, and loading them again would take as long as the rest.
-                let b = zero.load(&pairs.b.column(axis.column)[at..]);
-                for (weights, &a) in rows.zip(pairs.a.column(axis.column)) {
-                    let by_b = M::term(zero.splat(a), b, axis.inverse_scale, shift).by_b;
-                    sum = zero.load(&weights[at..]).mul_add(by_b, sum);
-                }
-            } else {
-                for (row, weights) in rows.enumerate() {
-                    let [a, b] = pairs.load(zero, axis.column, row, at);
-                    sum = zero.load(&weights[at..]).mul_add(M::term(a, b, axis.inverse_scale, shift).by_b, sum);
-                }
+            let (mut sums, shared) = ([zero; 2], zero.load(&b[at..]));
+            let rows = weights[0].chunks_exact(pairs.width).zip(weights[1].chunks_exact(pairs.width));
+            for (row, (first, second)) in rows.enumerate() {
+                // In a grid all rows share the second points, and loading them again would take as long as the rest.
+                let [a, b] = if pairs.runs.is_none() {
+                    [zero.splat(a[row]), shared]
+                } else {
+                    pairs.load(zero, axis.column, row, at)
+                };
+                let by_b = M::term(a, b, 1.0, shift).by_b;
+                sums =
+                    [zero.load(&first[at..]).mul_add(by_b, sums[0]), zero.load(&second[at..]).mul_add(by_b, sums[1])];
             }
-            sum.store(&mut out[at..]);
+            for ((_, slopes), sum) in sets.iter_mut().zip(sums) {
+                let slopes = &mut slopes[axis.column * pairs.width..][at..pairs.width];
+                (sum * axis.inverse_scale.powi(M::POWER) + zero.load(slopes)).store(slopes);
+            }
         });
     }
 

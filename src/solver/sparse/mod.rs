@@ -17,7 +17,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use basis::{Basis, column_products, rows_of};
-use ndarray::{Array2, ArrayView2, ArrayViewMut2};
+use ndarray::{Array2, ArrayView2};
 use nystrom::{Nystrom, Projection, factor_shifted, times};
 use rand::Rng;
 use rand_distr::{Distribution, StandardNormal};
@@ -25,12 +25,11 @@ pub(crate) use selection::Inducing;
 
 use super::expansion::Expansion;
 use super::jitter::draw_noise;
-use super::{Evidence, Gradient, Plan, Posterior, Problem};
+use super::{Evidence, Gradient, Plan, Posterior, Predictor, Problem};
 use crate::core::linalg::{Factor, Failure, OutOfMemory};
 use crate::core::simd::{add_scaled, dot};
 use crate::error::{Error, Result};
 use crate::input::{Points, ensure_points};
-use crate::kernel::Covariance;
 
 #[derive(Clone, Debug)]
 pub(super) struct Sparse {
@@ -171,40 +170,8 @@ impl Posterior for Sparse {
         Ok(runs.into_iter().flatten().unzip())
     }
 
-    fn predict(
-        &self,
-        part: &Covariance,
-        queries: ArrayView2<f64>,
-        mean: &mut [f64],
-        variance: Option<&mut [f64]>,
-    ) -> Result<()> {
-        self.expansion.predict(part, queries, mean, variance)
-    }
-
-    fn joint(&self, queries: ArrayView2<f64>, mean: &mut [f64]) -> Result<Array2<f64>> {
-        self.expansion.joint(queries, mean)
-    }
-
-    fn sample(&self, queries: ArrayView2<f64>, draws: ArrayViewMut2<f64>, rng: &mut dyn Rng) -> Result<()> {
-        self.expansion.sample(queries, draws, rng)
-    }
-
-    fn slopes(
-        &self,
-        queries: ArrayView2<f64>,
-        of_mean: ArrayViewMut2<f64>,
-        of_variance: ArrayViewMut2<f64>,
-    ) -> Result<()> {
-        self.expansion.slopes(queries, of_mean, of_variance)
-    }
-
-    fn mean_slopes(&self, queries: ArrayView2<f64>, of_mean: ArrayViewMut2<f64>) -> Result<()> {
-        self.expansion.mean_slopes(queries, of_mean);
-        Ok(())
-    }
-
-    fn anchor_weights(&self) -> Option<&[f64]> {
-        Some(self.expansion.weights())
+    fn predictor(&self) -> &dyn Predictor {
+        &*self.expansion
     }
 
     fn anchors(&self, _: &Problem) -> Arc<Points> {

@@ -18,7 +18,7 @@ use crate::core::segments::Segments;
 use crate::error::{Error, Result};
 use crate::kernel::Covariance;
 use crate::solver::jitter::Jitter;
-use crate::solver::{Evidence, Gradient, Plan, Posterior, Problem};
+use crate::solver::{Evidence, Gradient, Plan, Posterior, Predictor, Problem};
 
 /// For a system of at most `N` states.
 #[derive(Debug)]
@@ -200,6 +200,12 @@ impl<const N: usize> Posterior for Series<N> {
         Ok(weights.iter().zip(precisions).map(|(weight, precision)| (weight / precision, precision.recip())).unzip())
     }
 
+    fn predictor(&self) -> &dyn Predictor {
+        self
+    }
+}
+
+impl<const N: usize> Predictor for Series<N> {
     fn predict(
         &self,
         part: &Covariance,

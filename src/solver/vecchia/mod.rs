@@ -22,7 +22,7 @@ use rand::Rng;
 #[cfg(feature = "serde")]
 pub(crate) use space::LARGEST_EXTENT;
 
-use super::{Evidence, Gradient, Plan, Posterior, Problem};
+use super::{Evidence, Gradient, Plan, Posterior, Predictor, Problem};
 use crate::core::simd::dot;
 use crate::error::Result;
 use crate::kernel::{Covariance, Pairs};
@@ -125,6 +125,12 @@ impl Posterior for Vecchia {
         Ok(self.weights()?.iter().zip(precisions).map(|(alpha, p)| (alpha / p, p.recip())).unzip())
     }
 
+    fn predictor(&self) -> &dyn Predictor {
+        self
+    }
+}
+
+impl Predictor for Vecchia {
     fn predict(
         &self,
         part: &Covariance,
