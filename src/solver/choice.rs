@@ -94,7 +94,8 @@ impl Solver {
     /// and past 100 rows it is then the dense solver, with that solver's limit on the size of a draw.
     ///
     /// Nearness is in the kernel's own scales, and rows at one point count as one neighbour. A prediction is the exact
-    /// posterior given 2m points (at most m + 100) around the query, so it has small steps where those change.
+    /// posterior given 2m points (at most m + 100) around the query, or up to 200 in a gap. It has small
+    /// steps where those change.
     ///
     /// ```
     /// use gaussian_process::{GaussianProcess, Solver, kernel::Matern32};

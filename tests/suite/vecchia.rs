@@ -85,6 +85,23 @@ fn a_markov_process_is_predicted_exactly() -> Result<()> {
 }
 
 #[test]
+fn queries_in_a_wide_gap_are_close_to_exact_among_others() -> Result<()> {
+    let (all, queries, kernel) = (points(1800, 2, 1), points(200, 2, 2), Matern12::new(0.3));
+    let outside = |row: &usize| (all[[*row, 0]] - 0.5).hypot(all[[*row, 1]] - 0.5) > 0.35;
+    let x = all.select(Axis(0), &(0..1800).filter(outside).collect::<Vec<_>>());
+    let [found, exact] = beside_dense(kernel.clone(), 0.0, 20, (&x, &drawn(kernel, 0.0, &x)?))?;
+    let (together, expected) = (found.predict(&queries)?, exact.predict(&queries)?);
+    // No subset of the rows can do better than all of them.
+    let excess = &together.variance / &expected.variance - 1.0;
+    assert!(excess.iter().all(|excess| *excess > -1e-9) && excess.mean() < Some(0.005), "{:?}", excess.mean());
+    assert_close(found.predict_joint(&queries)?.mean(), &together.mean, 1e-12);
+    for (query, mean) in queries.rows().into_iter().zip(together.mean) {
+        assert_abs_diff_eq!(found.predict_mean(&[query])?[0], mean, epsilon = 1e-12);
+    }
+    Ok(())
+}
+
+#[test]
 fn a_map_with_a_gap_is_close_to_exact() -> Result<()> {
     let (all, queries, kernel) = (points(1500, 2, 1), points(300, 2, 2), Matern32::new(0.1));
     let outside = |row: &usize| (all[[*row, 0]] - 0.5).hypot(all[[*row, 1]] - 0.5) > 0.2;

@@ -98,19 +98,23 @@ impl Graph {
         (0..ranks).map(move |rank| rank.reverse_bits() >> (usize::BITS - ranks.ilog2())).filter(move |site| *site < len)
     }
 
-    /// The number of sites that a prediction is conditioned on. It is made once, so it can afford more.
-    pub(super) fn query_count(&self) -> usize {
-        (self.asked + self.asked.min(100)).min(self.sites.len())
+    /// The number of sites that a prediction is conditioned on: it is made once, so it can afford more. In a gap
+    /// no near site screens it from the far ones, and it takes the second number.
+    pub(super) fn query_counts(&self) -> [usize; 2] {
+        let usual = self.asked + self.asked.min(100);
+        [usual, usual.max((5 * usual).min(200))].map(|count| count.min(self.sites.len()))
     }
 
-    /// The [`query_count`](Self::query_count) sites that `query` is conditioned on: the nearest, except in a gap.
+    /// The sites that `query` is conditioned on, in one of the [`query_counts`](Self::query_counts): the nearest,
+    /// except in a gap.
     pub(super) fn around(&self, query: ArrayView1<f64>) -> Vec<u32> {
+        let [usual, wide] = self.query_counts();
         let Some(tree) = self.trees.first() else { return Vec::new() };
-        let (nearest, centre) = (tree.nearest(query, self.query_count()), self.space.locate(query));
+        let (nearest, centre) = (tree.nearest(query, usual), self.space.locate(query));
         let [first, last] =
             [0, nearest.len() - 1].map(|rank| self.space.distance(&centre, &self.locate(nearest[rank])));
         let missing = nearest.len() as f64 * (first / last).powi(self.space.dimensions() as i32);
-        if missing > GAP { self.across_gap(query, &centre, nearest) } else { nearest }
+        if missing > GAP { self.across_gap(query, &centre, tree.nearest(query, wide)) } else { nearest }
     }
 
     /// In a gap the nearest sites huddle on one shore. The further half give way to sites from ever coarser trees, spaced

@@ -12,9 +12,8 @@ use super::super::Problem;
 use super::Vecchia;
 use super::factor::Factor;
 use super::graph::{Graph, distinct, ensure_room};
-use super::local::write_weights;
-use super::predict::{add_means, in_batches};
-use crate::core::linalg::{self, Failure, LANES, Root};
+use super::predict::{add_means, block_size, in_batches};
+use crate::core::linalg::{self, Failure, Root};
 use crate::core::parallel;
 use crate::error::{Error, Result};
 use crate::input::Points;
@@ -34,51 +33,44 @@ pub(super) struct Errors<'a> {
     noise: Vec<f64>,
     /// The point of each query.
     own: Vec<u32>,
-    /// The points that are neighbours, and their weights b, query after query.
-    neighbours: Vec<u32>,
-    weights: Vec<f64>,
+    /// For each query, the points that are its neighbours, with their weights b.
+    terms: Vec<Vec<(u32, f64)>>,
 }
 
 impl<'a> Errors<'a> {
     /// Also adds the means to `mean`.
     pub(super) fn new(vecchia: &'a Vecchia, queries: ArrayView2<f64>, mean: &mut [f64]) -> Result<Self> {
         let Factor { problem, graph, pooling, .. } = &*vecchia.factor;
-        let count = graph.query_count();
-        ensure_room(mean.len(), count)?;
-        let (mut neighbours, mut weights) = (vec![0; mean.len() * count], vec![0.0; mean.len() * count]);
-        if count > 0 {
-            let lists = neighbours.chunks_mut(LANES * count).zip(weights.chunks_mut(LANES * count));
-            in_batches(
-                vecchia,
-                &problem.kernel,
-                queries,
-                mean.chunks_mut(LANES).zip(lists),
-                |local, found, output| {
-                    let (mean, (neighbours, weights)) = output;
-                    add_means(vecchia, local, mean);
-                    neighbours.copy_from_slice(found);
-                    write_weights(&local.contrast(), weights);
-                    Ok(())
-                },
-            )?;
-        }
+        ensure_room(mean.len(), graph.query_counts()[1])?;
+        let (mut terms, size) = (vec![Vec::new(); mean.len()], block_size(queries));
+        let outputs = mean.chunks_mut(size).zip(terms.chunks_mut(size));
+        in_batches(vecchia, &problem.kernel, queries, outputs, |local, batch, (mean, terms)| {
+            add_means(vecchia, local, batch, mean);
+            let contrast = local.contrast();
+            for (lane, (query, neighbours)) in batch.iter().enumerate() {
+                terms[*query] = neighbours.iter().zip(&contrast).map(|(site, u)| (*site, -u[lane])).collect();
+            }
+            Ok(())
+        })?;
         let mut point_of_site = vec![None; graph.sites.len()];
-        neighbours.iter().for_each(|&site| point_of_site[site as usize] = Some(0));
+        terms.iter().flatten().for_each(|&(site, _)| point_of_site[site as usize] = Some(0));
         let used: Vec<usize> = (0..graph.sites.len()).filter(|&site| point_of_site[site].is_some()).collect();
         let (points, mut own) = distinct(&Points::new(queries).join(&graph.sites.select(&used)));
         let mut noise = vec![0.0; points.len()];
         for (site, point) in used.into_iter().zip(own.split_off(queries.nrows())) {
             (point_of_site[site], noise[point as usize]) = (Some(point), pooling.noise[site]);
         }
-        neighbours.iter_mut().for_each(|site| *site = point_of_site[*site as usize].unwrap_or_default());
-        Ok(Self { vecchia, points, noise, own, neighbours, weights })
+        terms.iter_mut().flatten().for_each(|(site, _)| *site = point_of_site[*site as usize].unwrap_or_default());
+        Ok(Self { vecchia, points, noise, own, terms })
     }
 
     /// The neighbours of a query, with their weights.
     fn terms(&self, query: usize) -> impl Iterator<Item = (usize, f64)> + Clone {
-        let count = self.weights.len() / self.own.len();
-        let (neighbours, weights) = (&self.neighbours[query * count..][..count], &self.weights[query * count..]);
-        neighbours.iter().zip(weights).map(|(point, weight)| (*point as usize, *weight))
+        self.terms[query].iter().map(|&(point, weight)| (point as usize, weight))
+    }
+
+    fn term_count(&self) -> usize {
+        self.terms.iter().map(Vec::len).sum()
     }
 
     /// Writes the covariance of one error with each of the first.
@@ -100,7 +92,7 @@ impl<'a> Errors<'a> {
     pub(super) fn add_draws(&self, mut draws: ArrayViewMut2<f64>, rng: &mut dyn Rng) -> Result<()> {
         let prior = Prior::new(&self.vecchia.factor, &self.points)?;
         let size = ((1 << 20) / self.points.len()).clamp(8, 256).min(draws.nrows().div_ceil(2));
-        let flops = 20 * draws.nrows() * (self.weights.len() + 50 * self.points.len());
+        let flops = 20 * draws.nrows() * (self.term_count() + 50 * self.points.len());
         let tasks = draws.axis_chunks_iter_mut(Axis(0), size).map(|draws| (draws, StdRng::from_rng(rng)));
         parallel::map(flops, tasks, |(mut draws, mut rng)| {
             // Each point has a run of values, one for each draw.
@@ -129,7 +121,7 @@ pub(super) fn covariance(vecchia: &Vecchia, queries: ArrayView2<f64>, mean: &mut
         linalg::zeros(len, len).map_err(|memory| Error::from_kernel_matrix(Failure::Memory(memory)))?;
     let errors = Errors::new(vecchia, queries, mean)?;
     let (priors, own) = (kernel.variances(errors.points.all())?, &errors.own);
-    let flops = (errors.weights.len() + len) * errors.points.len() * kernel.flops_per_entry;
+    let flops = (errors.term_count() + len) * errors.points.len() * kernel.flops_per_entry;
     let rows = covariance.as_slice_mut().expect("the layout is standard").chunks_mut(len).enumerate();
     parallel::map(flops, rows, |(query, row)| {
         errors.covariances(kernel, query, &mut row[..=query]);

@@ -1,5 +1,7 @@
 //! Each query on its own: the exact posterior given the sites around it.
 
+use std::array::from_fn;
+
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
 use super::super::expansion::settle_variances;
@@ -7,8 +9,8 @@ use super::super::jitter::Jitter;
 use super::Vecchia;
 use super::graph::SEARCH_FLOPS;
 use super::local::{BLOCK, Local, dots, first_failure};
-use crate::core::linalg::LANES;
-use crate::core::parallel::{self, blocks};
+use crate::core::linalg::{Across, LANES};
+use crate::core::parallel;
 use crate::error::{Error, Result};
 use crate::input::Points;
 use crate::kernel::Covariance;
@@ -20,20 +22,23 @@ pub(super) fn moments(
     mean: &mut [f64],
     variance: Option<&mut [f64]>,
 ) -> Result<()> {
-    let mut variances = variance.into_iter().flat_map(|variance| variance.chunks_mut(LANES));
-    let outputs = mean.chunks_mut(LANES).map(|mean| (mean, variances.next()));
-    in_batches(vecchia, part, queries, outputs, |local, _, (mean, variance)| {
-        add_means(vecchia, local, mean);
+    let size = block_size(queries);
+    let mut variances = variance.into_iter().flat_map(|variance| variance.chunks_mut(size));
+    let outputs = mean.chunks_mut(size).map(|mean| (mean, variances.next()));
+    in_batches(vecchia, part, queries, outputs, |local, batch, (mean, variance)| {
+        add_means(vecchia, local, batch, mean);
         let Some(variance) = variance else { return Ok(()) };
         let priors = &local.priors[local.priors.len() - 1];
-        (0..variance.len()).for_each(|lane| variance[lane] = priors[lane] - local.variances()[lane]);
-        settle_variances(part, priors, variance)
+        let mut settled: Across = from_fn(|lane| priors[lane] - local.variances()[lane]);
+        settle_variances(part, priors, &mut settled)?;
+        batch.iter().zip(settled).for_each(|((query, _), settled)| variance[*query] = settled);
+        Ok(())
     })
 }
 
-pub(super) fn add_means(vecchia: &Vecchia, local: &Local, means: &mut [f64]) {
+pub(super) fn add_means(vecchia: &Vecchia, local: &Local, batch: &[Query], means: &mut [f64]) {
     let negated = dots(&local.contrast(), &local.gather(&vecchia.means, &[0.0]));
-    means.iter_mut().zip(negated).for_each(|(mean, negated)| *mean -= negated);
+    batch.iter().zip(negated).for_each(|((query, _), negated)| means[*query] -= negated);
 }
 
 /// ∂mean = Σ zⱼ ∂kⱼ and ∂variance = 2 Σ uⱼ ∂kⱼ, with the neighbours held still.
@@ -43,41 +48,57 @@ pub(super) fn slopes(
     mut of_mean: ArrayViewMut2<f64>,
     mut of_variance: ArrayViewMut2<f64>,
 ) -> Result<()> {
-    let outputs = of_mean.axis_chunks_iter_mut(Axis(0), LANES).zip(of_variance.axis_chunks_iter_mut(Axis(0), LANES));
-    in_batches(vecchia, &vecchia.factor.problem.kernel, queries, outputs, |local, _, (mut of_mean, mut of_variance)| {
+    let size = block_size(queries);
+    let outputs = of_mean.axis_chunks_iter_mut(Axis(0), size).zip(of_variance.axis_chunks_iter_mut(Axis(0), size));
+    in_batches(vecchia, &vecchia.factor.problem.kernel, queries, outputs, |local, batch, (of_mean, of_variance)| {
         let [mean, variance] = local.slopes([&local.solve(&vecchia.means), &local.contrast()]);
-        of_mean.indexed_iter_mut().for_each(|((lane, column), slope)| *slope += mean[column][lane]);
-        of_variance.indexed_iter_mut().for_each(|((lane, column), slope)| *slope += 2.0 * variance[column][lane]);
+        for (lane, (query, _)) in batch.iter().enumerate() {
+            of_mean.row_mut(*query).iter_mut().zip(&mean).for_each(|(slope, mean)| *slope += mean[lane]);
+            of_variance.row_mut(*query).iter_mut().zip(&variance).for_each(|(slope, half)| *slope += 2.0 * half[lane]);
+        }
         Ok(())
     })
 }
 
-/// Regresses each batch of queries on its neighbours, and hands that to `finish` with the neighbours and one of the
-/// `outputs`.
+/// A query's index in its block, and its neighbours.
+pub(super) type Query = (usize, Vec<u32>);
+
+/// How many queries one task takes.
+pub(super) fn block_size(queries: ArrayView2<f64>) -> usize {
+    (queries.nrows() / 8).clamp(1, BLOCK).next_multiple_of(LANES)
+}
+
+/// Regresses batches of queries on their neighbours, and hands each to `finish` with the output of its block.
 pub(super) fn in_batches<T: Send>(
     vecchia: &Vecchia,
     part: &Covariance,
     queries: ArrayView2<f64>,
-    mut outputs: impl Iterator<Item = T>,
-    finish: impl Fn(&Local, &[u32], T) -> Result<()> + Sync,
+    outputs: impl Iterator<Item = T>,
+    finish: impl Fn(&Local, &[Query], &mut T) -> Result<()> + Sync,
 ) -> Result<()> {
     let (kernel, graph) = (&vecchia.factor.problem.kernel, &vecchia.factor.graph);
-    let (count, size) = (graph.query_count(), (queries.nrows() / 8).clamp(1, BLOCK).next_multiple_of(LANES));
-    let flops = queries.nrows() * (Local::flops(kernel, count) + count * SEARCH_FLOPS);
-    let with_outputs = |block| (block, outputs.by_ref().take(size / LANES).collect::<Vec<T>>());
-    let results =
-        parallel::map(flops, queries.axis_chunks_iter(Axis(0), size).map(with_outputs), |(block, outputs)| {
-            let (block, mut local, mut neighbours) =
-                (Points::new(block), Local::new(kernel, &graph.sites, count), vec![]);
-            part.variances(block.all())?;
-            blocks(0..block.len(), LANES).zip(outputs).try_for_each(|(batch, output)| {
-                neighbours.clear();
-                batch.clone().for_each(|query| neighbours.extend(graph.around(block.view().row(query))));
-                local.place(block.span(batch), &neighbours);
+    let [usual, _] = graph.query_counts();
+    let flops = queries.nrows() * (Local::flops(kernel, usual) + usual * SEARCH_FLOPS);
+    let tasks = queries.axis_chunks_iter(Axis(0), block_size(queries)).zip(outputs);
+    let results = parallel::map(flops, tasks, |(block, mut output)| {
+        let block = Points::new(block);
+        part.variances(block.all())?;
+        let mut found: Vec<Query> = block.view().outer_iter().map(|query| graph.around(query)).enumerate().collect();
+        found.sort_by_key(|(_, neighbours)| neighbours.len());
+        for alike in found.chunk_by(|a, b| a.1.len() == b.1.len()) {
+            let mut local = Local::new(kernel, &graph.sites, alike[0].1.len());
+            for batch in alike.chunks(LANES) {
+                let points = block.select(&batch.iter().map(|(query, _)| *query).collect::<Vec<_>>());
+                local.place(
+                    points.all(),
+                    &batch.iter().map(|(_, neighbours)| &neighbours[..]).collect::<Vec<_>>().concat(),
+                );
                 factor_steadily(vecchia, part, &mut local)?;
-                finish(&local, &neighbours, output)
-            })
-        });
+                finish(&local, batch, &mut output)?;
+            }
+        }
+        Ok(())
+    });
     results.into_iter().collect()
 }
 
