@@ -63,8 +63,8 @@ impl GaussianProcess {
         count: usize,
         rng: &mut dyn Rng,
     ) -> Result<Array2<f64>> {
-        let mut draws =
-            linalg::zeros(count, x.nrows()).map_err(Error::too_large("the draws", "ask for fewer at a time"))?;
+        let mut draws = linalg::zeros(count, x.nrows())
+            .map_err(Error::too_large("the array of draws", "ask for fewer at a time"))?;
         if let Some(solved) = solved.filter(|_| count > 0) {
             solved.kernel.spot_check(x)?;
             draws.assign(&aview1(&self.mean().values(x)?));

@@ -27,6 +27,11 @@ pub(super) fn within_limit<T>(
     (bytes <= MEMORY_LIMIT as u128).then(|| allocate(rows * columns)).flatten().ok_or(OutOfMemory { bytes })
 }
 
+/// Succeeds if such a matrix could be had, by a trial allocation that is never touched.
+pub(crate) fn ensure_available(rows: usize, columns: usize) -> Result<(), OutOfMemory> {
+    within_limit(rows, columns, |length| std::hint::black_box(&mut Vec::<f64>::new()).try_reserve_exact(length).ok())
+}
+
 /// A matrix of zeros whose pages cost nothing until they are touched.
 pub(crate) fn zeros(rows: usize, columns: usize) -> Result<Array2<f64>, OutOfMemory> {
     within_limit(rows, columns, |length| Array2::from_shape_vec((rows, columns), zeroed(length)?).ok())

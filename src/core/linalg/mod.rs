@@ -22,7 +22,7 @@ pub(crate) use array::{copy_transposed, mirror_lower, to_array};
 pub(crate) use backend::multiply_add as multiply_add_here;
 pub(crate) use batch::{Across, Batch, LANES};
 pub(crate) use factor::Factor;
-pub(crate) use memory::{MEMORY_LIMIT, OutOfMemory, collected, zeros};
+pub(crate) use memory::{MEMORY_LIMIT, OutOfMemory, collected, ensure_available, zeros};
 use ndarray::{ArrayView2, ArrayViewMut2, s};
 pub(crate) use product::{add_gram, add_lower_gram_here, multiply_add};
 pub(crate) use root::Root;

@@ -36,14 +36,14 @@ impl Inducing {
             return Err(Error::invalid_value("the number of inducing points", 0.0, "at least 1"));
         }
         ensure_points("inducing_points", points, None)?;
-        linalg::zeros(points.nrows(), points.nrows()).map_err(too_large)?;
+        linalg::ensure_available(points.nrows(), points.nrows()).map_err(too_large)?;
         Ok(Self { points: Arc::new(Points::new(points)), are_given: true })
     }
 
     /// At most `count` of the rows, of which there are more than that.
     pub(crate) fn choose(problem: &Problem, count: usize) -> Result<Self> {
         let (mut rng, size) = (StdRng::seed_from_u64(0), problem.len().min((CANDIDATES * count).max(1024)));
-        linalg::zeros(count, size).map_err(too_large)?;
+        linalg::ensure_available(count, size).map_err(too_large)?;
         let sample = problem.x.select(&index::sample(&mut rng, problem.len(), size).into_vec());
         if size == problem.len() {
             return Ok(Self { points: greedy(&problem.kernel, &sample, count)?, are_given: false });

@@ -13,7 +13,7 @@ use super::pass::{Block, Pass, Run, Smoothed};
 use super::rows::Rows;
 use super::system::System;
 use super::transitions::PullBack;
-use crate::core::linalg::{Failure, MEMORY_LIMIT, OutOfMemory, collected};
+use crate::core::linalg::{self, Failure, collected};
 use crate::core::segments::Segments;
 use crate::error::{Error, Result};
 use crate::kernel::Covariance;
@@ -37,12 +37,9 @@ pub(super) struct Series<const N: usize> {
 impl<const N: usize> Series<N> {
     pub(super) fn solve(mut rows: Rows) -> Result<Arc<dyn Posterior>> {
         // A belief and a hindsight for each block.
-        let bytes = rows.len().div_ceil(BLOCK) as u128 * 2 * size_of::<Block<N>>() as u128;
-        if bytes > MEMORY_LIMIT as u128 {
-            return Err(Error::too_large("the state-space solver", "use fewer terms or factors")(OutOfMemory {
-                bytes,
-            }));
-        }
+        let too_large = Error::too_large("the state-space solver", "use fewer terms or factors");
+        linalg::ensure_available(rows.len().div_ceil(BLOCK), 2 * size_of::<Block<N>>() / size_of::<f64>())
+            .map_err(too_large)?;
         let system = Arc::new(System::new(&rows.problem.kernel));
         for jitter in Jitter::LADDER {
             match Self::prior(&system, jitter).with(rows) {

@@ -10,7 +10,7 @@ use ndarray::{ArrayView1, s};
 
 use super::space::{Location, Space};
 use super::tree::{self, Tree};
-use crate::core::linalg::{MEMORY_LIMIT, OutOfMemory};
+use crate::core::linalg;
 use crate::core::parallel::{self, blocks};
 use crate::error::{Error, Result};
 use crate::input::Points;
@@ -162,11 +162,11 @@ impl Graph {
     }
 }
 
-/// Fails if this many points, each with `count` neighbours and their weights, are past the limit on memory.
+/// Fails if there is no memory for this many points, each with `count` neighbours and their weights.
 pub(super) fn ensure_room(points: usize, count: usize) -> Result<()> {
-    let bytes = points as u128 * (count * (size_of::<u32>() + size_of::<f64>()) + SITE_BYTES) as u128;
+    let bytes = count * (size_of::<u32>() + size_of::<f64>()) + SITE_BYTES;
     let too_large = Error::too_large("the Vecchia solver", "use fewer neighbours or fewer points");
-    if bytes <= MEMORY_LIMIT as u128 { Ok(()) } else { Err(too_large(OutOfMemory { bytes })) }
+    linalg::ensure_available(points, bytes.div_ceil(size_of::<f64>())).map_err(too_large)
 }
 
 /// The distinct points in sorted order, and the index among them of each row.

@@ -41,7 +41,7 @@ impl<'a> Errors<'a> {
     /// Also adds the means to `mean`.
     pub(super) fn new(vecchia: &'a Vecchia, queries: ArrayView2<f64>, mean: &mut [f64]) -> Result<Self> {
         let Factor { problem, graph, pooling, .. } = &*vecchia.factor;
-        ensure_room(mean.len(), graph.query_counts()[1])?;
+        ensure_room(mean.len(), graph.query_counts()[0])?;
         let (mut terms, size) = (vec![Vec::new(); mean.len()], block_size(queries));
         let outputs = mean.chunks_mut(size).zip(terms.chunks_mut(size));
         in_batches(vecchia, &problem.kernel, queries, outputs, |local, batch, (mean, terms)| {
