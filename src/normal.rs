@@ -4,7 +4,8 @@ use std::f64::consts::TAU;
 use std::sync::{Arc, OnceLock};
 
 use ndarray::{Array1, Array2, ArrayViewMut2, Axis};
-use rand::Rng;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{Rng, SeedableRng};
 use rand_distr::{Distribution, StandardNormal};
 
 use crate::core::linalg::{self, Factor, Failure, Root};
@@ -195,6 +196,8 @@ pub(crate) fn rounding_tolerances(variances: &[f64]) -> Vec<f64> {
 /// Adds to each row a draw with zero mean and the covariance that `root` is a root of.
 pub(crate) fn add_draws(root: &Root, mut draws: ArrayViewMut2<f64>, rng: &mut dyn Rng) {
     if root.rank() > 0 {
+        // A dynamic call for each number would take longer than the product.
+        let rng = &mut Xoshiro256PlusPlus::from_rng(rng);
         for block in draws.axis_chunks_iter_mut(Axis(0), ((1 << 20) / root.rank()).max(256)) {
             let normals = Array2::from_shape_simple_fn((block.nrows(), root.rank()), || StandardNormal.sample(rng));
             root.apply(normals.view(), block);

@@ -11,7 +11,7 @@ use crate::core::parallel::{self, blocks};
 use crate::core::simd::{add_scaled, dot};
 use crate::error::{Error, Result};
 use crate::input::{Points, Span, ensure_points};
-use crate::kernel::Kernel;
+use crate::kernel::{Form, Kernel};
 
 const IN_PIECES: &str = "work on fewer points at a time";
 
@@ -78,6 +78,13 @@ impl Entries for Gram<'_> {
 impl Covariance {
     /// The prior variance of each point, which must be finite and not negative.
     pub(crate) fn variances(&self, x: Span) -> Result<Vec<f64>> {
+        let everywhere = self.tree.evaluate(&|leaf| match &leaf.part.form {
+            Form::BuiltIn(kernel) if kernel.family.is_stationary() => kernel.variance(),
+            _ => f64::NAN,
+        });
+        if everywhere.is_finite() {
+            return Ok(vec![everywhere; x.len()]);
+        }
         let mut variances = vec![0.0; x.len()];
         for rows in blocks(0..x.len(), TILE) {
             self.fill(Pairs::diagonal(x.span(rows.clone())), &mut variances[rows]);
