@@ -32,7 +32,8 @@ fn forecast(rng: &mut StdRng) -> Outcome {
 
 fn map(rng: &mut StdRng) -> Outcome {
     let height = |x: &Array2<f64>| x.map_axis(Axis(1), |metres| (metres[0] / 300.0).sin() * (metres[1] / 500.0).cos());
-    let [survey, queries] = [3000, 200].map(|n| Array2::from_shape_simple_fn((n, 2), || rng.random_range(1.8e5..1.83e5)));
+    let [survey, queries] =
+        [3000, 200].map(|n| Array2::from_shape_simple_fn((n, 2), || rng.random_range(1.8e5..1.83e5)));
     let measured = height(&survey).mapv(|height| height + rng.random_range(-0.1..0.1));
     let prior = GaussianProcess::builder(Matern32::new(1.0)).solver(Solver::vecchia(20)).build()?;
     let error = prior.fit(&survey, &measured)?.predict(&queries)?.rmse(&height(&queries))?;
