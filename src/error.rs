@@ -148,6 +148,27 @@ impl Error {
         }
     }
 
+    /// For `map_err` on the factorisation of a kernel's matrix.
+    pub(crate) fn from_kernel_matrix(failure: Failure) -> Self {
+        match failure {
+            Failure::Pivot { value, .. } => Self::indefinite_kernel(value),
+            Failure::Memory(memory) => Self::joint_too_large(memory),
+        }
+    }
+
+    /// The kernel leaves some point this variance, which is none.
+    pub(crate) fn indefinite_kernel(variance: f64) -> Self {
+        Self::invalid_kernel(format!(
+            "it is not positive semi-definite, and gives a point the variance {variance:?} given others; test it with \
+             `check_conformance`"
+        ))
+    }
+
+    pub(crate) fn joint_too_large(memory: OutOfMemory) -> Self {
+        let remedy = "use fewer points, `predict` for the variances alone, or `Solver::vecchia` for draws";
+        Self::too_large("the joint covariance of these points", remedy)(memory)
+    }
+
     /// Succeeds if these results are finite.
     pub(crate) fn ensure_in_range<'a>(what: &'static str, values: impl IntoIterator<Item = &'a f64>) -> Result<()> {
         // No early exit, so that the pass is vectorised.

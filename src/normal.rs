@@ -3,13 +3,12 @@
 use std::f64::consts::TAU;
 use std::sync::{Arc, OnceLock};
 
-use ndarray::{Array1, Array2, ArrayViewMut2, Axis};
-use rand::rngs::Xoshiro256PlusPlus;
-use rand::{Rng, SeedableRng};
-use rand_distr::{Distribution, StandardNormal};
+use ndarray::{Array1, Array2, Axis};
+use rand::Rng;
+use rand_distr::Distribution;
 
-use crate::core::linalg::{self, Factor, Failure, Root};
-use crate::core::simd::dot;
+use crate::core::linalg::{self, Factor, Failure, Root, rounding_tolerances};
+use crate::core::vectors::dot;
 use crate::error::{Error, Result, ensure_indices};
 use crate::input::{AsValues, ensure_symmetric, ensure_values};
 
@@ -183,24 +182,7 @@ impl MultivariateNormal {
 impl Distribution<Array1<f64>> for MultivariateNormal {
     fn sample<R: Rng + ?Sized>(&self, mut rng: &mut R) -> Array1<f64> {
         let mut draw = self.mean.clone();
-        add_draws(&self.root, draw.view_mut().insert_axis(Axis(0)), &mut rng);
+        self.root.add_draws(draw.view_mut().insert_axis(Axis(0)), &mut rng);
         draw
-    }
-}
-
-/// For each variable, the variance below which only rounding remains, given its variance before any conditioning.
-pub(crate) fn rounding_tolerances(variances: &[f64]) -> Vec<f64> {
-    variances.iter().map(|variance| variances.len().max(8) as f64 * f64::EPSILON * variance).collect()
-}
-
-/// Adds to each row a draw with zero mean and the covariance that `root` is a root of.
-pub(crate) fn add_draws(root: &Root, mut draws: ArrayViewMut2<f64>, rng: &mut dyn Rng) {
-    if root.rank() > 0 {
-        // A dynamic call for each number would take longer than the product.
-        let rng = &mut Xoshiro256PlusPlus::from_rng(rng);
-        for block in draws.axis_chunks_iter_mut(Axis(0), ((1 << 20) / root.rank()).max(256)) {
-            let normals = Array2::from_shape_simple_fn((block.nrows(), root.rank()), || StandardNormal.sample(rng));
-            root.apply(normals.view(), block);
-        }
     }
 }

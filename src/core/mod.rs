@@ -4,3 +4,4 @@ pub(crate) mod linalg;
 pub(crate) mod parallel;
 pub(crate) mod segments;
 pub(crate) mod simd;
+pub(crate) mod vectors;

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::ops::Range;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 /// About 100 µs of vectorised arithmetic.
 const WORTH_SHARING: usize = 4_000_000;
@@ -60,6 +60,15 @@ fn on_threads(threads: usize, work: &(dyn Fn() + Sync)) {
 /// A panic in another task is passed on by rayon, so a poisoned lock has nothing to add.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The value of `cell`, computed if it has none. Inside `get_or_init`, a thread that waits for rayon could take up a
+/// task that asks for the same cell, and wait for itself.
+pub(crate) fn cached<T>(cell: &OnceLock<T>, compute: impl FnOnce() -> T) -> &T {
+    cell.get().unwrap_or_else(|| {
+        let value = compute();
+        cell.get_or_init(|| value)
+    })
 }
 
 /// Cuts `range` into consecutive pieces of `size`; the last may be shorter.

@@ -119,7 +119,7 @@ impl GaussianProcess {
             // The mean explains everything, and the likeliest variances would be 0. A little noise absorbs rounding.
             let noise = &mut assumptions.noise;
             if !noise.is_fixed && noise.value == 0.0 {
-                let largest = kernel.variances(rows.x.all())?.into_iter().fold(0.0, f64::max);
+                let largest = kernel.largest_variance(rows.x.all())?;
                 noise.value = (1e-8 * largest).min(noise.bounds.map_or(f64::MAX, |(_, upper)| upper));
             }
             (None, FitReport { stop: Stop::NothingToLearn, evaluations: 0, at_bounds: Vec::new() })

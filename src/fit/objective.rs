@@ -9,11 +9,11 @@ use super::Callback;
 use super::space::{Kind, Space};
 use super::trend::Trend;
 use crate::core::linalg::Factor;
-use crate::core::simd::{add_scaled, dot};
+use crate::core::vectors::{add_scaled, dot};
 use crate::error::{Error, Result};
 use crate::kernel::Covariance;
 use crate::model::{Assumptions, Mean, Observations, Progress};
-use crate::solver::{Plan, Posterior, ensure_reproduced};
+use crate::solver::{NoiseFree, Plan, Posterior};
 
 /// One evaluation.
 #[derive(Clone, Debug)]
@@ -108,17 +108,13 @@ impl<'a, 'b> Objective<'a, 'b> {
         evidence.misfit = misfit / scale;
         let mut height = evidence.total(count) - 0.5 * count as f64 * scale.ln();
 
-        let (is_noisy, mut gradient) = (problem.is_noisy()?, Vec::new());
-        if with_gradient || !is_noisy {
-            residuals.iter_mut().for_each(|residual| *residual *= scale.sqrt().recip());
-            posterior = posterior.with_residuals(residuals.clone())?;
+        residuals.iter_mut().for_each(|residual| *residual *= scale.sqrt().recip());
+        let noise_free = NoiseFree::of(None, &problem, &residuals)?;
+        if with_gradient || noise_free.is_some() {
+            posterior = posterior.with_residuals(residuals.clone());
         }
-        if !is_noisy {
-            ensure_reproduced(&*posterior, &problem, &residuals)?;
-        }
-        if with_gradient {
-            gradient = self.gradient(&*posterior, scale)?;
-        }
+        noise_free.map_or(Ok(()), |rows| rows.ensure_reproduced(&*posterior, || Ok((problem, residuals))))?;
+        let mut gradient = if with_gradient { self.gradient(&*posterior, scale)? } else { Vec::new() };
         for (index, slot) in self.space.slots.iter().enumerate().filter(|(_, slot)| !slot.parameter.is_fixed) {
             let (density, slope) =
                 slot.parameter.prior.map_or((0.0, 0.0), |prior| prior.log_density_and_slope(values[index]));
@@ -142,7 +138,7 @@ impl<'a, 'b> Objective<'a, 'b> {
         }
         let mut columns = basis.clone();
         columns.push(std::mem::take(residuals));
-        let gram = posterior.gram(&columns)?;
+        let gram = posterior.gram(&columns);
         *residuals = columns.swap_remove(basis.len());
         let factor =
             Factor::new(&gram.slice(s![..-1, ..-1])).map_err(Error::from_matrix("the mean's normal equations"))?;
@@ -162,8 +158,7 @@ impl<'a, 'b> Objective<'a, 'b> {
         let mut gradient = posterior.gradient()?.into_vec();
         for (index, slot) in self.space.slots.iter().filter(|slot| slot.kind == Kind::Coefficient).enumerate() {
             let is_climbed = !slot.parameter.is_fixed && !slot.parameter.is_unconstrained();
-            let slope =
-                if is_climbed { dot(&posterior.weights()?, &Mean::regressor(index, &self.rows.x)) } else { 0.0 };
+            let slope = if is_climbed { dot(&posterior.weights(), &Mean::regressor(index, &self.rows.x)) } else { 0.0 };
             gradient.push(slope / scale.sqrt());
         }
         Ok(gradient)

@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 use std::hash::{DefaultHasher, Hasher};
 use std::sync::Arc;
 
-use crate::core::simd::dot;
+use crate::core::vectors::dot;
 use crate::model::Observations;
 
 pub(super) struct Survey<'a> {

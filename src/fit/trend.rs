@@ -1,6 +1,6 @@
 //! The mean's coefficients, in closed form.
 
-use crate::core::simd::{add_scaled, dot};
+use crate::core::vectors::{add_scaled, dot};
 use crate::error::Result;
 use crate::model::{Mean, Observations};
 

@@ -140,7 +140,7 @@ macro_rules! operators {
             type Output = $crate::kernel::Composite;
 
             fn mul(self, kernel: $kernel) -> Self::Output {
-                $crate::kernel::composite::Factor::into_kernel(self) * kernel
+                $crate::kernel::composite::Scalar::into_kernel(self) * kernel
             }
         }
 
@@ -148,7 +148,7 @@ macro_rules! operators {
             type Output = $crate::kernel::Composite;
 
             fn mul(self, factor: $factor) -> Self::Output {
-                self * $crate::kernel::composite::Factor::into_kernel(factor)
+                self * $crate::kernel::composite::Scalar::into_kernel(factor)
             }
         })*
     };
@@ -159,17 +159,17 @@ operators!(Composite);
 operators!(Box<dyn Kernel>);
 
 /// A number that multiplies a kernel.
-pub(super) trait Factor {
+pub(super) trait Scalar {
     fn into_kernel(self) -> Composite;
 }
 
-impl Factor for f64 {
+impl Scalar for f64 {
     fn into_kernel(self) -> Composite {
         crate::Parameter::fixed(self).into_kernel()
     }
 }
 
-impl Factor for crate::Parameter {
+impl Scalar for crate::Parameter {
     fn into_kernel(self) -> Composite {
         Composite::of(Form::BuiltIn(super::BuiltIn::new(Family::Factor).with(super::Role::Variance, self)))
     }

@@ -3,7 +3,7 @@
 use ndarray::{Array2, ArrayView2};
 
 use super::{Covariance, Kernel, Pairs, Part, Tree};
-use crate::core::linalg::Failure;
+use crate::core::linalg::Factor;
 use crate::error::{Error, Result};
 use crate::input::{AsPoints, Points, Span, ensure_symmetric};
 
@@ -99,22 +99,6 @@ impl Covariance {
         // Raising the diagonal a little makes a singular matrix pass, and an indefinite one fail at a clear pivot.
         let least = matrix.fold(0.0, |largest: f64, value| largest.max(value.abs())) * 1e-14 + f64::MIN_POSITIVE;
         matrix.diag_mut().mapv_inplace(|variance| variance * (1.0 + 1e-8) + least);
-        crate::core::linalg::Factor::new(&matrix.view()).map(drop).map_err(Error::from_kernel_matrix)
-    }
-}
-
-impl Error {
-    /// A matrix of this kernel could not be factored.
-    pub(crate) fn from_kernel_matrix(failure: Failure) -> Self {
-        match failure {
-            Failure::Pivot { value, .. } => Self::invalid_kernel(format!(
-                "it is not positive semi-definite, and gives a point the variance {value:?} given others; test it \
-                 with `check_conformance`"
-            )),
-            Failure::Memory(memory) => Self::too_large(
-                "the joint covariance of these points",
-                "use fewer points, `predict` for the variances alone, or `Solver::vecchia` for draws",
-            )(memory),
-        }
+        Factor::new(&matrix.view()).map(drop).map_err(Error::from_kernel_matrix)
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Mean, Observations};
+use crate::core::segments::Segments;
 use crate::error::Result;
 use crate::kernel::{Covariance, Part, Tree};
 use crate::parameter::{Domain, NamedParameter, Parameter};
@@ -40,6 +41,15 @@ impl Assumptions {
         let residuals = self.mean.residuals(rows)?;
         let (x, known_noise) = (rows.x.clone(), rows.known_noise.clone());
         Ok((Problem { kernel: kernel.clone(), x, shared_noise: self.noise.value, known_noise }, residuals))
+    }
+
+    /// As [`pose`](Self::pose), for any number of rows.
+    pub(super) fn pose_all(
+        &self,
+        kernel: &Arc<Covariance>,
+        rows: &Segments<Observations>,
+    ) -> Result<(Problem, Vec<f64>)> {
+        rows.joined().map_or_else(|| Ok((Problem::empty(kernel.clone()), Vec::new())), |rows| self.pose(kernel, &rows))
     }
 
     /// Every parameter, fixed or free: the kernel's, the noise variance, then the mean's.

@@ -11,7 +11,7 @@ use crate::draw::Features;
 use crate::error::{Error, Result};
 use crate::input::{AsPoints, ensure_points};
 use crate::kernel::Covariance;
-use crate::solver::{Posterior, Problem};
+use crate::solver::{Predictor, Problem};
 
 /// One draw from a process, which can be evaluated and differentiated anywhere, any number of times.
 ///
@@ -33,7 +33,7 @@ pub struct SampledFunction {
     /// The draw from the prior, with its number of columns. Without observations, the first points tell that.
     prior: OnceLock<(usize, Features)>,
     /// Its mean is what the observations add to the draw from the prior.
-    correction: Option<Arc<dyn Posterior>>,
+    correction: Option<Arc<dyn Predictor>>,
 }
 
 impl GaussianProcess {
@@ -89,7 +89,7 @@ impl SampledFunction {
         let mut values = self.process.mean().values(x)?;
         prior.add_values(x, &mut values);
         if let (Some(correction), Some(solved)) = (&self.correction, &self.process.solved) {
-            correction.predictor().predict(&solved.kernel, x, &mut values, None)?;
+            correction.predict(&solved.kernel, x, &mut values, None)?;
         }
         Error::ensure_in_range("a draw", &values)?;
         Ok(values.into())
@@ -100,9 +100,7 @@ impl SampledFunction {
         if let Some(prior) = self.prior_for(x)? {
             self.process.mean().write_slopes(x, |column| self.process.difference_step(x, column), slopes.view_mut())?;
             prior.add_slopes(x, slopes.view_mut());
-            self.correction
-                .iter()
-                .try_for_each(|correction| correction.predictor().mean_slopes(x, slopes.view_mut()))?;
+            self.correction.iter().try_for_each(|correction| correction.mean_slopes(x, slopes.view_mut()))?;
             Error::ensure_in_range("a slope", &slopes)?;
         }
         Ok(slopes)

@@ -25,10 +25,10 @@ use crate::parameter::Parameter;
 /// # Ok::<(), gaussian_process::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Mean(pub(crate) Trend);
+pub struct Mean(pub(crate) MeanForm);
 
 #[derive(Clone, Debug)]
-pub(crate) enum Trend {
+pub(crate) enum MeanForm {
     Zero,
     Constant(Parameter),
     /// The constant, then the slopes. There are none until the number of columns is known.
@@ -57,44 +57,44 @@ impl Default for Mean {
 impl Mean {
     /// 0 everywhere, with nothing to learn.
     pub fn zero() -> Self {
-        Self(Trend::Zero)
+        Self(MeanForm::Zero)
     }
 
     /// The parameter `mean.constant`.
     pub fn constant(value: impl Into<Parameter>) -> Self {
-        Self(Trend::Constant(value.into()))
+        Self(MeanForm::Constant(value.into()))
     }
 
     /// `mean.constant` plus `mean.slope[j]` times each column j, all free and 0. The first observations give the
     /// number of columns.
     pub fn linear() -> Self {
-        Self(Trend::Linear(vec![Parameter::new(0.0)]))
+        Self(MeanForm::Linear(vec![Parameter::new(0.0)]))
     }
 
     /// As [`linear`](Self::linear), with the value at the origin and the slope for each column.
     pub fn linear_with(constant: impl Into<Parameter>, slopes: impl IntoIterator<Item = impl Into<Parameter>>) -> Self {
-        Self(Trend::Linear([constant.into()].into_iter().chain(slopes.into_iter().map(Into::into)).collect()))
+        Self(MeanForm::Linear([constant.into()].into_iter().chain(slopes.into_iter().map(Into::into)).collect()))
     }
 
     /// A known function of a point. It has no parameters, and can't be saved.
     pub fn function(function: impl Fn(&[f64]) -> f64 + Send + Sync + 'static) -> Self {
-        Self(Trend::Function(Function(Arc::new(function))))
+        Self(MeanForm::Function(Function(Arc::new(function))))
     }
 
     /// The constant, then any slopes.
     pub(crate) fn parameters(&self) -> &[Parameter] {
         match &self.0 {
-            Trend::Zero | Trend::Function(_) => &[],
-            Trend::Constant(constant) => std::slice::from_ref(constant),
-            Trend::Linear(parameters) => parameters,
+            MeanForm::Zero | MeanForm::Function(_) => &[],
+            MeanForm::Constant(constant) => std::slice::from_ref(constant),
+            MeanForm::Linear(parameters) => parameters,
         }
     }
 
     pub(crate) fn parameters_mut(&mut self) -> &mut [Parameter] {
         match &mut self.0 {
-            Trend::Zero | Trend::Function(_) => &mut [],
-            Trend::Constant(constant) => std::slice::from_mut(constant),
-            Trend::Linear(parameters) => parameters,
+            MeanForm::Zero | MeanForm::Function(_) => &mut [],
+            MeanForm::Constant(constant) => std::slice::from_mut(constant),
+            MeanForm::Linear(parameters) => parameters,
         }
     }
 
@@ -104,7 +104,7 @@ impl Mean {
     }
 
     pub(super) fn adopt_width(&mut self, width: usize) -> Result<()> {
-        let Trend::Linear(parameters) = &mut self.0 else { return Ok(()) };
+        let MeanForm::Linear(parameters) = &mut self.0 else { return Ok(()) };
         if parameters.len() == 1 {
             parameters.resize(1 + width, Parameter::new(0.0));
         }
@@ -122,7 +122,7 @@ impl Mean {
 
     /// The targets minus the mean.
     pub(crate) fn residuals(&self, rows: &Observations) -> Result<Vec<f64>> {
-        if let (Trend::Zero | Trend::Constant(_), constant) = (&self.0, self.constant_term()) {
+        if let (MeanForm::Zero | MeanForm::Constant(_), constant) = (&self.0, self.constant_term()) {
             return Ok(collected(rows.y.iter().map(|y| y - constant)));
         }
         let mut residuals = self.values(rows.x.view())?;
@@ -134,13 +134,13 @@ impl Mean {
     pub(crate) fn values(&self, x: ArrayView2<f64>) -> Result<Vec<f64>> {
         let mut values = collected(std::iter::repeat_n(self.constant_term(), x.nrows()));
         match &self.0 {
-            Trend::Zero | Trend::Constant(_) => return Ok(values),
-            Trend::Linear(parameters) => {
+            MeanForm::Zero | MeanForm::Constant(_) => return Ok(values),
+            MeanForm::Linear(parameters) => {
                 for (slope, column) in parameters[1..].iter().zip(x.columns()) {
                     values.iter_mut().zip(column).for_each(|(value, x)| *value += slope.value * x);
                 }
             }
-            Trend::Function(Function(function)) => {
+            MeanForm::Function(Function(function)) => {
                 let mut point = vec![0.0; x.ncols()];
                 for (value, row) in values.iter_mut().zip(x.rows()) {
                     point.iter_mut().zip(row).for_each(|(coordinate, x)| *coordinate = *x);
@@ -162,7 +162,7 @@ impl Mean {
         mut out: ArrayViewMut2<f64>,
     ) -> Result<()> {
         for (column, mut out) in out.columns_mut().into_iter().enumerate() {
-            if !matches!(self.0, Trend::Function(_)) {
+            if !matches!(self.0, MeanForm::Function(_)) {
                 out.fill(self.parameters().get(1 + column).map_or(0.0, Parameter::value));
                 continue;
             }

@@ -12,6 +12,7 @@ mod prediction;
 mod report;
 mod sample;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 pub(crate) use assumptions::Assumptions;
@@ -19,7 +20,7 @@ pub use builder::Builder;
 pub use function::SampledFunction;
 pub use mean::Mean;
 #[cfg(feature = "serde")]
-pub(crate) use mean::Trend;
+pub(crate) use mean::MeanForm;
 use ndarray::ArrayView2;
 pub(crate) use observations::Observations;
 pub use prediction::{Prediction, Slopes};
@@ -29,7 +30,7 @@ use crate::core::segments::Segments;
 use crate::error::{Error, Result};
 use crate::input::{AsPoints, AsValues, ensure_points};
 use crate::kernel::{Composite, Covariance, Kernel};
-use crate::solver::{NoiseFree, Plan, Posterior, Problem, Solver, ensure_reproduced};
+use crate::solver::{NoiseFree, Plan, Posterior, Predictor, Problem, Solver};
 
 /// A distribution over functions: a prior, and the observations that it is conditioned on.
 ///
@@ -44,6 +45,7 @@ use crate::solver::{NoiseFree, Plan, Posterior, Problem, Solver, ensure_reproduc
 /// # Ok::<(), gaussian_process::Error>(())
 /// ```
 #[derive(Clone, Debug)]
+#[must_use = "conditioning and fitting return a new process, and leave the old one as it was"]
 pub struct GaussianProcess {
     pub(crate) assumptions: Arc<Assumptions>,
     pub(crate) observations: Segments<Observations>,
@@ -57,8 +59,15 @@ pub struct GaussianProcess {
 pub(crate) struct Solved {
     pub(crate) kernel: Arc<Covariance>,
     pub(crate) posterior: Arc<dyn Posterior>,
+    predictor: Arc<dyn Predictor>,
     /// Nothing if noise keeps every row clear of rounding.
     noise_free: Option<NoiseFree>,
+}
+
+impl Solved {
+    fn new(kernel: Arc<Covariance>, posterior: Arc<dyn Posterior>, noise_free: Option<NoiseFree>) -> Self {
+        Self { kernel, predictor: posterior.clone().predictor(), posterior, noise_free }
+    }
 }
 
 impl GaussianProcess {
@@ -163,7 +172,7 @@ impl GaussianProcess {
         let Some(posterior) = earlier.posterior.extend(&later, &residuals)? else {
             return Self::solve((*self.assumptions).clone(), observations, None);
         };
-        Self::accept(self.assumptions.clone(), observations, Solved { kernel: later.kernel, posterior, noise_free })
+        Self::accept(self.assumptions.clone(), observations, Solved::new(later.kernel, posterior, noise_free))
     }
 
     /// Conditions from scratch, by `plan` if there is one. `assumptions` must be valid, and suit the rows' width.
@@ -178,15 +187,12 @@ impl GaussianProcess {
         let noise_free = NoiseFree::of(None, &problem, &residuals)?;
         let plan = plan.map_or_else(|| assumptions.solver.plan(&problem), Ok)?;
         let posterior = plan.solve(problem, residuals)?;
-        Self::accept(Arc::new(assumptions), rows.into(), Solved { kernel, posterior, noise_free })
+        Self::accept(Arc::new(assumptions), rows.into(), Solved::new(kernel, posterior, noise_free))
     }
 
     fn accept(assumptions: Arc<Assumptions>, observations: Segments<Observations>, solved: Solved) -> Result<Self> {
-        if solved.noise_free.is_some_and(|rows| !rows.are_surely_reproduced(&*solved.posterior))
-            && let Some(rows) = observations.joined()
-        {
-            let (problem, residuals) = assumptions.pose(&solved.kernel, &rows)?;
-            ensure_reproduced(&*solved.posterior, &problem, &residuals)?;
+        if let Some(rows) = solved.noise_free {
+            rows.ensure_reproduced(&*solved.posterior, || assumptions.pose_all(&solved.kernel, &observations))?;
         }
         Error::ensure_in_range("the log marginal likelihood", [&solved.posterior.evidence().total(0)])?;
         Ok(Self { assumptions, observations, solved: Some(solved), report: None })
@@ -197,14 +203,14 @@ impl GaussianProcess {
     }
 
     /// Checks the queries, and gives what answers them: nothing if there are none.
-    fn solved_for(&self, queries: ArrayView2<f64>) -> Result<Option<Solved>> {
+    fn solved_for(&self, queries: ArrayView2<f64>) -> Result<Option<Cow<'_, Solved>>> {
         let Some(solved) = &self.solved else { return self.prior_for(queries) };
         ensure_points("x", queries, self.input_columns())?;
-        Ok((queries.nrows() > 0).then(|| solved.clone()))
+        Ok((queries.nrows() > 0).then_some(Cow::Borrowed(solved)))
     }
 
     /// As [`solved_for`](Self::solved_for), without the observations.
-    fn prior_for(&self, queries: ArrayView2<f64>) -> Result<Option<Solved>> {
+    fn prior_for(&self, queries: ArrayView2<f64>) -> Result<Option<Cow<'_, Solved>>> {
         ensure_points("x", queries, self.input_columns())?;
         if queries.nrows() == 0 {
             return Ok(None);
@@ -214,7 +220,7 @@ impl GaussianProcess {
         kernel.spot_check(queries)?;
         let problem = Problem::empty(kernel.clone());
         let posterior = assumptions.solver.plan(&problem)?.solve(problem, Vec::new())?;
-        Ok(Some(Solved { kernel, posterior, noise_free: None }))
+        Ok(Some(Cow::Owned(Solved::new(kernel, posterior, None))))
     }
 }
 

@@ -3,7 +3,7 @@
 use ndarray::Array1;
 
 use super::{GaussianProcess, Mean};
-use crate::core::simd::dot;
+use crate::core::vectors::dot;
 use crate::error::{Result, ensure_count};
 use crate::parameter::NamedParameter;
 
@@ -58,7 +58,7 @@ impl GaussianProcess {
         let (Some(solved), Some(rows)) = (&self.solved, self.observations.joined()) else {
             return Ok(Array1::zeros(self.parameters().len()));
         };
-        let (gradient, weights) = (solved.posterior.gradient()?, solved.posterior.weights()?);
+        let (gradient, weights) = (solved.posterior.gradient()?, solved.posterior.weights());
         let by_mean = (0..self.mean().parameters().len()).map(|index| dot(&weights, &Mean::regressor(index, &rows.x)));
         let all = gradient.into_vec().into_iter().chain(by_mean);
         let mut assumptions = (*self.assumptions).clone();

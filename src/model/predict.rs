@@ -3,6 +3,7 @@
 use ndarray::{Array1, Array2, ArrayView2};
 
 use super::{GaussianProcess, Prediction, Slopes, Solved};
+use crate::core::vectors::extremes;
 use crate::error::{Error, Result};
 use crate::input::{AsPoints, Points};
 use crate::kernel::Covariance;
@@ -75,10 +76,10 @@ impl GaussianProcess {
     /// current parameters.
     ///
     /// # Errors
-    /// If the solver needs too much memory.
+    /// If a result is beyond the range of `f64`.
     pub fn leave_one_out(&self) -> Result<Prediction> {
         let Some(solved) = &self.solved else { return Ok(Prediction::default()) };
-        let (errors, variances) = solved.posterior.leave_one_out()?;
+        let (errors, variances) = solved.posterior.leave_one_out();
         let mean: Array1<f64> =
             self.observations.iter().flat_map(|rows| &rows.y).zip(errors).map(|(y, error)| y - error).collect();
         solved.kernel.ensure_finite("a prediction", mean.iter().chain(&variances))?;
@@ -91,20 +92,21 @@ impl GaussianProcess {
     }
 
     fn predict_mean_of(&self, x: ArrayView2<f64>) -> Result<Array1<f64>> {
-        let Some(Solved { kernel, posterior, .. }) = self.solved_for(x)? else { return Ok(Array1::zeros(0)) };
+        let Some(solved) = self.solved_for(x)? else { return Ok(Array1::zeros(0)) };
         let mut mean = self.mean().values(x)?;
-        posterior.predictor().predict(&kernel, x, &mut mean, None)?;
-        kernel.ensure_finite("a mean", &mean)?;
+        solved.predictor.predict(&solved.kernel, x, &mut mean, None)?;
+        solved.kernel.ensure_finite("a mean", &mean)?;
         Ok(mean.into())
     }
 
     fn predict_joint_of(&self, x: ArrayView2<f64>) -> Result<MultivariateNormal> {
-        let Some(Solved { kernel, posterior, .. }) = self.solved_for(x)? else {
+        let solved = self.solved_for(x)?;
+        let Some(Solved { kernel, predictor, .. }) = solved.as_deref() else {
             return MultivariateNormal::new(Array1::zeros(0), Array2::zeros((0, 0)));
         };
         kernel.spot_check(x)?;
         let mut mean = self.mean().values(x)?;
-        let covariance = posterior.predictor().joint(x, &mut mean)?;
+        let covariance = predictor.joint(x, &mut mean)?;
         kernel.ensure_finite(
             "the joint prediction",
             mean.iter().chain(covariance.iter().filter(|_| kernel.has_custom_part)),
@@ -116,9 +118,9 @@ impl GaussianProcess {
     fn predict_slopes(&self, x: ArrayView2<f64>) -> Result<Slopes> {
         let solved = self.solved_for(x)?;
         let mut slopes = Slopes { of_mean: Array2::zeros(x.dim()), of_variance: Array2::zeros(x.dim()) };
-        if let Some(Solved { kernel, posterior, .. }) = solved {
+        if let Some(Solved { kernel, predictor, .. }) = solved.as_deref() {
             self.mean().write_slopes(x, |column| self.difference_step(x, column), slopes.of_mean.view_mut())?;
-            posterior.predictor().slopes(x, slopes.of_mean.view_mut(), slopes.of_variance.view_mut())?;
+            predictor.slopes(x, slopes.of_mean.view_mut(), slopes.of_variance.view_mut())?;
             kernel.ensure_finite("a slope", slopes.of_mean.iter().chain(&slopes.of_variance))?;
         }
         Ok(slopes)
@@ -127,9 +129,7 @@ impl GaussianProcess {
     /// A step in the units of a column, for differences of a user's mean: a small share of the points' spread.
     pub(super) fn difference_step(&self, queries: ArrayView2<f64>, column: usize) -> f64 {
         let observed = self.observations.iter().flat_map(|rows| rows.x.column(column));
-        let (low, high) = observed
-            .chain(queries.column(column))
-            .fold((f64::MAX, f64::MIN), |(low, high), x| (low.min(*x), high.max(*x)));
+        let (low, high) = extremes(observed.chain(queries.column(column)));
         2e-6 * [high - low, high.abs()].into_iter().find(|spread| *spread > 0.0).unwrap_or(1.0)
     }
 }
@@ -137,7 +137,7 @@ impl GaussianProcess {
 impl Solved {
     fn predict(&self, part: &Covariance, x: ArrayView2<f64>, mut mean: Vec<f64>) -> Result<Prediction> {
         let mut variance = vec![0.0; x.nrows()];
-        self.posterior.predictor().predict(part, x, &mut mean, Some(&mut variance))?;
+        self.predictor.predict(part, x, &mut mean, Some(&mut variance))?;
         part.ensure_finite("a prediction", mean.iter().chain(&variance))?;
         Ok(Prediction { mean: mean.into(), variance: variance.into() })
     }

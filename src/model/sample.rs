@@ -9,7 +9,6 @@ use crate::core::{linalg, parallel};
 use crate::draw::{GridSampler, Lattice};
 use crate::error::{Error, Result};
 use crate::input::{AsPoints, Points};
-use crate::solver::Problem;
 
 impl GaussianProcess {
     /// `count` draws of the function at the points `x`, one a row, ignoring all observations.
@@ -26,7 +25,7 @@ impl GaussianProcess {
         mut rng: &mut (impl Rng + ?Sized),
     ) -> Result<Array2<f64>> {
         let x = x.as_points()?;
-        self.sample(self.prior_for(x.view())?, &Segments::default(), x.view(), count, &mut rng)
+        self.sample(self.prior_for(x.view())?.as_deref(), &Segments::default(), x.view(), count, &mut rng)
     }
 
     /// `count` draws of the function at the points `x`, one a row, given the observations. They have no measurement
@@ -51,13 +50,13 @@ impl GaussianProcess {
         mut rng: &mut (impl Rng + ?Sized),
     ) -> Result<Array2<f64>> {
         let x = x.as_points()?;
-        self.sample(self.solved_for(x.view())?, &self.observations, x.view(), count, &mut rng)
+        self.sample(self.solved_for(x.view())?.as_deref(), &self.observations, x.view(), count, &mut rng)
     }
 
     /// `rows` are those that `solved` is conditioned on.
     fn sample(
         &self,
-        solved: Option<Solved>,
+        solved: Option<&Solved>,
         rows: &Segments<Observations>,
         x: ArrayView2<f64>,
         count: usize,
@@ -68,8 +67,8 @@ impl GaussianProcess {
         if let Some(solved) = solved.filter(|_| count > 0) {
             solved.kernel.spot_check(x)?;
             draws.assign(&aview1(&self.mean().values(x)?));
-            if !self.sample_on_grid(&solved, rows, x, draws.view_mut(), rng)? {
-                solved.posterior.predictor().sample(x, draws.view_mut(), rng)?;
+            if !self.sample_on_grid(solved, rows, x, draws.view_mut(), rng)? {
+                solved.predictor.sample(x, draws.view_mut(), rng)?;
             }
             solved.kernel.ensure_finite("a draw", &draws)?;
         }
@@ -79,24 +78,23 @@ impl GaussianProcess {
     /// Adds the draws, if the points lie on a grid and that makes them cheaper: from the prior, with Matheron's update.
     fn sample_on_grid(
         &self,
-        Solved { kernel, posterior, .. }: &Solved,
+        Solved { kernel, posterior, predictor, .. }: &Solved,
         rows: &Segments<Observations>,
         x: ArrayView2<f64>,
         mut draws: ArrayViewMut2<f64>,
         rng: &mut dyn Rng,
     ) -> Result<bool> {
-        let Some(lattice) = posterior.predictor().anchor_weights().and_then(|_| Lattice::find(x)) else {
+        let Some(lattice) = predictor.anchor_weights().and_then(|_| Lattice::find(x)) else {
             return Ok(false);
         };
-        let empty = || Ok((Problem::empty(kernel.clone()), Vec::new()));
-        let (problem, residuals) = rows.joined().map_or_else(empty, |rows| self.assumptions.pose(kernel, &rows))?;
+        let (problem, residuals) = self.assumptions.pose_all(kernel, rows)?;
         let anchors = posterior.anchors(&problem);
         let Some(sampler) = GridSampler::new(kernel, lattice, &anchors, draws.nrows()) else { return Ok(false) };
         let mut weights = sampler.add_draws(x, draws.view_mut(), rng)?;
         if anchors.len() > 0 {
             for mut row in weights.rows_mut() {
                 let correction = posterior.correction(&problem, &residuals, &row.to_vec(), rng)?;
-                row.assign(&aview1(correction.predictor().anchor_weights().unwrap_or_default()));
+                row.assign(&aview1(correction.anchor_weights().unwrap_or_default()));
             }
             let flops = x.nrows() * anchors.len() * (kernel.flops_per_entry + 2 * draws.nrows());
             let size = ((1 << 15) / anchors.len()).max(64);

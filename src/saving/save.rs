@@ -4,7 +4,7 @@ use super::format::{self, Node, Scales};
 use crate::error::{Error, Result};
 use crate::input::Points;
 use crate::kernel::{BuiltIn, Family, Form, Part, Role, Tree};
-use crate::model::{GaussianProcess, Mean, Trend};
+use crate::model::{GaussianProcess, Mean, MeanForm};
 use crate::parameter::Parameter;
 use crate::solver::{Method, Plan};
 
@@ -69,12 +69,12 @@ fn family(kernel: &BuiltIn) -> format::Family {
 
 fn mean(mean: &Mean) -> Result<format::Mean> {
     Ok(match &mean.0 {
-        Trend::Zero => format::Mean::Zero,
-        Trend::Constant(constant) => format::Mean::Constant((*constant).into()),
-        Trend::Linear(all) => {
+        MeanForm::Zero => format::Mean::Zero,
+        MeanForm::Constant(constant) => format::Mean::Constant((*constant).into()),
+        MeanForm::Linear(all) => {
             format::Mean::Linear { constant: all[0].into(), slopes: all[1..].iter().copied().map(Into::into).collect() }
         }
-        Trend::Function(_) => return Err(is_code("its mean function")),
+        MeanForm::Function(_) => return Err(is_code("its mean function")),
     })
 }
 

@@ -7,10 +7,10 @@ use ndarray::Array2;
 
 use super::expansion::Expansion;
 use super::jitter::Jitter;
-use super::{Evidence, Gradient, Plan, Posterior, Predictor, Problem};
+use super::{Evidence, Gradient, Plan, Posterior, Predictor, Problem, inner_products, left_out};
 use crate::core::linalg::{Factor, Failure, OutOfMemory, TILE};
 use crate::core::parallel::blocks;
-use crate::core::simd::{add_scaled, dot};
+use crate::core::vectors::{dot, largest};
 use crate::error::{Error, Result};
 use crate::kernel::Pairs;
 
@@ -20,7 +20,7 @@ pub(super) struct Dense {
     jitter: Jitter,
     residuals: Vec<f64>,
     /// Around the observations, with L and L⁻¹r.
-    expansion: Expansion,
+    expansion: Arc<Expansion>,
 }
 
 impl Dense {
@@ -32,42 +32,29 @@ impl Dense {
     fn from_factor(problem: Problem, jitter: Jitter, factor: Factor, residuals: Vec<f64>) -> Self {
         let mut whitened = residuals.clone();
         factor.forward(&mut whitened);
-        let expansion = Expansion::new(problem.kernel.clone(), problem.x.clone(), factor, whitened);
+        let expansion = Expansion::new(problem.kernel.clone(), problem.x.clone(), factor, whitened).into();
         Self { problem, jitter, residuals, expansion }
-    }
-
-    fn too_large(&self, memory: OutOfMemory) -> Error {
-        too_large(&self.problem, memory)
     }
 }
 
 pub(super) fn factor_with_least_jitter(problem: &Problem) -> Result<(Factor, Jitter)> {
-    let mut failure = Failure::Pivot { row: 0, value: f64::NAN };
-    for jitter in Jitter::LADDER {
-        match factor(problem, jitter, None)? {
-            Ok(factor) => return Ok((factor, jitter)),
-            Err(latest) => failure = latest,
-        }
-    }
-    Err(Error::from_kernel_matrix(failure))
+    Jitter::least(|jitter| Ok((factor(problem, jitter, &Factor::default())?, jitter)))
 }
 
-/// Factors A, from the factor of its first rows if that is given. The inner error is a pivot that is too small.
-fn factor(problem: &Problem, jitter: Jitter, earlier: Option<&Factor>) -> Result<Result<Factor, Failure>> {
+/// Factors A, from the factor of its first rows. A pivot that is too small is blamed on the kernel.
+fn factor(problem: &Problem, jitter: Jitter, earlier: &Factor) -> Result<Factor> {
     let mut matrix = problem.kernel.gram(problem.x.all())?;
     let variances: Vec<f64> =
         matrix.diagonal.iter().enumerate().map(|(row, prior)| prior + problem.noise(row)).collect();
-    let largest = variances.iter().copied().fold(0.0, f64::max);
+    let largest = largest(&variances);
     matrix.diagonal = variances.iter().map(|&variance| variance + jitter.added(variance, largest)).collect();
-    let factor = match earlier.map_or_else(|| Factor::new(&matrix), |earlier| earlier.extend(&matrix)) {
-        Ok(factor) => factor,
-        Err(Failure::Memory(memory)) => return Err(too_large(problem, memory)),
-        Err(failure) => return Ok(Err(failure)),
-    };
-    let mut conditionals = factor.diagonal().map(|pivot| pivot * pivot).enumerate();
-    let rejected = conditionals.find(|&(row, value)| !jitter.accepts(value, variances[row], problem.noise(row)));
-    drop(conditionals);
-    Ok(rejected.map_or(Ok(factor), |(row, value)| Err(Failure::Pivot { row, value })))
+    let factor = earlier.extend(&matrix).map_err(|failure| match failure {
+        Failure::Memory(memory) => too_large(problem, memory),
+        Failure::Pivot { value, .. } => Error::indefinite_kernel(value),
+    })?;
+    let is_rejected = |&(row, value): &(usize, f64)| !jitter.accepts(value, variances[row], problem.noise(row));
+    let rejected = factor.diagonal().map(|pivot| pivot * pivot).enumerate().find(is_rejected);
+    rejected.map_or(Ok(factor), |(_, value)| Err(Error::indefinite_kernel(value)))
 }
 
 fn too_large(problem: &Problem, memory: OutOfMemory) -> Error {
@@ -92,12 +79,12 @@ impl Posterior for Dense {
     }
 
     fn evidence(&self) -> Evidence {
-        let Expansion { factor, whitened, .. } = &self.expansion;
+        let Expansion { factor, whitened, .. } = &*self.expansion;
         Evidence { complexity: factor.log_determinant(), misfit: dot(whitened, whitened) }
     }
 
-    fn weights(&self) -> Result<Cow<'_, [f64]>> {
-        Ok(self.expansion.weights().into())
+    fn weights(&self) -> Cow<'_, [f64]> {
+        self.expansion.weights().into()
     }
 
     /// ½ Σ W ∘ ∂A/∂θ with W = ααᵀ − A⁻¹, over the lower triangle.
@@ -105,7 +92,7 @@ impl Posterior for Dense {
         let Problem { kernel, x, .. } = &self.problem;
         let alpha = self.expansion.weights();
         let parts = self.expansion.factor.map_inverse(|columns, inverse| {
-            let mut part = Gradient { kernel: vec![0.0; kernel.parameter_count], noise: 0.0 };
+            let mut part = Gradient::zero(kernel);
             let mut tile = Vec::with_capacity(TILE);
             for rows in blocks(columns.start..x.len(), TILE / columns.len()) {
                 tile.clear();
@@ -124,36 +111,34 @@ impl Posterior for Dense {
             }
             part
         });
-        let mut gradient = Gradient { kernel: vec![0.0; kernel.parameter_count], noise: 0.0 };
-        for part in parts {
-            add_scaled(&mut gradient.kernel, 1.0, &part.kernel);
-            gradient.noise += part.noise;
-        }
-        Ok(gradient)
+        Ok(parts.into_iter().fold(Gradient::zero(kernel), Gradient::plus))
     }
 
-    fn with_residuals(&self, residuals: Vec<f64>) -> Result<Arc<dyn Posterior>> {
-        Ok(Arc::new(Self::from_factor(self.problem.clone(), self.jitter, self.expansion.factor.clone(), residuals)))
+    fn with_residuals(&self, residuals: Vec<f64>) -> Arc<dyn Posterior> {
+        Arc::new(Self::from_factor(self.problem.clone(), self.jitter, self.expansion.factor.clone(), residuals))
     }
 
-    fn gram(&self, columns: &[Vec<f64>]) -> Result<Array2<f64>> {
+    fn gram(&self, columns: &[Vec<f64>]) -> Array2<f64> {
         let mut whitened = columns.to_vec();
         whitened.iter_mut().for_each(|column| self.expansion.factor.forward(column));
-        Ok(Array2::from_shape_fn((columns.len(), columns.len()), |(i, j)| dot(&whitened[i], &whitened[j])))
+        inner_products(&whitened)
     }
 
     fn extend(&self, later: &Problem, residuals: &[f64]) -> Result<Option<Arc<dyn Posterior>>> {
         let (problem, residuals) = (self.problem.join(later), [&self.residuals, residuals].concat());
-        let factor = factor(&problem, self.jitter, Some(&self.expansion.factor))?.ok();
-        Ok(factor.map(|factor| Arc::new(Self::from_factor(problem, self.jitter, factor, residuals)) as _))
+        match factor(&problem, self.jitter, &self.expansion.factor) {
+            Ok(factor) => Ok(Some(Arc::new(Self::from_factor(problem, self.jitter, factor, residuals)))),
+            // More jitter may yet work.
+            Err(Error::InvalidKernel { .. }) => Ok(None),
+            Err(error) => Err(error),
+        }
     }
 
-    fn leave_one_out(&self) -> Result<(Vec<f64>, Vec<f64>)> {
-        let precisions = self.expansion.factor.inverse_diagonal().map_err(|memory| self.too_large(memory))?;
-        Ok(self.expansion.weights().iter().zip(precisions).map(|(alpha, p)| (alpha / p, p.recip())).unzip())
+    fn leave_one_out(&self) -> (Vec<f64>, Vec<f64>) {
+        left_out(self.expansion.weights(), self.expansion.factor.inverse_diagonal())
     }
 
-    fn predictor(&self) -> &dyn Predictor {
-        &self.expansion
+    fn predictor(self: Arc<Self>) -> Arc<dyn Predictor> {
+        self.expansion.clone()
     }
 }

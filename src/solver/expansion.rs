@@ -9,14 +9,13 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, aview1, s};
 use rand::Rng;
 
 use super::Predictor;
-use crate::core::linalg::{self, Entries, Factor, Failure, Root};
+use crate::core::linalg::{self, Entries, Factor, Root, rounding_tolerances};
 use crate::core::parallel::{self, blocks};
-use crate::core::simd::add_column_moments;
+use crate::core::vectors::add_column_moments;
 use crate::error::{Error, Result};
 use crate::input::{Points, Span};
 use crate::kernel::covariance::{Gram, tiles};
 use crate::kernel::{Covariance, Pairs};
-use crate::normal::{add_draws, rounding_tolerances};
 
 #[derive(Debug)]
 pub(super) struct Expansion {
@@ -42,11 +41,10 @@ impl Expansion {
 
     /// L⁻ᵀz, the weight of each centre in the mean.
     pub(super) fn weights(&self) -> &[f64] {
-        // Not `get_or_init`: a thread that waits for rayon inside it could come back here and wait for itself.
-        self.weights.get().unwrap_or_else(|| {
+        parallel::cached::<Vec<_>>(&self.weights, || {
             let mut weights = self.whitened.clone();
             self.factor.backward(&mut weights);
-            self.weights.get_or_init(|| weights)
+            weights
         })
     }
 
@@ -94,7 +92,7 @@ impl Expansion {
 
     fn lazy_joint<'a>(&'a self, queries: Span<'a>, mean: &mut [f64]) -> Result<Joint<'a>> {
         let (prior, (size, flops)) = (self.kernel.gram(queries)?, self.blocking(queries.len()));
-        let mut projections = linalg::zeros(self.centres.len(), queries.len()).map_err(out_of_memory)?;
+        let mut projections = linalg::zeros(self.centres.len(), queries.len()).map_err(Error::joint_too_large)?;
         let mut variances = vec![0.0; queries.len()];
         if self.centres.len() > 0 {
             let tasks = blocks(0..queries.len(), size).zip(projections.axis_chunks_iter_mut(Axis(1), size));
@@ -155,7 +153,7 @@ impl Predictor for Expansion {
 
     fn joint(&self, queries: ArrayView2<f64>, mean: &mut [f64]) -> Result<Array2<f64>> {
         let queries = Points::new(queries);
-        let mut covariance = linalg::to_array(&self.kernel.gram(queries.all())?).map_err(out_of_memory)?;
+        let mut covariance = linalg::to_array(&self.kernel.gram(queries.all())?).map_err(Error::joint_too_large)?;
         let joint = self.lazy_joint(queries.all(), mean)?;
         joint.terms().for_each(|(sign, term)| linalg::add_gram(covariance.view_mut(), sign, term.view()));
         covariance.diag_mut().assign(&aview1(&joint.variances));
@@ -167,7 +165,7 @@ impl Predictor for Expansion {
         let joint = self.lazy_joint(queries.all(), &mut mean)?;
         let root = Root::new(&joint, &rounding_tolerances(&joint.prior.diagonal)).map_err(Error::from_kernel_matrix)?;
         draws += &aview1(&mean);
-        add_draws(&root, draws, rng);
+        root.add_draws(draws, rng);
         Ok(())
     }
 
@@ -224,7 +222,7 @@ pub(super) fn settle_variances(kernel: &Covariance, priors: &[f64], explained: &
     kernel.ensure_finite("a variance", &*explained)?;
     for (&prior, variance) in priors.iter().zip(explained) {
         if kernel.has_custom_part && *variance > 1.001 * prior {
-            return Err(Error::from_kernel_matrix(Failure::Pivot { row: 0, value: prior - *variance }));
+            return Err(Error::indefinite_kernel(prior - *variance));
         }
         *variance = (prior - *variance).clamp(0.0, prior);
     }
@@ -235,10 +233,6 @@ pub(super) fn settle_variances(kernel: &Covariance, priors: &[f64], explained: &
 fn add_by_column(mut out: ArrayViewMut2<f64>, factor: f64, values: &[f64]) {
     let values = ArrayView2::from_shape((out.ncols(), out.nrows()), values).expect("one value for each entry");
     out.scaled_add(factor, &values.t());
-}
-
-fn out_of_memory(memory: linalg::OutOfMemory) -> Error {
-    Error::from_kernel_matrix(Failure::Memory(memory))
 }
 
 /// The covariance of some queries, on demand: a draw of low rank reads only a few of its rows.

@@ -4,6 +4,7 @@ use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 
 use super::{Posterior, Problem};
+use crate::core::vectors::extremes;
 use crate::error::{Error, Result};
 
 /// The share of each row's variance, noise included, that is added to it.
@@ -13,6 +14,15 @@ pub(super) struct Jitter(pub(super) f64);
 impl Jitter {
     /// Tried in this order. A kernel that fails them all is at fault.
     pub(super) const LADDER: [Self; 4] = [Self(0.0), Self(1e-12), Self(1e-10), Self(1e-8)];
+
+    /// Goes up the ladder for as long as the attempt blames the kernel.
+    pub(super) fn least<T>(mut attempt: impl FnMut(Self) -> Result<T>) -> Result<T> {
+        let [lower @ .., highest] = Self::LADDER;
+        let mut outcomes = lower.into_iter().map(&mut attempt);
+        outcomes
+            .find(|outcome| !matches!(outcome, Err(Error::InvalidKernel { .. })))
+            .unwrap_or_else(|| attempt(highest))
+    }
 
     /// A posterior's jitter, or what rounding amounts to where it has none.
     fn with_rounding(posterior: &dyn Posterior) -> Self {
@@ -35,62 +45,50 @@ impl Jitter {
     }
 }
 
-impl Problem {
-    /// Whether every row has so much noise that [`ensure_reproduced`] has nothing to find.
-    pub(crate) fn is_noisy(&self) -> Result<bool> {
-        let least_known = self.known_noise.as_ref().map_or(0.0, |known| known.iter().fold(f64::MAX, |a, b| a.min(*b)));
-        Ok(self.shared_noise + least_known > 1e-9 * self.largest_variance()?)
-    }
-
-    fn largest_variance(&self) -> Result<f64> {
-        let telling = if self.kernel.is_stationary() { self.len().min(1) } else { self.len() };
-        Ok(self.kernel.variances(self.x.span(0..telling))?.into_iter().fold(0.0, f64::max))
-    }
-}
-
-/// The extremes of the rows that lack noise. They often show, at no cost, that [`ensure_reproduced`] would succeed.
+/// The extremes of some rows of which not all have noise to keep them clear of rounding.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct NoiseFree {
-    /// Of the residuals.
-    range: (f64, f64),
+    residuals: [f64; 2],
     largest_variance: f64,
 }
 
 impl NoiseFree {
     /// For the rows of `earlier` and those of `problem`; nothing if all are noisy.
     pub(crate) fn of(earlier: Option<Self>, problem: &Problem, residuals: &[f64]) -> Result<Option<Self>> {
-        if earlier.is_none() && problem.is_noisy()? {
-            return Ok(None);
+        let least_noise = problem.shared_noise + problem.known_noise.as_ref().map_or(0.0, |known| extremes(&**known).0);
+        let largest_variance = problem.kernel.largest_variance(problem.x.all())?;
+        Ok((earlier.is_some() || least_noise <= 1e-9 * largest_variance).then(|| Self {
+            residuals: extremes(earlier.iter().flat_map(|rows| &rows.residuals).chain(residuals)).into(),
+            largest_variance: earlier.map_or(0.0, |rows| rows.largest_variance).max(largest_variance),
+        }))
+    }
+
+    /// Fails if jitter or rounding, and not the noise that the user gave, is what explains some of the residuals.
+    /// `all_rows` gives the problem that was solved with its residuals, and is seldom needed.
+    pub(crate) fn ensure_reproduced(
+        self,
+        posterior: &dyn Posterior,
+        all_rows: impl FnOnce() -> Result<(Problem, Vec<f64>)>,
+    ) -> Result<()> {
+        // A variance j that is added to a row explains jα of its residual, and jα² is at most rᵀA⁻¹r.
+        let jitter = Jitter::with_rounding(posterior);
+        if (jitter.added(self.largest_variance, 0.0) * posterior.evidence().misfit).sqrt()
+            <= allowed_miss(&self.residuals)
+        {
+            return Ok(());
         }
-        let (range, largest) = earlier.map_or((EMPTY_RANGE, 0.0), |rows| (rows.range, rows.largest_variance));
-        Ok(Some(Self { range: widen(range, residuals), largest_variance: problem.largest_variance()?.max(largest) }))
-    }
-
-    /// A variance j that is added to a row explains jα of its residual, and jα² is at most rᵀA⁻¹r.
-    pub(crate) fn are_surely_reproduced(self, posterior: &dyn Posterior) -> bool {
-        let added = Jitter::with_rounding(posterior).added(self.largest_variance, 0.0);
-        (added * posterior.evidence().misfit).sqrt() <= allowed_miss(self.range)
+        let ((problem, residuals), weights) = (all_rows()?, posterior.weights());
+        let (priors, allowed) = (problem.kernel.variances(problem.x.all())?, allowed_miss(&residuals));
+        let miss =
+            |row: usize| jitter.added(priors[row] + problem.noise(row), self.largest_variance) * weights[row].abs();
+        let rows: Vec<usize> = (0..problem.len()).filter(|&row| !(0.0..=allowed).contains(&miss(row))).collect();
+        if rows.is_empty() { Ok(()) } else { Err(Error::CannotReproduce { rows }) }
     }
 }
 
-const EMPTY_RANGE: (f64, f64) = (f64::MAX, f64::MIN);
-
-fn widen(range: (f64, f64), residuals: &[f64]) -> (f64, f64) {
-    residuals.iter().fold(range, |(low, high), r| (low.min(*r), high.max(*r)))
-}
-
-fn allowed_miss((low, high): (f64, f64)) -> f64 {
+fn allowed_miss(residuals: &[f64]) -> f64 {
+    let (low, high) = extremes(residuals);
     1e-3 * (high - low) + 1e-6 * high.abs().max(low.abs())
-}
-
-/// Fails if jitter or rounding, and not the noise that the user gave, is what explains some of the residuals.
-pub(crate) fn ensure_reproduced(posterior: &dyn Posterior, problem: &Problem, residuals: &[f64]) -> Result<()> {
-    let allowed = allowed_miss(widen(EMPTY_RANGE, residuals));
-    let (variances, weights) = (problem.kernel.variances(problem.x.all())?, posterior.weights()?);
-    let (jitter, largest) = (Jitter::with_rounding(posterior), variances.iter().copied().fold(0.0, f64::max));
-    let miss = |row: usize| jitter.added(variances[row] + problem.noise(row), largest) * weights[row].abs();
-    let rows: Vec<usize> = (0..problem.len()).filter(|&row| !(0.0..=allowed).contains(&miss(row))).collect();
-    if rows.is_empty() { Ok(()) } else { Err(Error::CannotReproduce { rows }) }
 }
 
 /// A draw of each row's noise, and of the jitter that was added to it.

@@ -15,11 +15,11 @@ use std::sync::Arc;
 
 pub use choice::Solver;
 pub(crate) use choice::{Method, Plan};
-pub(crate) use jitter::{NoiseFree, ensure_reproduced};
+pub(crate) use jitter::NoiseFree;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2};
 use rand::Rng;
 
-use crate::core::simd::dot;
+use crate::core::vectors::{add_scaled, dot};
 use crate::error::Result;
 use crate::input::Points;
 use crate::kernel::Covariance;
@@ -39,6 +39,10 @@ impl Problem {
     /// No rows, which makes the posterior the prior.
     pub(crate) fn empty(kernel: Arc<Covariance>) -> Self {
         let x = Arc::new(Points::new(Array2::zeros((0, kernel.width)).view()));
+        Self::without_noise(kernel, x)
+    }
+
+    fn without_noise(kernel: Arc<Covariance>, x: Arc<Points>) -> Self {
         Self { kernel, x, shared_noise: 0.0, known_noise: None }
     }
 
@@ -89,6 +93,15 @@ pub(crate) struct Gradient {
 }
 
 impl Gradient {
+    fn zero(kernel: &Covariance) -> Self {
+        Self { kernel: vec![0.0; kernel.parameter_count], noise: 0.0 }
+    }
+
+    fn plus(mut self, other: Self) -> Self {
+        add_scaled(&mut self.kernel, 1.0, &other.kernel);
+        Self { noise: self.noise + other.noise, ..self }
+    }
+
     /// In the order of a model's parameters.
     pub(crate) fn into_vec(mut self) -> Vec<f64> {
         self.kernel.push(self.noise);
@@ -113,23 +126,15 @@ pub(crate) trait Posterior: Debug + Send + Sync {
     }
 
     /// A⁻¹r
-    fn weights(&self) -> Result<Cow<'_, [f64]>>;
+    fn weights(&self) -> Cow<'_, [f64]>;
 
     fn gradient(&self) -> Result<Gradient>;
 
     /// The posterior for other residuals, which shares the factorisation.
-    fn with_residuals(&self, residuals: Vec<f64>) -> Result<Arc<dyn Posterior>>;
+    fn with_residuals(&self, residuals: Vec<f64>) -> Arc<dyn Posterior>;
 
     /// tᵢᵀA⁻¹tⱼ for every two of the `columns`.
-    fn gram(&self, columns: &[Vec<f64>]) -> Result<Array2<f64>> {
-        let mut gram = Array2::zeros((columns.len(), columns.len()));
-        for (mut row, column) in gram.rows_mut().into_iter().zip(columns) {
-            let solved = self.with_residuals(column.clone())?;
-            let weights = solved.weights()?;
-            row.iter_mut().zip(columns).for_each(|(entry, other)| *entry = dot(&weights, other));
-        }
-        Ok(gram)
-    }
+    fn gram(&self, columns: &[Vec<f64>]) -> Array2<f64>;
 
     /// The posterior with the rows of `later` too, if that is cheaper than solving anew.
     fn extend(&self, _later: &Problem, _residuals: &[f64]) -> Result<Option<Arc<dyn Posterior>>> {
@@ -137,9 +142,9 @@ pub(crate) trait Posterior: Debug + Send + Sync {
     }
 
     /// For each row, its residual minus the prediction of that from the other rows; and the variance of this error.
-    fn leave_one_out(&self) -> Result<(Vec<f64>, Vec<f64>)>;
+    fn leave_one_out(&self) -> (Vec<f64>, Vec<f64>);
 
-    fn predictor(&self) -> &dyn Predictor;
+    fn predictor(self: Arc<Self>) -> Arc<dyn Predictor>;
 
     /// Where [`correction`](Self::correction) needs a draw from the prior. `problem` is the one that was solved.
     fn anchors(&self, problem: &Problem) -> Arc<Points> {
@@ -154,14 +159,25 @@ pub(crate) trait Posterior: Debug + Send + Sync {
         residuals: &[f64],
         prior: &[f64],
         rng: &mut dyn Rng,
-    ) -> Result<Arc<dyn Posterior>> {
+    ) -> Result<Arc<dyn Predictor>> {
         let noise = jitter::draw_noise(problem, self.jitter(), rng)?;
-        self.with_residuals(residuals.iter().zip(prior).zip(noise).map(|((r, f), noise)| r - f - noise).collect())
+        let unexplained = residuals.iter().zip(prior).zip(noise).map(|((r, f), noise)| r - f - noise);
+        Ok(self.with_residuals(unexplained.collect()).predictor())
     }
 }
 
+/// [`Posterior::gram`], from columns that are whitened.
+fn inner_products(whitened: &[Vec<f64>]) -> Array2<f64> {
+    Array2::from_shape_fn((whitened.len(), whitened.len()), |(i, j)| dot(&whitened[i], &whitened[j]))
+}
+
+/// [`Posterior::leave_one_out`], from A⁻¹r and the diagonal of A⁻¹.
+fn left_out(weights: &[f64], precisions: Vec<f64>) -> (Vec<f64>, Vec<f64>) {
+    weights.iter().zip(precisions).map(|(weight, precision)| (weight / precision, precision.recip())).unzip()
+}
+
 /// What a posterior says about new points. There is at least one query, and results are in the caller's order.
-pub(crate) trait Predictor {
+pub(crate) trait Predictor: Debug + Send + Sync {
     /// Adds the means to `mean`, and writes the variances. `part` is the whole kernel or a component of it.
     fn predict(
         &self,

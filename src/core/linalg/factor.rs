@@ -10,9 +10,10 @@ use super::memory::{Rows, within_limit};
 use super::panel::{GROUP, Panel, Row, Triangle, WIDTH};
 use super::registers::{HEIGHT, across, down_columns, flushed, less, reduced, store};
 use super::solve::FEW;
-use super::{Entries, Failure, OutOfMemory, TILE, backend, fill_row, matrix, slices, zeros};
+use super::{Entries, Failure, OutOfMemory, TILE, backend, fill_row, matrix, zeros};
 use crate::core::parallel::{self, blocks};
 use crate::core::simd::with_simd;
+use crate::core::vectors::rows_of_mut;
 
 /// Covariances, factors and inverses can decay through the subnormal numbers, on which arithmetic is up to a hundred
 /// times slower. Whatever is below this becomes zero, so that no product of two values is subnormal.
@@ -143,7 +144,7 @@ impl Factor {
     fn reopen(&self, entries: &dyn Entries, panel: &mut Panel) {
         let held = self.size % WIDTH;
         let mut gained = Array2::zeros((panel.width - held, self.size));
-        for (i, row) in slices(gained.view_mut()).enumerate() {
+        for (i, row) in rows_of_mut(gained.view_mut()).enumerate() {
             fill_row(entries, self.size + i, row);
         }
         self.forward_many(gained.view_mut().reversed_axes());

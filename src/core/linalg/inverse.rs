@@ -1,36 +1,26 @@
 //! The inverse of a factored matrix. Its lower triangle is solved for in panels of columns, none of which needs another.
 
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
-use super::OutOfMemory;
+use ndarray::{Array2, s};
+
 use super::factor::{Factor, group_size};
-use super::memory::{Rows, within_limit, zeroed};
+use super::memory::Rows;
 use super::panel::{Panel, Row, WIDTH};
+use super::{OutOfMemory, matrix, mirror_lower, zeros};
 use crate::core::parallel::{self, blocks};
 
-/// The lower triangle of A⁻¹, row by row.
-#[derive(Debug)]
-pub(crate) struct Inverse(Vec<f64>);
-
-impl Inverse {
-    /// The entries (i, 0..=i).
-    pub(crate) fn lower_row(&self, i: usize) -> &[f64] {
-        &self.0[i * (i + 1) / 2..][..=i]
-    }
-}
-
 impl Factor {
-    pub(crate) fn inverse(&self) -> Result<Inverse, OutOfMemory> {
-        let packed = Mutex::new(within_limit(self.size(), self.size() / 2 + 1, zeroed)?);
+    pub(crate) fn inverse(&self) -> Result<Array2<f64>, OutOfMemory> {
+        let mut inverse = zeros(self.size(), self.size())?;
+        let shared = Mutex::new(&mut inverse);
         self.map_inverse(|columns, rows| {
-            let mut packed = parallel::lock(&packed);
-            for (i, row) in (columns.start..).zip(rows) {
-                let length = WIDTH.min(i + 1 - columns.start);
-                packed[i * (i + 1) / 2 + columns.start..][..length].copy_from_slice(&row[..length]);
-            }
+            let panel = matrix(rows.len(), WIDTH, rows.as_flattened()).slice_move(s![.., ..columns.len()]);
+            parallel::lock(&shared).slice_mut(s![columns.start.., columns]).assign(&panel);
         });
-        Ok(Inverse(packed.into_inner().unwrap_or_else(PoisonError::into_inner)))
+        mirror_lower(inverse.view_mut());
+        Ok(inverse)
     }
 
     /// Visits the lower triangle of A⁻¹ without storing it, on several threads. `visit(columns, rows)` gets up to 32
@@ -39,11 +29,11 @@ impl Factor {
         self.map_solved_identity(true, visit)
     }
 
-    pub(crate) fn inverse_diagonal(&self) -> Result<Vec<f64>, OutOfMemory> {
+    pub(crate) fn inverse_diagonal(&self) -> Vec<f64> {
         let squares = self.map_solved_identity(false, |_, rows| {
             rows.iter().fold([0.0; WIDTH], |sums, row| std::array::from_fn(|j| sums[j] + row[j] * row[j]))
         });
-        Ok(squares.as_flattened()[..self.size()].to_vec())
+        squares.as_flattened()[..self.size()].to_vec()
     }
 
     /// Visits the panels of L⁻¹, or those of L⁻ᵀL⁻¹.

@@ -25,7 +25,7 @@ pub(crate) use factor::Factor;
 pub(crate) use memory::{MEMORY_LIMIT, OutOfMemory, collected, ensure_available, zeros};
 use ndarray::{ArrayView2, ArrayViewMut2, s};
 pub(crate) use product::{add_gram, add_lower_gram_here, multiply_add};
-pub(crate) use root::Root;
+pub(crate) use root::{Root, rounding_tolerances};
 
 use super::parallel::blocks;
 
@@ -93,10 +93,4 @@ fn matrix(rows: usize, columns: usize, values: &[f64]) -> ArrayView2<'_, f64> {
 
 fn matrix_mut(rows: usize, columns: usize, values: &mut [f64]) -> ArrayViewMut2<'_, f64> {
     ArrayViewMut2::from_shape((rows, columns), values).expect("the slice holds the matrix")
-}
-
-/// The rows of a matrix in the standard layout.
-fn slices(matrix: ArrayViewMut2<'_, f64>) -> impl Iterator<Item = &mut [f64]> {
-    let width = matrix.ncols().max(1);
-    matrix.into_slice().expect("the layout is standard").chunks_mut(width)
 }

@@ -3,19 +3,22 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{Rng, RngExt, SeedableRng};
+use rand_distr::StandardNormal;
 
 use super::factor::{Factor, Judge, Verdict, used_part};
 use super::panel::WIDTH;
 use super::pivoting::Pivoted;
 use super::product::shareable;
-use super::{Entries, Failure, add_gram, backend, fill_row, matrix, multiply_add, slices, zeros};
+use super::{Entries, Failure, add_gram, backend, fill_row, matrix, multiply_add, zeros};
 use crate::core::parallel;
+use crate::core::vectors::rows_of_mut;
 
 /// An R of n rows and `rank` columns with R Rᵀ = A to rounding, for a positive semi-definite A.
 ///
-/// A row is spanned by others once its remaining variance is within its tolerance, which should be n·ε times the
-/// variance from which its entries were computed. Pivoting always works, but at high rank it takes five times as long
-/// as a plain factorisation, which is therefore tried first.
+/// A row is spanned by others once its remaining variance is within its entry of [`rounding_tolerances`]. Pivoting
+/// always works, but at high rank it takes five times as long as a plain factorisation, which is therefore tried first.
 #[derive(Debug)]
 pub(crate) struct Root(Form);
 
@@ -88,6 +91,18 @@ impl Root {
         }
     }
 
+    /// Adds to each row a normal draw with zero mean and the covariance A.
+    pub(crate) fn add_draws(&self, mut draws: ArrayViewMut2<f64>, rng: &mut dyn Rng) {
+        if self.rank() > 0 {
+            // A dynamic call for each number would take longer than the product.
+            let rng = &mut Xoshiro256PlusPlus::from_rng(rng);
+            for block in draws.axis_chunks_iter_mut(Axis(0), ((1 << 20) / self.rank()).max(256)) {
+                let normals = Array2::from_shape_simple_fn((block.nrows(), self.rank()), || rng.sample(StandardNormal));
+                self.apply(normals.view(), block);
+            }
+        }
+    }
+
     /// out += normals·Rᵀ
     pub(crate) fn apply(&self, normals: ArrayView2<f64>, mut out: ArrayViewMut2<f64>) {
         match &self.0 {
@@ -112,6 +127,11 @@ impl Root {
     }
 }
 
+/// For each row, the variance below which only rounding remains, given its variance before any conditioning.
+pub(crate) fn rounding_tolerances(variances: &[f64]) -> Vec<f64> {
+    variances.iter().map(|variance| variances.len().max(8) as f64 * f64::EPSILON * variance).collect()
+}
+
 /// Solves for the skipped rows as if they had come last. Nothing of them may then remain unexplained.
 fn corrections(
     entries: &dyn Entries,
@@ -121,7 +141,7 @@ fn corrections(
 ) -> Result<Array2<f64>, Failure> {
     let mut corrections = zeros(skipped.len(), factor.size())?;
     let flops = corrections.len() * entries.flops_per_entry();
-    parallel::map(flops, skipped.iter().zip(slices(corrections.view_mut())), |(&row, solved)| {
+    parallel::map(flops, skipped.iter().zip(rows_of_mut(corrections.view_mut())), |(&row, solved)| {
         fill_row(entries, row, solved)
     });
     let mut remainder = Array2::from_shape_fn((skipped.len(), skipped.len()), |(i, j)| corrections[[i, skipped[j]]]);
@@ -134,7 +154,7 @@ fn corrections(
         }
     }
     // The factor has the start of each row too, but rounded differently, and the rest fits only this start.
-    for (&row, solved) in skipped.iter().zip(slices(corrections.view_mut())) {
+    for (&row, solved) in skipped.iter().zip(rows_of_mut(corrections.view_mut())) {
         solved[..row].iter_mut().zip(factor.strip(row / WIDTH)).for_each(|(entry, held)| *entry -= held[row % WIDTH]);
     }
     Ok(corrections)

@@ -38,11 +38,6 @@ fn assert_factors(factor: &Factor, a: ArrayView2<f64>) {
     assert_close(&lower.dot(&lower.t()), &a.to_owned(), 1e-13);
 }
 
-fn full_inverse(factor: &Factor) -> Array2<f64> {
-    let inverse = factor.inverse().unwrap();
-    Array2::from_shape_fn((factor.size(), factor.size()), |(i, j)| inverse.lower_row(i.max(j))[i.min(j)])
-}
-
 fn square_of(root: &Root, size: usize) -> Array2<f64> {
     let mut transposed = Array2::zeros((root.rank(), size));
     root.apply(Array2::eye(root.rank()).view(), transposed.view_mut());
@@ -64,9 +59,9 @@ fn factor_and_inverse_reproduce_the_matrix() {
             let a = definite(size);
             let factor = Factor::new(&a.view()).unwrap();
             assert_factors(&factor, a.view());
-            let inverse = full_inverse(&factor);
+            let inverse = factor.inverse().unwrap();
             assert_close(&inverse.dot(&a), &Array2::eye(size), 1e-13);
-            let diagonal = factor.inverse_diagonal().unwrap();
+            let diagonal = factor.inverse_diagonal();
             assert_relative_eq!(diagonal[..], inverse.diag().to_vec()[..], epsilon = 1e-13);
         }
     });
@@ -97,7 +92,7 @@ fn groups_of_panels_agree_with_products() {
     let (part, mut b) = (Factor::new(&a.slice(s![..70, ..70])).unwrap(), a.dot(&x));
     let factor = part.extend(&a.view()).unwrap();
     assert!(factor.block_width() > 32);
-    assert_close(&full_inverse(&factor).dot(&b), &x, 1e-12);
+    assert_close(&factor.inverse().unwrap().dot(&b), &x, 1e-12);
     factor.forward_many(b.view_mut());
     factor.backward_many(b.view_mut());
     assert_close(&b, &x, 1e-12);
@@ -108,7 +103,7 @@ fn sizes_that_a_back_end_may_take_over_factor_and_fail_alike() {
     for size in [512, 545] {
         let mut a = definite(size);
         assert_factors(&Factor::new(&a.view()).unwrap(), a.view());
-        assert_close(&full_inverse(&Factor::new(&a.view()).unwrap()).dot(&a), &Array2::eye(size), 1e-12);
+        assert_close(&Factor::new(&a.view()).unwrap().inverse().unwrap().dot(&a), &Array2::eye(size), 1e-12);
         for entry in [10.0, f64::NAN] {
             (a[[500, 7]], a[[7, 500]]) = (entry, entry);
             assert!(matches!(Factor::new(&a.view()), Err(Failure::Pivot { row: 500, .. })));
@@ -147,7 +142,7 @@ fn nothing_decays_into_subnormal_numbers() {
     for variance in [1e-30, 1.0, 1e30] {
         let a = (smooth(400, 2.0) + Array2::<f64>::eye(400) * 0.01) * variance;
         let factor = Factor::new(&a.view()).unwrap();
-        let inverse = full_inverse(&factor);
+        let inverse = factor.inverse().unwrap();
         assert!(
             factor.lower().unwrap().iter().chain(&inverse).all(|entry| *entry == 0.0 || (entry * entry).is_normal())
         );
@@ -159,7 +154,7 @@ fn nothing_decays_into_subnormal_numbers() {
 fn extreme_scales_lose_nothing() {
     for scale in [1e-280, 1e280] {
         let factor = Factor::new(&(definite(40) * scale).view()).unwrap();
-        assert_close(&(full_inverse(&factor) * scale).dot(&definite(40)), &Array2::eye(40), 1e-13);
+        assert_close(&(factor.inverse().unwrap() * scale).dot(&definite(40)), &Array2::eye(40), 1e-13);
     }
 }
 

@@ -10,7 +10,6 @@ mod real;
 use std::sync::LazyLock;
 
 pub(crate) use lanes::Lanes;
-use ndarray::ArrayView2;
 use pulp::Arch;
 pub(crate) use pulp::Simd;
 pub(crate) use real::Real;
@@ -103,72 +102,4 @@ pub(crate) fn on_each_instruction_set(test: impl Fn() + Sync) {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(3).start_handler(move |_| UNDER_TEST.set(Some(set)));
         pool.build().unwrap().install(&test);
     }
-}
-
-/// The inner product of two slices of one length.
-pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
-    with_simd!(|simd| dot_on(simd, a, b))
-}
-
-#[inline(always)]
-fn dot_on<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
-    let (mut wide, mut narrow) = (Lanes::<S, 4>::zero(simd), Lanes::<S, 1>::zero(simd));
-    let (a, b) = (a.chunks_exact(4 * S::F64_LANES), b.chunks_exact(4 * S::F64_LANES));
-    for (a, b) in a.remainder().chunks(S::F64_LANES).zip(b.remainder().chunks(S::F64_LANES)) {
-        narrow = narrow.load(a).mul_add(narrow.load(b), narrow);
-    }
-    for (a, b) in a.zip(b) {
-        wide = wide.load(a).mul_add(wide.load(b), wide);
-    }
-    (wide.fold() + narrow).sum()
-}
-
-/// For each column v of a matrix with contiguous rows, adds vᵀ`weights` to `sums` and `sign` vᵀv to `squares`.
-pub(crate) fn add_column_moments(
-    matrix: ArrayView2<f64>,
-    weights: &[f64],
-    sums: &mut [f64],
-    sign: f64,
-    squares: &mut [f64],
-) {
-    if let (1, Some(column)) = (matrix.ncols(), matrix.as_slice()) {
-        sums[0] += dot(column, weights);
-        squares[0] += sign * dot(column, column);
-    } else {
-        with_simd!(|simd| add_column_moments_on(simd, matrix, weights, sums, sign, squares));
-    }
-}
-
-#[inline(always)]
-fn add_column_moments_on<S: Simd>(
-    simd: S,
-    matrix: ArrayView2<f64>,
-    weights: &[f64],
-    sums: &mut [f64],
-    sign: f64,
-    squares: &mut [f64],
-) {
-    in_lanes!(simd, matrix.ncols(), |at, zero| {
-        let (mut sum, mut square) = (zero, zero);
-        for (row, weight) in matrix.outer_iter().zip(weights) {
-            let values = zero.load(&row.to_slice().expect("the rows are contiguous")[at..]);
-            (sum, square) = (values.mul_add(zero.splat(*weight), sum), values.mul_add(values, square));
-        }
-        (zero.load(&sums[at..]) + sum).store(&mut sums[at..]);
-        (zero.load(&squares[at..]) + square * sign).store(&mut squares[at..]);
-    });
-}
-
-/// Adds `factor` times `x` to `y`.
-pub(crate) fn add_scaled(y: &mut [f64], factor: f64, x: &[f64]) {
-    with_simd!(|_simd| for (y, x) in y.iter_mut().zip(x) {
-        *y += factor * x;
-    });
-}
-
-/// Multiplies each of the `values` by its factor.
-pub(crate) fn multiply(values: &mut [f64], factors: &[f64]) {
-    with_simd!(|_simd| for (value, factor) in values.iter_mut().zip(factors) {
-        *value *= factor;
-    });
 }

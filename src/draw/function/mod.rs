@@ -9,7 +9,8 @@ use std::hash::{DefaultHasher, Hasher};
 use ndarray::{ArrayView1, ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis};
 
 use crate::core::parallel;
-use crate::core::simd::{Lanes, Real, Simd, add_scaled, dot, multiply, with_simd};
+use crate::core::simd::{Lanes, Real, Simd, with_simd};
+use crate::core::vectors::{add_scaled, dot, multiply};
 
 /// Points in one task.
 const BLOCK: usize = 64;

@@ -12,6 +12,7 @@ use rand_distr::{Exp1, Open01};
 
 use super::frequency::{Tilt, choose, sign, spectrum};
 use super::{Affine, Features, Input, Waves};
+use crate::core::vectors::extremes;
 use crate::draw::{built_in, terms_of, variance};
 use crate::error::{Error, Result};
 use crate::input::Points;
@@ -45,7 +46,7 @@ impl Features {
         let describe = |column| match observed.column(column) {
             [] => Column { origin: 0.0, spacing: 0.0 },
             all => {
-                let (low, high) = all.iter().fold((f64::MAX, f64::MIN), |(low, high), x| (low.min(*x), high.max(*x)));
+                let (low, high) = extremes(all);
                 Column { origin: low, spacing: (high - low) / all.len() as f64 }
             }
         };

@@ -16,13 +16,12 @@ use rustfft::num_complex::Complex64;
 
 use super::torus::Torus;
 use super::{Plan, Sites, zeros};
-use crate::core::linalg::{Failure, Root, multiply_add};
+use crate::core::linalg::{Root, multiply_add};
 use crate::core::parallel::{self, blocks, lock};
-use crate::core::simd::dot;
+use crate::core::vectors::dot;
 use crate::draw::variance;
 use crate::error::{Error, Result};
 use crate::input::Points;
-use crate::normal::add_draws;
 
 /// The numbers that are held for a batch of fields on the torus.
 pub(super) const BATCH: usize = 1 << 25;
@@ -59,7 +58,7 @@ impl<'a> Embedding<'a> {
         // The mean of the negative eigenvalues is the variance that dropping them adds.
         let value = spectrum.iter().map(|z| z.re.min(0.0)).sum::<f64>() / spectrum.len() as f64;
         if value < -rounding {
-            return Err(Error::from_kernel_matrix(Failure::Pivot { row: 0, value }));
+            return Err(Error::indefinite_kernel(value));
         }
         embedding.eigenvalues = spectrum.iter().map(|z| z.re.max(0.0)).collect();
         lock(&embedding.spare).push(room);
@@ -72,7 +71,7 @@ impl<'a> Embedding<'a> {
         [mut at_nodes, mut at_loose]: [ArrayViewMut2<f64>; 2],
         rng: &mut SmallRng,
     ) -> Result<()> {
-        add_draws(&self.unexplained()?, at_loose.view_mut(), rng);
+        self.unexplained()?.add_draws(at_loose.view_mut(), rng);
         let runs = self.torus.runs(&self.sites.lattice.shape().iter().map(|&len| 0..len as isize).collect::<Vec<_>>());
         for draws in blocks(0..at_nodes.nrows(), self.batch()) {
             let mut at_nodes = at_nodes.slice_mut(s![draws.clone(), ..]);

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use ndarray::{Array2, ArrayView1, ArrayView2, aview1};
 
 use crate::core::linalg;
+use crate::core::vectors::extremes;
 use crate::error::{Error, Result};
 use crate::input::{LARGEST, Points, ensure_within};
 
@@ -112,7 +113,7 @@ impl Lattice {
 impl Levels {
     /// At most `room` levels that hold all the coordinates.
     fn find(column: usize, all: ArrayView1<f64>, room: usize) -> Option<Self> {
-        let (low, high) = all.fold((f64::MAX, f64::MIN), |(low, high), &x| (low.min(x), high.max(x)));
+        let (low, high) = extremes(all);
         let with_count = |count: usize| {
             let step = if low < high { (high - low) / (count.max(2) - 1) as f64 } else { 1.0 };
             let tolerance = (4.0 * f64::EPSILON * high.max(-low) + 1e-13 * (high - low)).min(1e-3 * step);

@@ -18,12 +18,11 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
 use super::{built_in, terms_of};
-use crate::core::linalg::{self, Root};
+use crate::core::linalg::{self, Root, rounding_tolerances};
 use crate::error::{Error, Result};
 use crate::input::{Points, Span};
 use crate::kernel::covariance::Leaf;
 use crate::kernel::{Covariance, Family, Tree};
-use crate::normal::{add_draws, rounding_tolerances};
 
 pub(crate) struct GridSampler<'a> {
     sites: Sites,
@@ -73,7 +72,7 @@ impl<'a> GridSampler<'a> {
         let (mut at_anchors, rng) = (zeros(count, anchors.len())?, &mut SmallRng::from_rng(rng));
         if let Some(kernel) = &self.of_low_rank {
             let mut values = zeros(count, x.nrows() + anchors.len())?;
-            add_draws(&root_of(kernel, Points::new(x).join(anchors).all())?, values.view_mut(), rng);
+            root_of(kernel, Points::new(x).join(anchors).all())?.add_draws(values.view_mut(), rng);
             draws += &values.slice(s![.., ..x.nrows()]);
             at_anchors += &values.slice(s![.., x.nrows()..]);
         }

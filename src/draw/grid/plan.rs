@@ -8,6 +8,7 @@ use super::lattice::Levels;
 use super::separable::{Separable, has_vanished, split};
 use super::torus::Torus;
 use crate::core::linalg::MEMORY_LIMIT;
+use crate::core::vectors::extremes;
 use crate::draw::variance;
 
 /// The most numbers in a field on the torus, or in a tensor. Several are held at once.
@@ -121,7 +122,7 @@ impl Plan {
 fn ranks(term: &Separable, sites: &Sites) -> Vec<f64> {
     let on_axis = |(axis, levels): (usize, &Levels)| {
         let (length, loose) = (levels.offset(levels.len() - 1), sites.loose.column(axis));
-        let (low, high) = loose.iter().fold((0.0, length), |(low, high), x| (x.min(low), x.max(high)));
+        let (low, high) = extremes(loose.iter().chain(&[0.0, length]));
         let outside = loose.iter().filter(|x| !(0.0..=length).contains(*x)).count();
         let scattered = term.rank(axis, length).min((levels.len() + loose.len() - outside) as f64) + outside as f64;
         term.rank(axis, high - low).min(scattered)

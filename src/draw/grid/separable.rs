@@ -12,7 +12,7 @@ use rand_distr::{Distribution, StandardNormal};
 use super::{Sites, root_of};
 use crate::core::linalg::multiply_add;
 use crate::core::parallel::blocks;
-use crate::core::simd::add_scaled;
+use crate::core::vectors::add_scaled;
 use crate::draw::{built_in, variance};
 use crate::error::Result;
 use crate::input::Span;

@@ -8,10 +8,10 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 use super::{Covariance, Pairs, tiles};
 use crate::core::linalg::{self, Entries, TILE};
 use crate::core::parallel::{self, blocks};
-use crate::core::simd::{add_scaled, dot};
+use crate::core::vectors::{add_scaled, dot, largest};
 use crate::error::{Error, Result};
 use crate::input::{Points, Span, ensure_points};
-use crate::kernel::{Form, Kernel};
+use crate::kernel::Kernel;
 
 const IN_PIECES: &str = "work on fewer points at a time";
 
@@ -78,11 +78,7 @@ impl Entries for Gram<'_> {
 impl Covariance {
     /// The prior variance of each point, which must be finite and not negative.
     pub(crate) fn variances(&self, x: Span) -> Result<Vec<f64>> {
-        let everywhere = self.tree.evaluate(&|leaf| match &leaf.part.form {
-            Form::BuiltIn(kernel) if kernel.family.is_stationary() => kernel.variance(),
-            _ => f64::NAN,
-        });
-        if everywhere.is_finite() {
+        if let Some(everywhere) = self.stationary_variance().filter(|variance| variance.is_finite()) {
             return Ok(vec![everywhere; x.len()]);
         }
         let mut variances = vec![0.0; x.len()];
@@ -94,6 +90,11 @@ impl Covariance {
             Some(variance) => Err(Error::invalid_kernel(format!("it gives a point the variance {variance:?}"))),
             None => Ok(variances),
         }
+    }
+
+    /// The largest prior variance of these points.
+    pub(crate) fn largest_variance(&self, x: Span) -> Result<f64> {
+        self.stationary_variance().map_or_else(|| Ok(largest(&self.variances(x)?)), Ok)
     }
 
     pub(crate) fn gram<'a>(&'a self, x: Span<'a>) -> Result<Gram<'a>> {

@@ -14,7 +14,7 @@ pub(crate) use vectorised::Axis;
 use vectorised::Vectorised;
 
 use super::{Family, Form, Part, Tree};
-use crate::core::simd::multiply;
+use crate::core::vectors::{add_scaled, multiply};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -104,9 +104,17 @@ impl Covariance {
         })
     }
 
-    /// Whether the covariance is known to depend only on the difference of two points.
+    /// The variance at every point, if the covariance is known to depend only on the difference of two points.
+    pub(crate) fn stationary_variance(&self) -> Option<f64> {
+        let variance = self.tree.evaluate(&|leaf| match &leaf.part.form {
+            Form::BuiltIn(kernel) if kernel.family.is_stationary() => kernel.variance(),
+            _ => f64::NAN,
+        });
+        (!variance.is_nan()).then_some(variance)
+    }
+
     pub(crate) fn is_stationary(&self) -> bool {
-        self.tree.leaves().iter().all(|leaf| leaf.part.family().is_some_and(Family::is_stationary))
+        self.stationary_variance().is_some()
     }
 }
 
@@ -122,7 +130,7 @@ fn fill(tree: &Tree<Leaf>, pairs: Pairs, out: &mut [f64]) {
             for child in &children[1..] {
                 fill(child, pairs, &mut next);
                 match tree {
-                    Tree::Sum(_) => crate::core::simd::add_scaled(out, 1.0, &next),
+                    Tree::Sum(_) => add_scaled(out, 1.0, &next),
                     _ => multiply(out, &next),
                 }
             }

@@ -1,7 +1,7 @@
 //! Tiles of a user's kernel, from its `eval` and central differences of it.
 
 use super::{Axis, Pairs};
-use crate::core::simd::dot;
+use crate::core::vectors::dot;
 use crate::input::Span;
 use crate::kernel::Kernel;
 

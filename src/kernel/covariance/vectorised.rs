@@ -1,7 +1,8 @@
 //! Tiles of a built-in kernel. The metric is summed row by row; the profile then runs over the whole tile at once.
 
 use super::Pairs;
-use crate::core::simd::{Lanes, Real, Simd, in_lanes, multiply, with_simd};
+use crate::core::simd::{Lanes, Real, Simd, in_lanes, with_simd};
+use crate::core::vectors::multiply;
 use crate::kernel::built_in::{BuiltIn, FAR, Family, Profile, Role, with_metric, with_profile};
 use crate::kernel::metric::Metric;
 

@@ -3,11 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ndarray::{ArrayView2, ArrayViewMut2};
+use ndarray::ArrayViewMut2;
 
 use crate::core::linalg::Factor;
 use crate::core::parallel::{self, blocks};
-use crate::core::simd::with_simd;
 use crate::error::Result;
 use crate::input::{Points, Span};
 use crate::kernel::Covariance;
@@ -32,7 +31,7 @@ pub(super) struct Basis {
 
 impl Basis {
     pub(super) fn new(kernel: Arc<Covariance>, points: Arc<Points>) -> Result<Self> {
-        let problem = Problem { x: points.clone(), ..Problem::empty(kernel.clone()) };
+        let problem = Problem::without_noise(kernel.clone(), points.clone());
         let (factor, jitter) = dense::factor_with_least_jitter(&problem)?;
         Ok(Self { kernel, points, factor, jitter })
     }
@@ -63,22 +62,4 @@ impl Basis {
             state
         })
     }
-}
-
-/// The rows of a matrix whose rows are contiguous.
-pub(super) fn rows_of<'a>(matrix: ArrayView2<'a, f64>) -> impl Iterator<Item = &'a [f64]> {
-    matrix.into_outer_iter().map(|row| row.to_slice().expect("the rows are contiguous"))
-}
-
-pub(super) fn rows_of_mut<'a>(matrix: ArrayViewMut2<'a, f64>) -> impl Iterator<Item = &'a mut [f64]> {
-    matrix.into_outer_iter_mut().map(|row| row.into_slice().expect("the rows are contiguous"))
-}
-
-/// The inner product of each column of `a` with the same column of `b`.
-pub(super) fn column_products(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Vec<f64> {
-    let mut sums = vec![0.0; a.ncols()];
-    with_simd!(|_simd| for (a, b) in rows_of(a).zip(rows_of(b)) {
-        sums.iter_mut().zip(a.iter().zip(b)).for_each(|(sum, (a, b))| *sum += a * b);
-    });
-    sums
 }

@@ -11,12 +11,13 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, aview1};
 
-use super::basis::{BLOCK, Basis, column_products, rows_of_mut};
-use super::nystrom::{Nystrom, Rows};
+use super::basis::{BLOCK, Basis};
+use super::nystrom::{Diagonal, Nystrom};
 use super::{Sparse, too_large};
 use crate::core::linalg::{self, TILE};
 use crate::core::parallel::{self, blocks};
-use crate::core::simd::{add_scaled, dot, with_simd};
+use crate::core::simd::with_simd;
+use crate::core::vectors::{column_products, dot, largest, rows_of_mut};
 use crate::error::Result;
 use crate::input::Span;
 use crate::kernel::Pairs;
@@ -29,24 +30,19 @@ impl Sparse {
     /// Also gives α, which the same pass finds.
     pub(super) fn differentiate(&self) -> Result<(Gradient, Vec<f64>)> {
         let Nystrom { problem, basis, information, factor, .. } = &*self.nystrom;
-        let inverse = factor.inverse().map_err(too_large)?;
-        let entry = |(i, j): (usize, usize)| f64::from(i == j) - inverse.lower_row(i.max(j))[i.min(j)];
-        let explained = Array2::from_shape_fn(information.dim(), entry);
-        let mut gradient = Gradient { kernel: self.through_inducing_points(information - &explained), noise: 0.0 };
+        let explained = Array2::eye(basis.len()) - factor.inverse().map_err(too_large)?;
+        let gradient = Gradient { kernel: self.through_inducing_points(information - &explained), noise: 0.0 };
 
         let gain = Some(basis.unwhiten(explained)).filter(|gain| self.nystrom.growth(gain) < TOLERABLE_GROWTH);
-        let start = || (Gradient { kernel: vec![0.0; basis.kernel.parameter_count], noise: 0.0 }, Vec::new());
+        let start = || (Gradient::zero(&basis.kernel), Vec::new());
         let runs = basis.sweep(problem.x.all(), 2, start, |(gradient, weights), rows, cross| {
             let alpha = self.weights_of(rows.clone(), cross.view());
             let (gained, explained) = self.nystrom.apply_gain(gain.as_ref(), cross);
             self.add_through_rows(rows, &alpha, gained, &explained, gradient);
             weights.extend(alpha);
         });
-        for (run, _) in &runs {
-            add_scaled(&mut gradient.kernel, 1.0, &run.kernel);
-            gradient.noise += run.noise;
-        }
-        Ok((gradient, runs.into_iter().flat_map(|(_, weights)| weights).collect()))
+        let (parts, weights): (Vec<_>, Vec<_>) = runs.into_iter().unzip();
+        Ok((parts.into_iter().fold(gradient, Gradient::plus), weights.concat()))
     }
 
     /// The part that comes through k(Z, Z), given B − I − E.
@@ -70,7 +66,7 @@ impl Sparse {
         explained: &[f64],
         gradient: &mut Gradient,
     ) {
-        let Nystrom { problem, basis, rows: Rows { priors, precisions, jitter, .. }, .. } = &*self.nystrom;
+        let Nystrom { problem, basis, rows: Diagonal { priors, precisions, jitter, .. }, .. } = &*self.nystrom;
         let (x, priors, precisions) = (problem.x.span(rows.clone()), &priors[rows.clone()], &precisions[rows]);
         with_simd!(|_simd| for (row, w) in rows_of_mut(slopes.view_mut()).zip(self.expansion.weights()) {
             for ((slope, alpha), p) in row.iter_mut().zip(alpha).zip(precisions) {
@@ -91,9 +87,8 @@ impl Sparse {
 impl Nystrom {
     /// The factor by which rounding in the entries of G grows on its way into one row's share of the gradient.
     fn growth(&self, gain: &Array2<f64>) -> f64 {
-        let (Rows { priors, precisions, .. }, count) = (&self.rows, self.problem.len() as f64);
-        let largest = |values: &mut dyn Iterator<Item = &f64>| values.fold(0.0, |largest, value| value.max(largest));
-        largest(&mut gain.diag().iter()) * largest(&mut priors.iter()) * dot(priors, precisions) / count
+        let (Diagonal { priors, precisions, .. }, count) = (&self.rows, self.problem.len() as f64);
+        largest(gain.diag()) * largest(priors) * dot(priors, precisions) / count
     }
 
     /// G k and kᵀG k for each column k: by G if it is given, and otherwise by its factors.

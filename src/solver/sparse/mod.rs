@@ -16,9 +16,9 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use basis::{Basis, column_products, rows_of};
-use ndarray::{Array2, ArrayView2};
-use nystrom::{Nystrom, Projection, factor_shifted, times};
+use basis::Basis;
+use ndarray::{Array2, ArrayView2, ArrayViewMut2};
+use nystrom::{Nystrom, Projection, factor_shifted};
 use rand::Rng;
 use rand_distr::{Distribution, StandardNormal};
 pub(crate) use selection::Inducing;
@@ -27,15 +27,16 @@ use super::expansion::Expansion;
 use super::jitter::draw_noise;
 use super::{Evidence, Gradient, Plan, Posterior, Predictor, Problem};
 use crate::core::linalg::{Factor, Failure, OutOfMemory};
-use crate::core::simd::{add_scaled, dot};
+use crate::core::parallel;
+use crate::core::vectors::{add_scaled, column_products, dot, products, rows_of};
 use crate::error::{Error, Result};
 use crate::input::{Points, ensure_points};
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(super) struct Sparse {
     inducing: Inducing,
     nystrom: Arc<Nystrom>,
-    residuals: Arc<Vec<f64>>,
+    residuals: Vec<f64>,
     projection: Projection,
     evidence: Evidence,
     /// Around the inducing points, with L, B⁻¹VΛ⁻¹r and M.
@@ -49,7 +50,7 @@ impl Sparse {
         ensure_points("inducing_points", inducing.points.view(), Some(problem.x.width()))?;
         let basis = Basis::new(problem.kernel.clone(), inducing.points.clone())?;
         let (nystrom, projection) = Nystrom::new(problem, basis, &residuals)?;
-        let complexity = nystrom.log_determinant() + nystrom.lost_variance()?;
+        let complexity = nystrom.log_determinant() + nystrom.lost_variance;
         Ok(Self::from_projection(inducing, Arc::new(nystrom), complexity, residuals, projection))
     }
 
@@ -64,8 +65,7 @@ impl Sparse {
         let (misfit, mut mean) = projection.misfit(&precision);
         precision.backward(&mut mean);
         let expansion = Expansion::new(kernel.clone(), points.clone(), factor.clone(), mean).with_precision(precision);
-        let (residuals, evidence, expansion) =
-            (Arc::new(residuals), Evidence { complexity, misfit }, Arc::new(expansion));
+        let (evidence, expansion) = (Evidence { complexity, misfit }, Arc::new(expansion));
         Self { inducing, nystrom, residuals, projection, evidence, expansion, weights: OnceLock::new() }
     }
 
@@ -73,7 +73,7 @@ impl Sparse {
     fn weights_of(&self, rows: Range<usize>, cross: ArrayView2<f64>) -> Vec<f64> {
         let mut errors = self.residuals[rows.clone()].to_vec();
         rows_of(cross).zip(self.expansion.weights()).for_each(|(k, w)| add_scaled(&mut errors, -w, k));
-        times(&errors, &self.nystrom.rows.precisions[rows])
+        products(&errors, &self.nystrom.rows.precisions[rows])
     }
 }
 
@@ -112,22 +112,18 @@ impl Posterior for Sparse {
 
     /// With t the lost variance, A ⪯ K + Λ ⪯ A + tΛ. The left bounds the determinant, and the right the misfit.
     fn evidence_gap(&self) -> f64 {
-        let lost = self.nystrom.lost_variance().unwrap_or_default();
+        let lost = self.nystrom.lost_variance;
         let widened = factor_shifted(&self.nystrom.information, 1.0 + lost);
         let least_misfit = widened.map_or(0.0, |factor| self.projection.misfit(&factor).0 / (1.0 + lost));
         0.5 * (lost + (self.evidence.misfit - least_misfit).max(0.0))
     }
 
-    fn weights(&self) -> Result<Cow<'_, [f64]>> {
-        // Not `get_or_init`, for the reason given in `Expansion::weights`.
-        let weights = self.weights.get().unwrap_or_else(|| {
-            let Nystrom { basis, problem, .. } = &*self.nystrom;
-            let runs = basis.sweep(problem.x.all(), 0, Vec::new, |weights, rows, cross| {
-                weights.extend(self.weights_of(rows, cross.view()));
-            });
-            self.weights.get_or_init(|| runs.concat())
-        });
-        Ok(weights.into())
+    fn weights(&self) -> Cow<'_, [f64]> {
+        let Nystrom { basis, problem, .. } = &*self.nystrom;
+        let visit = |weights: &mut Vec<f64>, rows, cross: ArrayViewMut2<f64>| {
+            weights.extend(self.weights_of(rows, cross.view()));
+        };
+        parallel::cached(&self.weights, || basis.sweep(problem.x.all(), 0, Vec::new, visit).concat()).into()
     }
 
     fn gradient(&self) -> Result<Gradient> {
@@ -136,23 +132,23 @@ impl Posterior for Sparse {
         Ok(gradient)
     }
 
-    fn with_residuals(&self, residuals: Vec<f64>) -> Result<Arc<dyn Posterior>> {
+    fn with_residuals(&self, residuals: Vec<f64>) -> Arc<dyn Posterior> {
         let (projection, complexity) = (self.nystrom.project(&[&residuals]).remove(0), self.evidence.complexity);
         let (inducing, nystrom) = (self.inducing.clone(), self.nystrom.clone());
-        Ok(Arc::new(Self::from_projection(inducing, nystrom, complexity, residuals, projection)))
+        Arc::new(Self::from_projection(inducing, nystrom, complexity, residuals, projection))
     }
 
-    fn gram(&self, columns: &[Vec<f64>]) -> Result<Array2<f64>> {
+    fn gram(&self, columns: &[Vec<f64>]) -> Array2<f64> {
         let Nystrom { factor, rows, .. } = &*self.nystrom;
         let projections = self.nystrom.project(&columns.iter().map(Vec::as_slice).collect::<Vec<_>>());
         let solved: Vec<_> = projections.iter().map(|projection| projection.misfit(factor).1).collect();
-        let weighted: Vec<_> = columns.iter().map(|column| times(column, &rows.precisions)).collect();
+        let weighted: Vec<_> = columns.iter().map(|column| products(column, &rows.precisions)).collect();
         let entry = |(i, j): (usize, usize)| dot(&weighted[i], &columns[j]) - dot(&solved[i], &solved[j]);
-        Ok(Array2::from_shape_fn((columns.len(), columns.len()), entry))
+        Array2::from_shape_fn((columns.len(), columns.len()), entry)
     }
 
     /// The inducing points stay. Row i has the error αᵢ/A⁻¹ᵢᵢ, whose variance is 1/A⁻¹ᵢᵢ and what they leave out.
-    fn leave_one_out(&self) -> Result<(Vec<f64>, Vec<f64>)> {
+    fn leave_one_out(&self) -> (Vec<f64>, Vec<f64>) {
         let Nystrom { problem, basis, factor, rows: own, .. } = &*self.nystrom;
         let runs = basis.sweep(problem.x.all(), 2, Vec::new, |results, rows, mut cross| {
             let alpha = self.weights_of(rows.clone(), cross.view());
@@ -167,11 +163,11 @@ impl Posterior for Sparse {
                 (alpha[i] * variance, variance + (own.priors[row] - kept[i]).max(0.0))
             }));
         });
-        Ok(runs.into_iter().flatten().unzip())
+        runs.into_iter().flatten().unzip()
     }
 
-    fn predictor(&self) -> &dyn Predictor {
-        &*self.expansion
+    fn predictor(self: Arc<Self>) -> Arc<dyn Predictor> {
+        self.expansion.clone()
     }
 
     fn anchors(&self, _: &Problem) -> Arc<Points> {
@@ -179,20 +175,16 @@ impl Posterior for Sparse {
     }
 
     /// Interpolates from the prior's values at the inducing points to a draw of theirs.
-    fn correction(&self, _: &Problem, _: &[f64], prior: &[f64], rng: &mut dyn Rng) -> Result<Arc<dyn Posterior>> {
+    fn correction(&self, _: &Problem, _: &[f64], prior: &[f64], rng: &mut dyn Rng) -> Result<Arc<dyn Predictor>> {
         let Nystrom { basis, factor, .. } = &*self.nystrom;
         let mut draw: Vec<f64> = StandardNormal.sample_iter(&mut *rng).take(basis.len()).collect();
         factor.backward(&mut draw);
         add_scaled(&mut draw, 1.0, &self.expansion.whitened);
-        let mut replaced = draw_noise(
-            &Problem { x: basis.points.clone(), ..Problem::empty(basis.kernel.clone()) },
-            basis.jitter.0,
-            rng,
-        )?;
+        let inducing = Problem::without_noise(basis.kernel.clone(), basis.points.clone());
+        let mut replaced = draw_noise(&inducing, basis.jitter.0, rng)?;
         add_scaled(&mut replaced, 1.0, prior);
         basis.factor.forward(&mut replaced);
         add_scaled(&mut draw, -1.0, &replaced);
-        let expansion = Expansion::new(basis.kernel.clone(), basis.points.clone(), basis.factor.clone(), draw);
-        Ok(Arc::new(Self { expansion: Arc::new(expansion), weights: OnceLock::new(), ..self.clone() }))
+        Ok(Arc::new(Expansion::new(inducing.kernel, inducing.x, basis.factor.clone(), draw)))
     }
 }

@@ -3,11 +3,11 @@
 
 use ndarray::Array2;
 
-use super::basis::{Basis, rows_of, rows_of_mut};
+use super::basis::Basis;
 use super::{failed, too_large};
 use crate::core::linalg::{self, Factor, Failure};
-use crate::core::simd::{add_scaled, dot, with_simd};
-use crate::error::Result;
+use crate::core::vectors::{add_scaled, dot, multiply, products, rows_of, rows_of_mut};
+use crate::error::{Error, Result};
 use crate::solver::Problem;
 use crate::solver::jitter::Jitter;
 
@@ -18,16 +18,18 @@ const AMPLE_NOISE: f64 = 1e-8;
 pub(super) struct Nystrom {
     pub(super) problem: Problem,
     pub(super) basis: Basis,
-    pub(super) rows: Rows,
+    pub(super) rows: Diagonal,
     /// B − I
     pub(super) information: Array2<f64>,
     /// M
     pub(super) factor: Factor,
+    /// tr Λ⁻¹(K − VᵀV): the prior variance that the inducing points leave out, in units of the noise.
+    pub(super) lost_variance: f64,
 }
 
 /// What each row has to itself.
 #[derive(Debug)]
-pub(super) struct Rows {
+pub(super) struct Diagonal {
     /// The diagonal of K.
     pub(super) priors: Vec<f64>,
     /// The diagonal of Λ⁻¹, jitter included.
@@ -46,7 +48,7 @@ pub(super) struct Projection {
     pub(super) squares: f64,
 }
 
-impl Rows {
+impl Diagonal {
     /// Unlike a dense solve, this one divides by the noise, and so has no answer where that is below rounding.
     fn new(problem: &Problem, priors: &[f64], jitter: Jitter) -> Option<Self> {
         let variances =
@@ -68,22 +70,22 @@ impl Nystrom {
     /// Also projects the residuals, which costs nothing while V is at hand.
     pub(super) fn new(problem: Problem, basis: Basis, residuals: &[f64]) -> Result<(Self, Projection)> {
         let priors = problem.kernel.variances(problem.x.all())?;
-        let mut failure = Failure::Pivot { row: 0, value: f64::NAN };
-        for rows in Jitter::LADDER.into_iter().filter_map(|jitter| Rows::new(&problem, &priors, jitter)) {
+        let (rows, information, factor, projection) = Jitter::least(|jitter| {
+            let rows = Diagonal::new(&problem, &priors, jitter).ok_or_else(|| Error::indefinite_kernel(0.0))?;
             let (information, projection) = summarise(&problem, &basis, &rows.precisions, residuals)?;
-            let is_clear_of_rounding = |factor: &Factor| {
-                let mut pivots = factor.diagonal().zip(information.diag());
-                pivots.all(|(pivot, entry)| Jitter(0.0).accepts(pivot * pivot, 1.0 + entry, 0.0))
-            };
-            match factor_shifted(&information, 1.0) {
-                Ok(factor) if rows.least_share >= AMPLE_NOISE || is_clear_of_rounding(&factor) => {
-                    return Ok((Self { problem, basis, rows, information, factor }, projection));
-                }
-                Ok(_) => {}
-                Err(latest) => failure = latest,
+            let factor = factor_shifted(&information, 1.0).map_err(failed)?;
+            let is_clear = |(pivot, entry): (f64, &f64)| Jitter(0.0).accepts(pivot * pivot, 1.0 + entry, 0.0);
+            if rows.least_share < AMPLE_NOISE && !factor.diagonal().zip(information.diag()).all(is_clear) {
+                return Err(Error::indefinite_kernel(0.0));
             }
+            Ok((rows, information, factor, projection))
+        })?;
+        let (whole, kept) = (dot(&rows.priors, &rows.precisions), information.diag().sum());
+        if basis.kernel.has_custom_part && kept > 1.001 * whole {
+            return Err(Error::indefinite_kernel(whole - kept));
         }
-        Err(failed(failure))
+        let lost_variance = (whole - kept).clamp(0.0, f64::INFINITY);
+        Ok((Self { problem, basis, rows, information, factor, lost_variance }, projection))
     }
 
     /// log |A|
@@ -92,20 +94,11 @@ impl Nystrom {
         self.factor.log_determinant() + of_noise.sum::<f64>()
     }
 
-    /// tr Λ⁻¹(K − VᵀV): the prior variance that the inducing points leave out, in units of the noise.
-    pub(super) fn lost_variance(&self) -> Result<f64> {
-        let (whole, kept) = (dot(&self.rows.priors, &self.rows.precisions), self.information.diag().sum());
-        if self.basis.kernel.has_custom_part && kept > 1.001 * whole {
-            return Err(failed(Failure::Pivot { row: 0, value: whole - kept }));
-        }
-        Ok((whole - kept).clamp(0.0, f64::INFINITY))
-    }
-
     pub(super) fn project(&self, columns: &[&[f64]]) -> Vec<Projection> {
-        let Self { basis, rows: Rows { precisions, least_share, .. }, .. } = self;
+        let Self { basis, rows: Diagonal { precisions, least_share, .. }, .. } = self;
         // Whitening the sums instead of the terms saves a factor of m, but magnifies rounding by 1 / noise.
         let whitens_terms = *least_share < 100.0 * AMPLE_NOISE;
-        let weighted: Vec<Vec<f64>> = columns.iter().map(|column| times(column, precisions)).collect();
+        let weighted: Vec<Vec<f64>> = columns.iter().map(|column| products(column, precisions)).collect();
         let start = || Array2::<f64>::zeros((columns.len(), basis.len()));
         let runs = basis.sweep(self.problem.x.all(), whitens_terms.into(), start, |sums, rows, mut cross| {
             if whitens_terms {
@@ -130,17 +123,15 @@ impl Nystrom {
 /// VΛ⁻¹Vᵀ and the projection of r. Whitening before the products doubles their cost, but keeps the condition number
 /// of k(Z, Z) out of them.
 fn summarise(problem: &Problem, basis: &Basis, precisions: &[f64], r: &[f64]) -> Result<(Array2<f64>, Projection)> {
-    let start = || linalg::zeros(basis.len(), basis.len()).map(|products| (products, vec![0.0; basis.len()]));
+    let start = || linalg::zeros(basis.len(), basis.len()).map(|gram| (gram, vec![0.0; basis.len()]));
     let runs = basis.sweep(problem.x.all(), 2, start, |sums, rows, mut cross| {
-        let Ok((products, onto_basis)) = sums else { return };
+        let Ok((gram, onto_basis)) = sums else { return };
         let scales: Vec<f64> = precisions[rows.clone()].iter().map(|precision| precision.sqrt()).collect();
         basis.factor.forward_many(cross.view_mut());
-        with_simd!(|_simd| for v in rows_of_mut(cross.view_mut()) {
-            v.iter_mut().zip(&scales).for_each(|(v, scale)| *v *= scale);
-        });
-        let scaled = times(&r[rows], &scales);
+        rows_of_mut(cross.view_mut()).for_each(|v| multiply(v, &scales));
+        let scaled = products(&r[rows], &scales);
         onto_basis.iter_mut().zip(rows_of(cross.view())).for_each(|(sum, v)| *sum += dot(v, &scaled));
-        linalg::add_lower_gram_here(products.view_mut(), 1.0, cross.t());
+        linalg::add_lower_gram_here(gram.view_mut(), 1.0, cross.t());
     });
     let (mut information, mut onto_basis) = start().map_err(too_large)?;
     for run in runs {
@@ -150,7 +141,7 @@ fn summarise(problem: &Problem, basis: &Basis, precisions: &[f64], r: &[f64]) ->
     }
     linalg::mirror_lower(information.view_mut());
     basis.kernel.ensure_finite("a sum over the observations", &information)?;
-    Ok((information, Projection { onto_basis, squares: dot(r, &times(r, precisions)) }))
+    Ok((information, Projection { onto_basis, squares: dot(r, &products(r, precisions)) }))
 }
 
 /// The factor of `matrix` + `shift`·I.
@@ -158,8 +149,4 @@ pub(super) fn factor_shifted(matrix: &Array2<f64>, shift: f64) -> Result<Factor,
     let mut shifted = matrix.to_owned();
     shifted.diag_mut().mapv_inplace(|entry| entry + shift);
     Factor::new(&shifted.view())
-}
-
-pub(super) fn times(a: &[f64], b: &[f64]) -> Vec<f64> {
-    a.iter().zip(b).map(|(a, b)| a * b).collect()
 }

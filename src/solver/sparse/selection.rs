@@ -7,13 +7,13 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::index;
 
-use super::basis::{Basis, column_products};
+use super::basis::Basis;
 use super::{failed, too_large};
-use crate::core::linalg::{self, Root};
+use crate::core::linalg::{self, Root, rounding_tolerances};
+use crate::core::vectors::{column_products, largest};
 use crate::error::{Error, Result};
 use crate::input::{Points, ensure_points};
 use crate::kernel::Covariance;
-use crate::normal::rounding_tolerances;
 use crate::solver::Problem;
 
 /// The candidates for each inducing point. With many more, outliers win and the bound gets worse.
@@ -66,7 +66,7 @@ impl Inducing {
 /// Takes the candidate with the most variance given those taken so far, until only rounding is left.
 fn greedy(kernel: &Covariance, candidates: &Points, count: usize) -> Result<Arc<Points>> {
     let matrix = kernel.gram(candidates.all())?;
-    let tolerance = rounding_tolerances(&matrix.diagonal).into_iter().fold(0.0, f64::max);
+    let tolerance = largest(&rounding_tolerances(&matrix.diagonal));
     let root = Root::truncated(&matrix, &vec![tolerance; candidates.len()], count).map_err(failed)?;
     Ok(Arc::new(candidates.select(&if root.rank() > 0 { root.pivots() } else { vec![0] })))
 }
@@ -75,7 +75,7 @@ fn greedy(kernel: &Covariance, candidates: &Points, count: usize) -> Result<Arc<
 fn lost_variances(problem: &Problem, points: &Arc<Points>) -> Result<Vec<f64>> {
     let (basis, priors) =
         (Basis::new(problem.kernel.clone(), points.clone())?, problem.kernel.variances(problem.x.all())?);
-    let largest = priors.iter().copied().fold(0.0, f64::max);
+    let largest = largest(&priors);
     let runs = basis.sweep(problem.x.all(), 1, Vec::new, |lost, rows, mut cross| {
         basis.factor.forward_many(cross.view_mut());
         let kept = column_products(cross.view(), cross.view());

@@ -15,11 +15,10 @@ use super::pass::{Run, Smoothed, Step};
 use super::rows::{Order, Rows};
 use super::series::Series;
 use super::transitions::Transitions;
-use crate::core::linalg::{self, Root};
+use crate::core::linalg::{self, Root, rounding_tolerances};
 use crate::core::parallel::{self, blocks};
 use crate::error::{Error, Result};
 use crate::input::Points;
-use crate::normal::{add_draws, rounding_tolerances};
 use crate::solver::Problem;
 
 /// The most draws that share one pass of the filter, and the most numbers that they may hold between them.
@@ -32,8 +31,7 @@ type VisitDraw<'a> = &'a mut dyn FnMut(usize, Range<usize>, &[f64]);
 impl<const N: usize> Series<N> {
     /// For queries i before j the covariance is pᵢᵀΦᵀ(e₀ − Λⱼpⱼ), where Φ carries the filter's error from i to j.
     pub(super) fn covariance(&self, queries: ArrayView2<f64>, mean: &mut [f64]) -> Result<Array2<f64>> {
-        let covariance = linalg::zeros(queries.nrows(), queries.nrows());
-        let mut covariance = covariance.map_err(|memory| Error::from_kernel_matrix(memory.into()))?;
+        let mut covariance = linalg::zeros(queries.nrows(), queries.nrows()).map_err(Error::joint_too_large)?;
         let (run, observed) = (self.anew(self.merge(queries)).all(), self.runs.rows());
         // Each later query with its Φᵀ(e₀ − Λp) as of the last one met, and Φᵀ since then.
         let (mut later, mut carry) = (Vec::<(usize, Vector<N>)>::new(), Matrix::ZERO);
@@ -72,7 +70,7 @@ impl<const N: usize> Series<N> {
             let tolerances = rounding_tolerances(&vec![self.system.variance; width]);
             if let Ok(root) = Root::new(&self.covariance(queries, &mut mean)?.view(), &tolerances) {
                 draws += &aview1(&mean);
-                add_draws(&root, draws, rng);
+                root.add_draws(draws, rng);
                 return Ok(());
             }
         }

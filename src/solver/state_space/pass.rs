@@ -9,7 +9,7 @@ use super::BLOCK;
 use super::algebra::Vector;
 use super::kalman::{Belief, Hindsight, Update};
 use super::rows::Rows;
-use super::stack::Sparse;
+use super::stack::OfGap;
 use super::system::System;
 use super::transitions::Transitions;
 use crate::core::parallel::blocks;
@@ -61,7 +61,7 @@ pub(super) struct Smoothed<'a, const N: usize> {
     pub(super) rank: usize,
     pub(super) step: &'a Step<N>,
     /// From the row before.
-    pub(super) transition: Sparse<'a, N>,
+    pub(super) transition: OfGap<'a, N>,
     /// Of the rows after this one, and with this one too.
     pub(super) later: &'a Hindsight<N>,
     pub(super) hindsight: &'a Hindsight<N>,

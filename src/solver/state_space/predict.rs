@@ -39,7 +39,7 @@ impl<const N: usize> Series<N> {
         variances: Option<&mut [f64]>,
     ) {
         let (reader, (size, flops)) = (self.system.reader(part), self.blocking(times.len()));
-        let prior = part.tree.evaluate(&|leaf| leaf.part.parameters()[0].1.value);
+        let prior = part.stationary_variance().unwrap_or(self.system.variance);
         let mut variances = variances.map(|variances| variances.chunks_mut(size));
         let outputs = means.chunks_mut(size).map(|means| (means, variances.as_mut().and_then(Iterator::next)));
         parallel::map(flops, times.axis_chunks_iter(Axis(0), size).zip(outputs), |(times, (means, mut variances))| {

@@ -13,12 +13,12 @@ use super::pass::{Block, Pass, Run, Smoothed};
 use super::rows::Rows;
 use super::system::System;
 use super::transitions::PullBack;
-use crate::core::linalg::{self, Failure, collected};
+use crate::core::linalg::{self, collected};
 use crate::core::segments::Segments;
 use crate::error::{Error, Result};
 use crate::kernel::Covariance;
 use crate::solver::jitter::Jitter;
-use crate::solver::{Evidence, Gradient, Plan, Posterior, Predictor, Problem};
+use crate::solver::{Evidence, Gradient, Plan, Posterior, Predictor, Problem, left_out};
 
 /// For a system of at most `N` states.
 #[derive(Debug)]
@@ -35,19 +35,20 @@ pub(super) struct Series<const N: usize> {
 }
 
 impl<const N: usize> Series<N> {
-    pub(super) fn solve(mut rows: Rows) -> Result<Arc<dyn Posterior>> {
+    pub(super) fn solve(rows: Rows) -> Result<Arc<dyn Posterior>> {
         // A belief and a hindsight for each block.
         let too_large = Error::too_large("the state-space solver", "use fewer terms or factors");
         linalg::ensure_available(rows.len().div_ceil(BLOCK), 2 * size_of::<Block<N>>() / size_of::<f64>())
             .map_err(too_large)?;
         let system = Arc::new(System::new(&rows.problem.kernel));
-        for jitter in Jitter::LADDER {
-            match Self::prior(&system, jitter).with(rows) {
-                (series, true) => return Ok(Arc::new(series)),
-                (series, false) => rows = series.rows_with(series.all().rows.residuals.clone()),
+        let mut rows = Some(rows);
+        Jitter::least(|jitter| match Self::prior(&system, jitter).with(rows.take().expect("a failure returns them")) {
+            (series, true) => Ok(Arc::new(series) as _),
+            (series, false) => {
+                rows = Some(series.rows_with(series.all().rows.residuals.clone()));
+                Err(Error::indefinite_kernel(0.0))
             }
-        }
-        Err(Error::from_kernel_matrix(Failure::Pivot { row: 0, value: f64::NAN }))
+        })
     }
 
     fn prior(system: &Arc<System>, jitter: Jitter) -> Self {
@@ -125,8 +126,8 @@ impl<const N: usize> Posterior for Series<N> {
         self.evidence
     }
 
-    fn weights(&self) -> Result<Cow<'_, [f64]>> {
-        Ok(self.weights.get().map_or_else(|| self.weights_and_precisions().0.into(), Cow::from))
+    fn weights(&self) -> Cow<'_, [f64]> {
+        self.weights.get().map_or_else(|| self.weights_and_precisions().0.into(), Cow::from)
     }
 
     /// A step predicts the mean Am and the covariance P∞ + A(P − P∞)Aᵀ, and the evidence has the derivatives λ and
@@ -162,11 +163,11 @@ impl<const N: usize> Posterior for Series<N> {
         Ok(Gradient { kernel: pull_back.finish(self.jitter.0 * by_noise), noise: (1.0 + self.jitter.0) * by_noise })
     }
 
-    fn with_residuals(&self, residuals: Vec<f64>) -> Result<Arc<dyn Posterior>> {
-        Ok(Arc::new(self.anew(self.rows_with(self.all().rows.order.sort(residuals)))))
+    fn with_residuals(&self, residuals: Vec<f64>) -> Arc<dyn Posterior> {
+        Arc::new(self.anew(self.rows_with(self.all().rows.order.sort(residuals))))
     }
 
-    fn gram(&self, columns: &[Vec<f64>]) -> Result<Array2<f64>> {
+    fn gram(&self, columns: &[Vec<f64>]) -> Array2<f64> {
         let (run, mut pass, mut gram) = (self.all(), self.pass(), Array2::zeros((columns.len(), columns.len())));
         let (mut means, mut innovations) = (vec![Vector::ZERO; columns.len()], vec![Vec::new(); columns.len()]);
         for block in &run.blocks {
@@ -181,7 +182,7 @@ impl<const N: usize> Posterior for Series<N> {
                 *entry += rows.map(|((v, w), step)| v * w * step.update.precision).sum::<f64>();
             }
         }
-        Ok(gram)
+        gram
     }
 
     fn extend(&self, later: &Problem, residuals: &[f64]) -> Result<Option<Arc<dyn Posterior>>> {
@@ -192,12 +193,12 @@ impl<const N: usize> Posterior for Series<N> {
         Ok(is_clear.then(|| Arc::new(series) as _))
     }
 
-    fn leave_one_out(&self) -> Result<(Vec<f64>, Vec<f64>)> {
+    fn leave_one_out(&self) -> (Vec<f64>, Vec<f64>) {
         let (weights, precisions) = self.weights_and_precisions();
-        Ok(weights.iter().zip(precisions).map(|(weight, precision)| (weight / precision, precision.recip())).unzip())
+        left_out(&weights, precisions)
     }
 
-    fn predictor(&self) -> &dyn Predictor {
+    fn predictor(self: Arc<Self>) -> Arc<dyn Predictor> {
         self
     }
 }

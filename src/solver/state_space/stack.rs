@@ -21,7 +21,7 @@ pub(super) struct Stack<'a> {
 
 /// The matrix of one gap.
 #[derive(Clone, Copy)]
-pub(super) struct Sparse<'a, const N: usize> {
+pub(super) struct OfGap<'a, const N: usize> {
     stack: &'a Stack<'a>,
     gap: usize,
     is_transposed: bool,
@@ -71,8 +71,8 @@ impl<'a> Stack<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn get<const N: usize>(&self, gap: usize) -> Sparse<'_, N> {
-        Sparse { stack: self, gap, is_transposed: false }
+    pub(super) fn get<const N: usize>(&self, gap: usize) -> OfGap<'_, N> {
+        OfGap { stack: self, gap, is_transposed: false }
     }
 
     #[inline(always)]
@@ -82,7 +82,7 @@ impl<'a> Stack<'a> {
     }
 }
 
-impl<const N: usize> Sparse<'_, N> {
+impl<const N: usize> OfGap<'_, N> {
     #[inline(always)]
     pub(super) fn t(self) -> Self {
         Self { is_transposed: !self.is_transposed, ..self }
@@ -106,7 +106,7 @@ impl<const N: usize> Sparse<'_, N> {
     }
 }
 
-impl<const N: usize> Mul<Vector<N>> for Sparse<'_, N> {
+impl<const N: usize> Mul<Vector<N>> for OfGap<'_, N> {
     type Output = Vector<N>;
 
     #[inline(always)]
@@ -117,7 +117,7 @@ impl<const N: usize> Mul<Vector<N>> for Sparse<'_, N> {
     }
 }
 
-impl<const N: usize> Mul<&Matrix<N>> for Sparse<'_, N> {
+impl<const N: usize> Mul<&Matrix<N>> for OfGap<'_, N> {
     type Output = Matrix<N>;
 
     #[inline(always)]

@@ -4,15 +4,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::super::jitter::Jitter;
-use super::super::{Gradient, Problem};
 use super::graph::{Graph, SEARCH_FLOPS};
 use super::local::{BLOCK, Local, dots, first_failure, write_weights};
 use super::pooling::Pooling;
 use crate::core::linalg::{self, Across, Failure, LANES};
 use crate::core::parallel::{self, blocks};
-use crate::core::simd::add_scaled;
 use crate::error::{Error, Result};
+use crate::solver::jitter::Jitter;
+use crate::solver::{Gradient, Problem};
 
 #[derive(Debug)]
 pub(super) struct Factor {
@@ -31,17 +30,13 @@ pub(super) struct Factor {
 impl Factor {
     pub(super) fn new(problem: Problem, graph: Arc<Graph>) -> Result<Self> {
         let priors = problem.kernel.variances(graph.sites.all())?;
-        let mut failure = Failure::Pivot { row: 0, value: f64::NAN };
-        for jitter in Jitter::LADDER {
-            let Some(pooling) = Pooling::new(&problem, &graph, &priors, jitter) else { continue };
+        Jitter::least(|jitter| {
+            let pooling =
+                Pooling::new(&problem, &graph, &priors, jitter).ok_or_else(|| Error::indefinite_kernel(0.0))?;
             let (problem, graph, log_determinant) = (problem.clone(), graph.clone(), pooling.log_determinant);
             let factor = Self { problem, graph, jitter, pooling, weights: vec![], std_devs: vec![], log_determinant };
-            match factor.regress() {
-                Ok(factor) => return Ok(factor),
-                Err(latest) => failure = latest,
-            }
-        }
-        Err(Error::from_kernel_matrix(failure))
+            factor.regress().map_err(Error::from_kernel_matrix)
+        })
     }
 
     /// Computes B and D.
@@ -97,7 +92,7 @@ impl Factor {
     /// The gradient of the sites' evidence, with their means r held still. A site adds −½(ln d + e²/d), with e = uᵀr
     /// and d = uᵀAu, and the derivative of that is pᵀ(∂A)u with p = ½(e²/d² − 1/d)u + (e/d)z.
     pub(super) fn gradient(&self, r: &[f64]) -> Gradient {
-        let zero = || Gradient { kernel: vec![0.0; self.problem.kernel.parameter_count], noise: 0.0 };
+        let zero = || Gradient::zero(&self.problem.kernel);
         let parts = parallel::map(2 * self.flops(), blocks(0..r.len(), BLOCK), |block| {
             let (mut local, mut gradient) = (self.local(), zero());
             for sites in blocks(block, LANES) {
@@ -124,10 +119,7 @@ impl Factor {
             }
             gradient
         });
-        parts.iter().fold(zero(), |mut sum, part| {
-            add_scaled(&mut sum.kernel, 1.0, &part.kernel);
-            Gradient { noise: sum.noise + part.noise, ..sum }
-        })
+        parts.into_iter().fold(zero(), Gradient::plus)
     }
 
     fn local(&self) -> Local<'_> {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use ndarray::{ArrayView1, s};
 
 use super::space::{Location, Space};
-use super::tree::{self, Tree};
+use super::tree::{self, KdTree};
 use crate::core::linalg;
 use crate::core::parallel::{self, blocks};
 use crate::error::{Error, Result};
@@ -41,8 +41,8 @@ pub(crate) struct Graph {
     pub(super) count: usize,
     neighbours: Vec<u32>,
     space: Arc<Space>,
-    /// Tree k holds the sites that are multiples of 2ᵏ.
-    trees: Vec<Box<dyn Tree>>,
+    /// KdTree k holds the sites that are multiples of 2ᵏ.
+    trees: Vec<Box<dyn KdTree>>,
 }
 
 impl Graph {

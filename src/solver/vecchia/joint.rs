@@ -8,19 +8,18 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use rand_distr::{Distribution, StandardNormal};
 
-use super::super::Problem;
 use super::Vecchia;
 use super::factor::Factor;
 use super::graph::{Graph, distinct, ensure_room};
 use super::predict::{add_means, block_size, in_batches};
-use crate::core::linalg::{self, Failure, Root};
+use crate::core::linalg::{self, Root, rounding_tolerances};
 use crate::core::parallel;
 use crate::error::{Error, Result};
 use crate::input::Points;
 use crate::kernel::Covariance;
 use crate::kernel::Family::{Matern12, Matern32, Matern52};
 use crate::kernel::covariance::Leaf;
-use crate::normal::{add_draws, rounding_tolerances};
+use crate::solver::Problem;
 
 /// The prior is drawn exactly on up to this many points, and on more by its own Vecchia factor.
 const MOST_EXACT_POINTS: usize = 4000;
@@ -117,8 +116,7 @@ impl<'a> Errors<'a> {
 /// Adds the means to `mean`, and returns the covariance of their errors.
 pub(super) fn covariance(vecchia: &Vecchia, queries: ArrayView2<f64>, mean: &mut [f64]) -> Result<Array2<f64>> {
     let (kernel, len) = (&vecchia.factor.problem.kernel, queries.nrows());
-    let mut covariance =
-        linalg::zeros(len, len).map_err(|memory| Error::from_kernel_matrix(Failure::Memory(memory)))?;
+    let mut covariance = linalg::zeros(len, len).map_err(Error::joint_too_large)?;
     let errors = Errors::new(vecchia, queries, mean)?;
     let (priors, own) = (kernel.variances(errors.points.all())?, &errors.own);
     let flops = (errors.term_count() + len) * errors.points.len() * kernel.flops_per_entry;
@@ -131,7 +129,7 @@ pub(super) fn covariance(vecchia: &Vecchia, queries: ArrayView2<f64>, mean: &mut
         let variance = (row[query] + rounding).max(0.0);
         (0..=query).filter(|&other| own[other] == own[query]).for_each(|same| row[same] = variance);
     });
-    (0..len).for_each(|i| (0..i).for_each(|j| covariance[[j, i]] = covariance[[i, j]]));
+    linalg::mirror_lower(covariance.view_mut());
     Ok(covariance)
 }
 
@@ -154,7 +152,7 @@ impl Prior {
         let is_screened = kernel.tree.leaves().into_iter().all(|leaf| leaf.axes.is_empty() || is_rough(leaf));
         let count = observed.graph.asked.clamp(if is_screened { 20 } else { 50 }, 60);
         let graph = Arc::new(Graph::new(kernel, points, count)?);
-        let problem = Problem { x: Arc::new(points.clone()), ..Problem::empty(kernel.clone()) };
+        let problem = Problem::without_noise(kernel.clone(), Arc::new(points.clone()));
         Ok(Self::Approximate(Box::new(Factor::new(problem, graph)?)))
     }
 
@@ -164,7 +162,7 @@ impl Prior {
         match self {
             Self::Exact(root) => {
                 let by_point = ArrayViewMut2::from_shape((len, width), &mut values).expect("room for the draws");
-                add_draws(root, by_point.reversed_axes(), rng);
+                root.add_draws(by_point.reversed_axes(), rng);
                 values
             }
             Self::Approximate(factor) => {

@@ -3,11 +3,11 @@
 
 use std::array::from_fn;
 
-use super::super::jitter::Jitter;
 use crate::core::linalg::{Across, Batch, Failure, LANES, TILE};
 use crate::core::simd::with_simd;
 use crate::input::{Points, Span};
 use crate::kernel::{Covariance, Pairs};
+use crate::solver::jitter::Jitter;
 
 /// How many points one task takes.
 pub(super) const BLOCK: usize = 16 * LANES;

@@ -22,8 +22,8 @@ use rand::Rng;
 #[cfg(feature = "serde")]
 pub(crate) use space::LARGEST_EXTENT;
 
-use super::{Evidence, Gradient, Plan, Posterior, Predictor, Problem};
-use crate::core::simd::dot;
+use super::{Evidence, Gradient, Plan, Posterior, Predictor, Problem, inner_products, left_out};
+use crate::core::vectors::dot;
 use crate::error::Result;
 use crate::kernel::{Covariance, Pairs};
 
@@ -83,11 +83,11 @@ impl Posterior for Vecchia {
     }
 
     /// αᵢ = wᵢαₛ + (rᵢ − rₛ)/νᵢ
-    fn weights(&self) -> Result<Cow<'_, [f64]>> {
+    fn weights(&self) -> Cow<'_, [f64]> {
         let mut alpha = self.by_row(&self.factor.sum_columns(|site, entry| entry * self.whitened[site]));
         self.deviations()
             .for_each(|(Repeat { row, share, .. }, deviation)| alpha[row] = share * alpha[row] + deviation);
-        Ok(alpha.into())
+        alpha.into()
     }
 
     /// That of the sites, plus what the noise of each repeated row does to its site's mean and its deviation from it.
@@ -95,7 +95,7 @@ impl Posterior for Vecchia {
         let Factor { problem: Problem { kernel, x, .. }, graph, jitter, .. } = &*self.factor;
         let mut gradient = self.factor.gradient(&self.means);
         if !graph.repeats.is_empty() {
-            let alpha = self.weights()?;
+            let alpha = self.weights();
             let by_noise = self.deviations().map(|(Repeat { row, noise, share, .. }, deviation)| {
                 0.5 * (deviation * (2.0 * alpha[row] - deviation) - (1.0 - share) / noise)
             });
@@ -107,25 +107,25 @@ impl Posterior for Vecchia {
         Ok(gradient)
     }
 
-    fn with_residuals(&self, residuals: Vec<f64>) -> Result<Arc<dyn Posterior>> {
-        Ok(Arc::new(Self::from_factor(&self.factor, &residuals)))
+    fn with_residuals(&self, residuals: Vec<f64>) -> Arc<dyn Posterior> {
+        Arc::new(Self::from_factor(&self.factor, &residuals))
     }
 
-    fn gram(&self, columns: &[Vec<f64>]) -> Result<Array2<f64>> {
+    fn gram(&self, columns: &[Vec<f64>]) -> Array2<f64> {
         let whitened: Vec<_> = columns.iter().map(|column| Self::from_factor(&self.factor, column).whitened).collect();
-        Ok(Array2::from_shape_fn((columns.len(), columns.len()), |(i, j)| dot(&whitened[i], &whitened[j])))
+        inner_products(&whitened)
     }
 
     /// From the diagonal of A⁻¹, which for a repeated row is wᵢ² times that of its site, plus (1 − wᵢ)/νᵢ.
-    fn leave_one_out(&self) -> Result<(Vec<f64>, Vec<f64>)> {
+    fn leave_one_out(&self) -> (Vec<f64>, Vec<f64>) {
         let mut precisions = self.by_row(&self.factor.sum_columns(|_, entry| entry * entry));
         for &Repeat { row, noise, share, .. } in &self.factor.pooling.repeats {
             precisions[row] = share * share * precisions[row] + (1.0 - share) / noise;
         }
-        Ok(self.weights()?.iter().zip(precisions).map(|(alpha, p)| (alpha / p, p.recip())).unzip())
+        left_out(&self.weights(), precisions)
     }
 
-    fn predictor(&self) -> &dyn Predictor {
+    fn predictor(self: Arc<Self>) -> Arc<dyn Predictor> {
         self
     }
 }

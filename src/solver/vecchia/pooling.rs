@@ -1,8 +1,9 @@
 //! Rows at one site, pooled into their weighted mean. That is exact, and leaves the neighbours to other sites.
 
-use super::super::Problem;
-use super::super::jitter::Jitter;
 use super::graph::Graph;
+use crate::core::vectors::largest;
+use crate::solver::Problem;
+use crate::solver::jitter::Jitter;
 
 #[derive(Debug)]
 pub(super) struct Pooling {
@@ -29,7 +30,7 @@ pub(super) struct Repeat {
 impl Pooling {
     /// Nothing if a repeated row has too little noise. `priors` are the prior variances of the sites.
     pub(super) fn new(problem: &Problem, graph: &Graph, priors: &[f64], jitter: Jitter) -> Option<Self> {
-        let largest = priors.iter().copied().fold(0.0, f64::max) + problem.shared_noise;
+        let largest = largest(priors) + problem.shared_noise;
         let noise_of = |row, site: usize| problem.noise(row) + jitter.added(priors[site] + problem.noise(row), largest);
         let [mut noise, mut precisions] = [(); 2].map(|()| vec![0.0; priors.len()]);
         graph.rows().for_each(|(row, site)| noise[site] = noise_of(row, site));

@@ -4,8 +4,6 @@ use std::array::from_fn;
 
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
-use super::super::expansion::settle_variances;
-use super::super::jitter::Jitter;
 use super::Vecchia;
 use super::graph::SEARCH_FLOPS;
 use super::local::{BLOCK, Local, dots, first_failure};
@@ -14,6 +12,8 @@ use crate::core::parallel;
 use crate::error::{Error, Result};
 use crate::input::Points;
 use crate::kernel::Covariance;
+use crate::solver::expansion::settle_variances;
+use crate::solver::jitter::Jitter;
 
 pub(super) fn moments(
     vecchia: &Vecchia,

@@ -2,6 +2,7 @@
 
 use ndarray::{Array2, ArrayView1};
 
+use crate::core::vectors::extremes;
 use crate::input::Points;
 use crate::kernel::{Covariance, Pairs};
 
@@ -30,7 +31,7 @@ impl Space {
     /// The columns that vary, and have an extent.
     pub(super) fn new(x: &Points, extents: &[f64]) -> Self {
         let direction = |(column, &extent): (usize, &f64)| {
-            let (low, high) = x.column(column).iter().fold((f64::MAX, f64::MIN), |(a, b), x| (a.min(*x), b.max(*x)));
+            let (low, high) = extremes(x.column(column));
             (low < high && extent > 0.0).then_some(Direction { column, low, high, extent })
         };
         Self(extents.iter().enumerate().filter_map(direction).collect())

@@ -8,7 +8,7 @@ use ndarray::{ArrayView1, ArrayView2};
 
 use super::space::{MOST_DIMENSIONS, Space};
 
-pub(super) trait Tree: Debug + Send + Sync {
+pub(super) trait KdTree: Debug + Send + Sync {
     /// The rows of the `count` nearest points, nearest first.
     fn nearest(&self, point: ArrayView1<f64>, count: usize) -> Vec<u32>;
 
@@ -17,7 +17,7 @@ pub(super) trait Tree: Debug + Send + Sync {
 }
 
 /// There must be at least one point. A leaf holds at most `leaf_size`.
-pub(super) fn build(space: &Arc<Space>, points: ArrayView2<f64>, leaf_size: u32) -> Box<dyn Tree> {
+pub(super) fn build(space: &Arc<Space>, points: ArrayView2<f64>, leaf_size: u32) -> Box<dyn KdTree> {
     let build = match space.dimensions() {
         ..=2 => Padded::<2>::boxed,
         3..=4 => Padded::<4>::boxed,
@@ -35,13 +35,13 @@ struct Padded<const D: usize> {
 }
 
 impl<const D: usize> Padded<D> {
-    fn boxed(space: &Arc<Space>, points: ArrayView2<f64>, leaf_size: u32) -> Box<dyn Tree> {
+    fn boxed(space: &Arc<Space>, points: ArrayView2<f64>, leaf_size: u32) -> Box<dyn KdTree> {
         let places: Vec<Place<D>> = points.rows().into_iter().map(|point| Place::of(point, space)).collect();
         Box::new(Self { space: space.clone(), tree: KDTree::new_with_bucket_size(&places, leaf_size) })
     }
 }
 
-impl<const D: usize> Tree for Padded<D> {
+impl<const D: usize> KdTree for Padded<D> {
     fn nearest(&self, point: ArrayView1<f64>, count: usize) -> Vec<u32> {
         // In many dimensions an exact search reads most of the tree, for neighbours that are hardly nearer.
         let epsilon = 0.25 * self.space.dimensions().saturating_sub(4) as f64;

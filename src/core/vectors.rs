@@ -1,0 +1,110 @@
+//! Arithmetic on slices, and on the rows of a matrix.
+
+use ndarray::{ArrayView2, ArrayViewMut2};
+
+use super::simd::{Lanes, Real, Simd, in_lanes, with_simd};
+
+/// The inner product of two slices of one length.
+pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
+    with_simd!(|simd| dot_on(simd, a, b))
+}
+
+#[inline(always)]
+fn dot_on<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
+    let (mut wide, mut narrow) = (Lanes::<S, 4>::zero(simd), Lanes::<S, 1>::zero(simd));
+    let (a, b) = (a.chunks_exact(4 * S::F64_LANES), b.chunks_exact(4 * S::F64_LANES));
+    for (a, b) in a.remainder().chunks(S::F64_LANES).zip(b.remainder().chunks(S::F64_LANES)) {
+        narrow = narrow.load(a).mul_add(narrow.load(b), narrow);
+    }
+    for (a, b) in a.zip(b) {
+        wide = wide.load(a).mul_add(wide.load(b), wide);
+    }
+    (wide.fold() + narrow).sum()
+}
+
+/// For each column v of a matrix with contiguous rows, adds vᵀ`weights` to `sums` and `sign` vᵀv to `squares`.
+pub(crate) fn add_column_moments(
+    matrix: ArrayView2<f64>,
+    weights: &[f64],
+    sums: &mut [f64],
+    sign: f64,
+    squares: &mut [f64],
+) {
+    if let (1, Some(column)) = (matrix.ncols(), matrix.as_slice()) {
+        sums[0] += dot(column, weights);
+        squares[0] += sign * dot(column, column);
+    } else {
+        with_simd!(|simd| add_column_moments_on(simd, matrix, weights, sums, sign, squares));
+    }
+}
+
+#[inline(always)]
+fn add_column_moments_on<S: Simd>(
+    simd: S,
+    matrix: ArrayView2<f64>,
+    weights: &[f64],
+    sums: &mut [f64],
+    sign: f64,
+    squares: &mut [f64],
+) {
+    in_lanes!(simd, matrix.ncols(), |at, zero| {
+        let (mut sum, mut square) = (zero, zero);
+        for (row, weight) in matrix.outer_iter().zip(weights) {
+            let values = zero.load(&row.to_slice().expect("the rows are contiguous")[at..]);
+            (sum, square) = (values.mul_add(zero.splat(*weight), sum), values.mul_add(values, square));
+        }
+        (zero.load(&sums[at..]) + sum).store(&mut sums[at..]);
+        (zero.load(&squares[at..]) + square * sign).store(&mut squares[at..]);
+    });
+}
+
+/// Adds `factor` times `x` to `y`.
+pub(crate) fn add_scaled(y: &mut [f64], factor: f64, x: &[f64]) {
+    with_simd!(|_simd| for (y, x) in y.iter_mut().zip(x) {
+        *y += factor * x;
+    });
+}
+
+/// Multiplies each of the `values` by its factor.
+pub(crate) fn multiply(values: &mut [f64], factors: &[f64]) {
+    with_simd!(|_simd| for (value, factor) in values.iter_mut().zip(factors) {
+        *value *= factor;
+    });
+}
+
+/// The product of each two entries.
+pub(crate) fn products(a: &[f64], b: &[f64]) -> Vec<f64> {
+    let mut products = a.to_vec();
+    multiply(&mut products, b);
+    products
+}
+
+/// The inner product of each column of `a` with the same column of `b`.
+pub(crate) fn column_products(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Vec<f64> {
+    let mut sums = vec![0.0; a.ncols()];
+    with_simd!(|_simd| for (a, b) in rows_of(a).zip(rows_of(b)) {
+        sums.iter_mut().zip(a.iter().zip(b)).for_each(|(sum, (a, b))| *sum += a * b);
+    });
+    sums
+}
+
+/// The lowest and the highest value. Without any, the first is above the second.
+pub(crate) fn extremes<'a>(values: impl IntoIterator<Item = &'a f64>) -> (f64, f64) {
+    values.into_iter().fold((f64::MAX, f64::MIN), |(low, high), value| (low.min(*value), high.max(*value)))
+}
+
+/// The highest value, or 0 if none is above that.
+pub(crate) fn largest<'a>(values: impl IntoIterator<Item = &'a f64>) -> f64 {
+    extremes(values).1.max(0.0)
+}
+
+/// The rows of a matrix whose rows are contiguous.
+#[inline(always)]
+pub(crate) fn rows_of<'a>(matrix: ArrayView2<'a, f64>) -> impl Iterator<Item = &'a [f64]> {
+    matrix.into_outer_iter().map(|row| row.to_slice().expect("the rows are contiguous"))
+}
+
+#[inline(always)]
+pub(crate) fn rows_of_mut<'a>(matrix: ArrayViewMut2<'a, f64>) -> impl Iterator<Item = &'a mut [f64]> {
+    matrix.into_outer_iter_mut().map(|row| row.into_slice().expect("the rows are contiguous"))
+}
