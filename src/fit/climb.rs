@@ -9,7 +9,7 @@ use basin::{
 };
 
 use super::objective::{Cancelled, Objective, Trial};
-use super::space::Coordinate;
+use super::space::{Coordinate, Kind};
 use crate::model::Stop;
 
 /// Quasi-Newton methods crawl for a step or two and then speed up again, so gains are judged over several.
@@ -40,8 +40,11 @@ impl<'a, 'b> Climb<'a, 'b> {
     /// Nothing if there is no gradient there. The start's plan is kept throughout.
     pub(super) fn new(objective: &'a Objective<'a, 'b>, from: &Trial) -> Result<Option<Self>, Cancelled> {
         let mut origin = from.values.clone();
-        let coordinates = objective.space.enter(&mut origin);
+        let mut coordinates = objective.space.enter(&mut origin);
         let Some(start) = objective.evaluate(&origin, Some(&from.plan), true)? else { return Ok(None) };
+        for coordinate in coordinates.iter_mut().filter(|c| objective.space.slots[c.index].kind == Kind::Period) {
+            coordinate.unit = width_of_peak(objective, &origin, &start, coordinate)?;
+        }
         let encode =
             |value: &dyn Fn(&Coordinate) -> f64| coordinates.iter().map(|c| c.encode(value(c))).collect::<Vec<_>>();
         let (position, bounds) = (encode(&|c| origin[c.index]), [encode(&|c| c.bounds.0), encode(&|c| c.bounds.1)]);
@@ -91,6 +94,18 @@ impl<'a, 'b> Climb<'a, 'b> {
         }
         Ok(())
     }
+}
+
+/// A step in the logarithm of a period over which the evidence bends about as much as it does for other parameters.
+/// Many clean cycles make that a millionth, and the optimiser can't learn so wide a range by itself.
+fn width_of_peak(objective: &Objective, origin: &[f64], start: &Trial, period: &Coordinate) -> Result<f64, Cancelled> {
+    let (&Coordinate { index, unit, .. }, mut moved) = (period, origin.to_vec());
+    let step = 1e-3 * unit;
+    moved[index] *= step.exp();
+    let Some(beside) = objective.evaluate(&moved, Some(&start.plan), true)? else { return Ok(unit) };
+    let curvature = (start.gradient[index] * origin[index] - beside.gradient[index] * moved[index]).abs() / step;
+    // Theirs lie between 1 and the number of rows.
+    Ok(((objective.rows.y.len() as f64).sqrt() / curvature).sqrt().min(3.0 * unit))
 }
 
 /// The bounds are valid by construction, so the optimiser's only error is the objective's.

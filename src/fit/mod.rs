@@ -1,6 +1,9 @@
 //! Learning parameters. Everything here sees a solver only through the evidence and its gradient.
 
+mod caution;
 mod climb;
+mod copies;
+mod learned;
 mod objective;
 mod periodogram;
 mod search;
@@ -11,16 +14,12 @@ mod trend;
 
 use std::ops::ControlFlow;
 
-use objective::Objective;
+use learned::Learned;
 use search::Effort;
-use space::Space;
-use survey::Survey;
-use trend::Trend;
 
 use crate::error::Result;
 use crate::input::{AsPoints, AsValues};
-use crate::kernel::Covariance;
-use crate::model::{FitReport, GaussianProcess, Observations, Progress, Stop};
+use crate::model::{GaussianProcess, Observations, Progress};
 
 type Callback<'a> = &'a mut dyn FnMut(Progress) -> ControlFlow<()>;
 
@@ -29,7 +28,9 @@ impl GaussianProcess {
     /// evidence times any priors.
     ///
     /// The data may be in any units. Starts and bounds come from the data, and the current values are one more
-    /// start. The result is deterministic, and [`fit_report`](Self::fit_report) tells how it went.
+    /// start. Rows that are copies of others count once, and with very few rows the fit is more cautious than the
+    /// evidence alone; [the manual](crate::manual::fitting) has both rules. The result is deterministic, and
+    /// [`fit_report`](Self::fit_report) tells how it went.
     ///
     /// ```
     /// use gaussian_process::GaussianProcess;
@@ -99,32 +100,21 @@ impl GaussianProcess {
         let mut observations = self.observations.clone();
         new_rows.into_iter().filter(|rows| !rows.y.is_empty()).for_each(|rows| observations.push(rows));
         let Some(all_rows) = observations.joined() else { return Ok(self.clone()) };
-        let rows = survey::without_repeats(&all_rows);
-        let mut assumptions = self.assumptions.for_width(rows.x.width())?;
-        let kernel = Covariance::new(&assumptions.kernel, rows.x.width())?;
-        kernel.spot_check(rows.x.view())?;
-        let (trend, residuals) = Trend::fit(&mut assumptions.mean, &rows)?;
-
-        let (plan, report) = if let Some(survey) = Survey::new(&rows, residuals) {
-            let space = Space::new(&assumptions, &kernel, &survey);
-            let objective = Objective::new(&assumptions, &rows, &trend, &space, on_progress);
-            let stop = search::run(&objective, &survey, effort);
-            let (best, evaluations) = objective.finish()?;
-            assumptions = assumptions.with_values(&best.values);
-            let at_bounds = assumptions.named_parameters().zip(space.at_bounds(&best.values));
-            let at_bounds = at_bounds.filter_map(|(named, is_at_bound)| is_at_bound.then_some(named.name)).collect();
-            // Inducing points and neighbours belong to the rows that they were chosen from.
-            (Some(best.plan).filter(|_| rows.y.len() == all_rows.y.len()), FitReport { stop, evaluations, at_bounds })
-        } else {
-            // The mean explains everything, and the likeliest variances would be 0. A little noise absorbs rounding.
-            let noise = &mut assumptions.noise;
-            if !noise.is_fixed && noise.value == 0.0 {
-                let largest = kernel.largest_variance(rows.x.all())?;
-                noise.value = (1e-8 * largest).min(noise.bounds.map_or(f64::MAX, |(_, upper)| upper));
-            }
-            (None, FitReport { stop: Stop::NothingToLearn, evaluations: 0, at_bounds: Vec::new() })
-        };
+        let rows = copies::without_copies(&all_rows);
+        let given = self.assumptions.for_width(rows.x.width())?;
+        let Learned { assumptions, plan, report, is_cautious } = Learned::new(&given, &rows, effort, on_progress)?;
         assumptions.validate()?;
-        Ok(Self { report: Some(report.into()), ..Self::solve(assumptions, all_rows.into(), plan)? })
+        // Inducing points and neighbours belong to the rows that they were chosen from.
+        let plan = plan.filter(|_| rows.y.len() == all_rows.y.len());
+        let mut best = Self::solve(assumptions, all_rows.clone().into(), plan)?;
+        // Caution gives up some evidence, but never so much as to lose to values that the user brought.
+        if is_cautious
+            && (given.noise.is_fixed || given.noise.value > 0.0)
+            && let Ok(start) = Self::solve(given, all_rows.into(), None)
+            && start.log_marginal_likelihood() > best.log_marginal_likelihood()
+        {
+            best = start;
+        }
+        Ok(Self { report: Some(report.into()), ..best })
     }
 }

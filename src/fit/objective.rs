@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ndarray::s;
 
 use super::Callback;
+use super::caution::Caution;
 use super::space::{Kind, Space};
 use super::trend::Trend;
 use crate::core::linalg::Factor;
@@ -35,6 +36,7 @@ pub(super) struct Objective<'a, 'b> {
     pub(super) space: &'a Space,
     pub(super) rows: &'a Observations,
     trend: &'a Trend,
+    caution: Option<&'a Caution>,
     record: RefCell<Record<'b>>,
 }
 
@@ -51,10 +53,18 @@ impl<'a, 'b> Objective<'a, 'b> {
         rows: &'a Observations,
         trend: &'a Trend,
         space: &'a Space,
+        caution: Option<&'a Caution>,
         on_progress: Callback<'b>,
     ) -> Self {
         let best = Err(Error::unsupported("fit", "there is no start"));
-        Self { assumptions, space, rows, trend, record: RefCell::new(Record { best, evaluations: 0, on_progress }) }
+        Self {
+            assumptions,
+            space,
+            rows,
+            trend,
+            caution,
+            record: RefCell::new(Record { best, evaluations: 0, on_progress }),
+        }
     }
 
     pub(super) fn best(&self) -> Option<Trial> {
@@ -115,9 +125,12 @@ impl<'a, 'b> Objective<'a, 'b> {
         }
         noise_free.map_or(Ok(()), |rows| rows.ensure_reproduced(&*posterior, || Ok((problem, residuals))))?;
         let mut gradient = if with_gradient { self.gradient(&*posterior, scale)? } else { Vec::new() };
-        for (index, slot) in self.space.slots.iter().enumerate().filter(|(_, slot)| !slot.parameter.is_fixed) {
-            let (density, slope) =
-                slot.parameter.prior.map_or((0.0, 0.0), |prior| prior.log_density_and_slope(values[index]));
+        let free = self.space.slots.iter().enumerate().filter(|(_, slot)| !slot.parameter.is_fixed);
+        let priors =
+            free.filter_map(|(index, slot)| Some((index, slot.parameter.prior?.log_density_and_slope(values[index]))));
+        for (index, (density, slope)) in
+            priors.chain(self.caution.iter().flat_map(|caution| caution.log_densities(values)))
+        {
             height += density;
             gradient.get_mut(index).into_iter().for_each(|entry| *entry += slope);
         }

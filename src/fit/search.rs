@@ -4,12 +4,12 @@ use super::climb::Climb;
 use super::objective::{Cancelled, Objective, Trial};
 use super::space::Kind;
 use super::starts::{Shares, Starts};
-use super::survey::Survey;
 use crate::model::Stop;
 
 /// Iterations between two cuts of the field.
 const LAP: usize = 5;
 const MOST_ITERATIONS: usize = 1000;
+const MOST_RESTARTS: usize = 8;
 /// How many combinations of periods are followed up.
 const BEAM: usize = 3;
 /// Up to this many rows, evaluations are so cheap that more starts are raced.
@@ -24,9 +24,8 @@ pub(super) enum Effort {
 }
 
 /// Leaves the best trial in the objective.
-pub(super) fn run(objective: &Objective, survey: &Survey, effort: Effort) -> Stop {
-    let starts = Starts { assumptions: objective.assumptions, slots: &objective.space.slots, survey };
-    let rows = survey.residuals.len() as f64;
+pub(super) fn run<'a>(objective: &'a Objective<'a, '_>, starts: Starts<'a>, effort: Effort) -> Stop {
+    let rows = starts.survey.residuals.len() as f64;
     // A gain that is small beside the uncertainty of the evidence, and that large fits reach in few evaluations.
     let tolerance = (1e-9 * rows * rows).clamp(1e-7, 1e-5 * rows);
     Search { objective, starts, tolerance }.run(effort).unwrap_or(Stop::Cancelled)
@@ -38,28 +37,33 @@ struct Search<'a, 'b> {
     tolerance: f64,
 }
 
-impl Search<'_, '_> {
+impl<'a, 'b> Search<'a, 'b> {
     fn run(&self, effort: Effort) -> Result<Stop, Cancelled> {
         let given = self.starts.given();
         let has_no_noise = self.objective.assumptions.noise.value == 0.0;
         let mut field =
             Vec::from_iter(self.best_of(if has_no_noise { self.starts.with_noises(&given) } else { vec![given] })?);
+        let mut guesses = Vec::new();
         if effort == Effort::Search || field.is_empty() {
-            field.extend(self.starts_from_data()?);
-            field = best_first(field, self.field_size());
+            guesses.extend(self.starts.slots.iter().map(|slot| self.starts.guesses(slot)));
+            field.extend(self.starts_from_data(&guesses)?);
+            field = best_first(field, self.field_size().next_multiple_of(self.beam_size()));
         } else {
             field.extend(self.revived(&field[0])?);
         }
         let mut stop = self.race(&field)?;
         let Some(best) = self.objective.best().filter(|_| effort == Effort::Search) else { return Ok(stop) };
-        if self.has_few_rows() {
+        if self.has_few_rows() || self.has_periods() {
             stop = self.challenge(self.revived(&best)?, stop)?;
         }
-        // What repeats with one period also repeats with its multiples.
-        for (index, _) in self.starts.slots.iter().enumerate().filter(|(_, slot)| slot.is_free(Kind::Period)) {
-            let values = self.objective.best().map_or_else(|| best.values.clone(), |best| best.values);
-            let related = [0.5, 1.0 / 3.0, 2.0].map(|ratio| vec![replaced(&values, index, ratio * values[index])]);
-            stop = self.challenge(self.best_among(related)?, stop)?;
+        for (index, slot) in self.starts.slots.iter().enumerate().filter(|(_, slot)| slot.is_free(Kind::Period)) {
+            // What repeats with one period also repeats with its multiples.
+            stop = self.challenge_period(index, |period| vec![period / 2.0, period / 3.0, 2.0 * period], stop)?;
+            // Rival peaks compare fairly only once the other parameters are right.
+            let spread = self.starts.survey.pooled(&slot.columns).0.spread;
+            let is_rival = |guess: f64, period: f64| (spread / guess - spread / period).abs() > 0.7;
+            let rivals = |period| guesses[index].iter().copied().filter(|guess| is_rival(*guess, period)).collect();
+            stop = self.challenge_period(index, rivals, stop)?;
         }
         Ok(stop)
     }
@@ -74,26 +78,38 @@ impl Search<'_, '_> {
         2 + 2 * usize::from(self.has_few_rows()) + 2 * (parts - 1).min(3)
     }
 
-    fn starts_from_data(&self) -> Result<Vec<Trial>, Cancelled> {
-        let (starts, mut trials) = (&self.starts, Vec::new());
+    fn beam_size(&self) -> usize {
+        if self.has_periods() { BEAM } else { 1 }
+    }
+
+    fn has_periods(&self) -> bool {
+        self.starts.slots.iter().any(|slot| slot.is_free(Kind::Period))
+    }
+
+    fn starts_from_data(&self, guesses: &[Vec<f64>]) -> Result<Vec<Trial>, Cancelled> {
+        let starts = &self.starts;
         let mut shapes = [Shares::Equal, Shares::ByLength]
             .map(|shares| starts.with_shared_variance(&starts.given(), shares))
             .to_vec();
         shapes.dedup();
-        shapes.extend(self.guessed()?.iter().flat_map(|values| starts.ladder(values)));
-        for shape in shapes {
-            trials.extend(self.best_of(starts.with_noises(&shape))?);
-            // Each holds a plan, which can be as large as the data.
-            trials = best_first(trials, self.field_size());
+        // Screening tells little about periods, so each of the beam gets places in the field.
+        let (beam, mut trials) = (self.guessed(guesses)?, Vec::new());
+        for values in &beam {
+            let mut own = Vec::new();
+            for shape in shapes.drain(..).chain(starts.ladder(values)) {
+                own.extend(self.best_of(starts.with_noises(&shape))?);
+                // Each holds a plan, which can be as large as the data.
+                own = best_first(own, self.field_size().div_ceil(beam.len()));
+            }
+            trials.append(&mut own);
         }
         trials.extend(self.few_columns()?);
         Ok(trials)
     }
 
     /// The best few combinations of periods, and of the parameters of users' kernels, chosen one after another.
-    fn guessed(&self) -> Result<Vec<Vec<f64>>, Cancelled> {
+    fn guessed(&self, guesses: &[Vec<f64>]) -> Result<Vec<Vec<f64>>, Cancelled> {
         let mut beam = vec![self.starts.given()];
-        let guesses: Vec<Vec<f64>> = self.starts.slots.iter().map(|slot| self.starts.guesses(slot)).collect();
         // Periods that are still to be chosen hold their first guess, which doesn't depend on the units.
         for (index, guesses) in
             guesses.iter().enumerate().filter(|(index, _)| self.starts.slots[*index].kind == Kind::Period)
@@ -105,13 +121,25 @@ impl Search<'_, '_> {
             for (values, guess) in beam.iter().flat_map(|values| guesses.iter().map(move |guess| (values, *guess))) {
                 let backdrops = self.starts.backdrops(&replaced(values, index, guess));
                 trials.extend(self.best_among(backdrops.iter().map(|values| self.starts.with_noises(values)))?);
-                trials = best_first(trials, BEAM);
+                trials = self.diverse(trials);
             }
             if !trials.is_empty() {
                 beam = trials.into_iter().map(|trial| trial.values).collect();
             }
         }
         Ok(beam)
+    }
+
+    /// The best few, preferring those whose periods differ much. Any long period is a second trend, and flatters a start.
+    fn diverse(&self, trials: Vec<Trial>) -> Vec<Trial> {
+        let periods = || self.starts.slots.iter().enumerate().filter(|(_, slot)| slot.is_free(Kind::Period));
+        let are_alike =
+            |a: &Trial, b: &Trial| periods().all(|(index, _)| (a.values[index] / b.values[index]).ln().abs() < 1.0);
+        let (mut kept, mut spare) = (Vec::new(), Vec::new());
+        for trial in best_first(trials, usize::MAX) {
+            if kept.iter().any(|better| are_alike(better, &trial)) { &mut spare } else { &mut kept }.push(trial);
+        }
+        kept.into_iter().chain(spare).take(BEAM).collect()
     }
 
     /// Screens starts that differ only in their noise, and so can share a plan.
@@ -178,20 +206,41 @@ impl Search<'_, '_> {
     }
 
     /// An approximate solver chose its inducing points or neighbours for the start, and chooses again on the way.
-    fn finish(&self, mut climb: Climb) -> Result<Stop, Cancelled> {
+    fn finish(&self, mut climb: Climb<'a, 'b>) -> Result<Stop, Cancelled> {
         for iterations in [LAP, 2 * LAP, 4 * LAP]
             .into_iter()
             .filter(|_| !self.objective.best().is_some_and(|best| best.plan.is_exact()))
         {
             climb.advance(iterations, self.tolerance)?;
-            let replanned = self.objective.evaluate(&climb.top().values, None, false)?;
+            let replanned = self.best_of([climb.top().values])?;
             let Some(better) = replanned.filter(|trial| trial.height > climb.height() + 10.0 * self.tolerance) else {
                 continue;
             };
             return Climb::new(self.objective, &better)?.map_or(Ok(Stop::Stalled), |climb| self.finish(climb));
         }
+        self.polish(climb)
+    }
+
+    /// Climbs to the top. The peak of a period sharpens on the way until the climb stalls, so it starts again with
+    /// steps that suit the peak, for as long as that gains.
+    fn polish(&self, mut climb: Climb<'a, 'b>) -> Result<Stop, Cancelled> {
         climb.advance(MOST_ITERATIONS, self.tolerance)?;
+        for _ in (0..MOST_RESTARTS).filter(|_| self.has_periods()) {
+            let Some(mut next) = Climb::new(self.objective, &climb.top())? else { break };
+            next.advance(MOST_ITERATIONS, self.tolerance)?;
+            if next.height() < climb.height() + self.tolerance.max(1e-3) {
+                break;
+            }
+            climb = next;
+        }
         Ok(climb.stop.unwrap_or(Stop::IterationLimit))
+    }
+
+    /// Challenges the best trial with the likeliest of some `others` in the place of one period.
+    fn challenge_period(&self, index: usize, others: impl Fn(f64) -> Vec<f64>, stop: Stop) -> Result<Stop, Cancelled> {
+        let Some(Trial { values, .. }) = self.objective.best() else { return Ok(stop) };
+        let starts = others(values[index]).into_iter().map(|period| vec![replaced(&values, index, period)]);
+        self.challenge(self.best_among(starts)?, stop)
     }
 
     /// Climbs from one more start, for as long as it might overtake the best trial.

@@ -67,7 +67,7 @@ pub(super) struct Coordinate {
     pub(super) index: usize,
     is_logarithmic: bool,
     /// The change in the value, or in its logarithm, that counts as a step of 1.
-    unit: f64,
+    pub(super) unit: f64,
     pub(super) bounds: (f64, f64),
     /// Beyond these the evidence is so flat that a climb might never come back.
     lively: (f64, f64),
@@ -89,6 +89,10 @@ impl Coordinate {
 pub(super) struct Space {
     pub(super) slots: Vec<Slot>,
     coordinates: Vec<Coordinate>,
+    /// The values around which the automatic bounds are set.
+    pub(super) typical: Vec<f64>,
+    /// The variances that multiply K as a whole, if they are at liberty to.
+    pub(super) of_kernel: Option<Vec<usize>>,
     /// The variances that multiply A as a whole, if their common factor is free, and so has a closed form.
     pub(super) scaled_together: Option<Vec<usize>>,
     /// The index of the noise and the value at which it is held, which makes those variances ratios to it.
@@ -101,23 +105,42 @@ impl Space {
     pub(super) fn new(assumptions: &Assumptions, kernel: &Covariance, survey: &Survey) -> Self {
         let (slots, noise) = (slots(assumptions, kernel), kernel.parameter_count);
         let has_known_noise = survey.rows.known_noise.as_ref().is_some_and(|known| known.iter().any(|v| *v > 0.0));
-        let mut scaled_together =
-            scaling(&kernel.tree).filter(|_| follows_scale(&assumptions.noise) && !has_known_noise);
+        let of_kernel = scaling(&kernel.tree);
+        let mut scaled_together = of_kernel.clone().filter(|_| follows_scale(&assumptions.noise) && !has_known_noise);
         scaled_together.iter_mut().for_each(|indices| indices.push(noise));
         let pivot = (scaled_together.is_some() && !assumptions.noise.is_fixed).then_some((noise, survey.variance));
         let spreads = slots.iter().map(|slot| survey.pooled(&slot.columns).0.spread).collect();
-        let mut space = Self { slots, coordinates: Vec::new(), scaled_together, pivot, spreads };
-        let typical = starts::typical_values(assumptions, &space.slots, survey);
-        space.coordinates =
-            (0..typical.len()).filter_map(|index| space.coordinate(index, typical[index], survey)).collect();
+        let typical = starts::typical_values(assumptions, &slots, survey);
+        let mut space = Self { slots, coordinates: Vec::new(), typical, of_kernel, scaled_together, pivot, spreads };
+        space.coordinates = (0..space.slots.len()).filter_map(|index| space.coordinate(index, survey)).collect();
         space
     }
 
+    /// Whether this variance moves as a ratio to the noise.
+    pub(super) fn is_ratio(&self, index: usize) -> bool {
+        self.pivot.is_some() && self.scaled_together.as_ref().is_some_and(|all| all.contains(&index))
+    }
+
+    /// Predictions take the mean as known, so without a kernel's variance they would claim to be exact. The first
+    /// kernel with a length scale therefore keeps at least the variance of the mean's estimate, which is too little for
+    /// the data to rule out. This is that floor as a share of the typical value, and 0 for other variances.
+    fn floor(&self, index: usize, survey: &Survey) -> f64 {
+        let of_kind = |kind| self.slots.iter().filter(move |slot| slot.is_free(kind));
+        if of_kind(Kind::Length).next().is_none_or(|length| length.leaf != self.slots[index].leaf) {
+            return 0.0;
+        }
+        let given = self.slots.iter().find(|slot| slot.kind == Kind::Noise && slot.parameter.is_fixed);
+        let shared = self.pivot.map_or(given.map_or(0.0, |slot| slot.parameter.value), |(_, held)| held);
+        let noise = |row: usize| shared + survey.rows.known_noise.as_ref().map_or(0.0, |known| known[row]);
+        let precision: f64 = (0..survey.residuals.len()).map(|row| noise(row).recip()).sum();
+        (of_kind(Kind::Coefficient).count() as f64 / precision / survey.variance).min(1.0)
+    }
+
     /// Nothing for a parameter that is fixed, has a closed form, or that the data say nothing about.
-    fn coordinate(&self, index: usize, typical: f64, survey: &Survey) -> Option<Coordinate> {
+    fn coordinate(&self, index: usize, survey: &Survey) -> Option<Coordinate> {
         let Slot { kind, parameter, columns, .. } = &self.slots[index];
         let Column { centre, spread, spacing, shortest_period } = survey.pooled(columns).0;
-        let is_ratio = self.pivot.is_some() && self.scaled_together.as_ref().is_some_and(|all| all.contains(&index));
+        let (typical, is_ratio) = (self.typical[index], self.is_ratio(index));
         let (around, everything) = (|low: f64, high: f64| (low * typical, high * typical), (0.0, f64::MAX));
         let linear =
             |centre: f64, unit: f64| ((centre - 1e9 * unit, centre + 1e9 * unit), (f64::MIN, f64::MAX), Some(unit));
@@ -126,8 +149,10 @@ impl Space {
             Kind::Noise if is_ratio => return None,
             Kind::Coefficient if parameter.is_unconstrained() => return None,
             Kind::Length | Kind::Period | Kind::Position if spread == 0.0 => return None,
-            Kind::Variance if is_ratio => (around(1e-8, MOST_SIGNAL_TO_NOISE), around(0.1, 1e5), None),
-            Kind::Variance => (around(1e-12, 1e8), around(1e-4, 1e4), None),
+            Kind::Variance if is_ratio => {
+                (around(self.floor(index, survey).max(1e-8), MOST_SIGNAL_TO_NOISE), around(0.1, 1e5), None)
+            }
+            Kind::Variance => (around(self.floor(index, survey).max(1e-12), 1e8), around(1e-2, 1e4), None),
             Kind::Noise => (around(MOST_SIGNAL_TO_NOISE.recip(), 1e4), around(1e-4, 1.0), None),
             Kind::Length => ((0.01 * spacing, 1e5 * spread), (spacing.min(spread / 4.0), 10.0 * spread), None),
             // The user may know of a period that is shorter still, unless it would be an alias.
@@ -193,10 +218,9 @@ impl Space {
         self.hold_pivot(&mut values);
         for coordinate @ &Coordinate { index, bounds, .. } in &self.coordinates {
             let is_at = |bound| (coordinate.encode(values[index]) - coordinate.encode(bound)).abs() < 1e-6;
-            let is_ratio = self.scaled_together.as_ref().is_some_and(|all| all.contains(&index));
             match self.pivot {
                 // A ratio at its ceiling is the noise at its floor.
-                Some((noise, _)) if is_ratio && is_at(bounds.1) => at_bounds[noise] = true,
+                Some((noise, _)) if self.is_ratio(index) && is_at(bounds.1) => at_bounds[noise] = true,
                 _ => at_bounds[index] = is_at(bounds.0) || is_at(bounds.1),
             }
         }

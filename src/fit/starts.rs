@@ -5,13 +5,15 @@ use super::space::{Kind, Slot};
 use super::survey::{Column, Survey};
 use crate::kernel::{Family, Part, Role, Tree};
 use crate::model::Assumptions;
+use crate::parameter::Parameter;
 
-/// The values of the user, with variances and biases in the units of the data. Bounds are set around these.
+/// The values of the user, with variances, biases and offsets in the units of the data. Bounds are set around these.
 pub(super) fn typical_values(assumptions: &Assumptions, slots: &[Slot], survey: &Survey) -> Vec<f64> {
     let starts = Starts { assumptions, slots, survey };
     let values = starts.changed(&starts.given(), |slot| match slot.kind {
         Kind::Noise => Some(survey.variance),
         Kind::Bias => Some(starts.squared_norm(slot)),
+        Kind::Position => Some(survey.pooled(&slot.columns).0.centre),
         _ => None,
     });
     starts.with_shared_variance(&values, Shares::Equal)
@@ -51,7 +53,7 @@ impl Starts<'_> {
         let with = |share: f64| {
             self.changed(values, |slot| (slot.kind == Kind::Noise).then_some(share * self.survey.variance))
         };
-        let mut all = [0.3, 1e-2, 1e-4].map(with).to_vec();
+        let mut all = [0.3, 1e-2, 1e-4, 1e-6].map(with).to_vec();
         all.dedup();
         all
     }
@@ -109,7 +111,9 @@ impl Starts<'_> {
                 let mut periods: Vec<f64> = varying.take(3).flat_map(periods_in).collect();
                 // The strongest harmonic of a repeating shape need not be the first.
                 if self.assumptions.kernel.leaves()[slot.leaf].family() == Some(Family::Periodic) {
-                    periods.extend(periods.first().map(|period| [2.0 * period, 3.0 * period]).into_iter().flatten());
+                    let cycle =
+                        periods.iter().find(|period| 5.0 * **period < self.survey.pooled(&slot.columns).0.spread);
+                    periods.extend(cycle.map(|period| [2.0 * period, 3.0 * period]).into_iter().flatten());
                 }
                 periods
             }
@@ -212,7 +216,7 @@ impl Starts<'_> {
     }
 
     /// About the distance between two random rows, and that between neighbours, in all the kernel's columns.
-    fn length_range(&self, slot: &Slot) -> (f64, f64) {
+    pub(super) fn length_range(&self, slot: &Slot) -> (f64, f64) {
         let Column { spread, spacing, .. } = self.survey.pooled(&slot.columns).0;
         let seen = self.assumptions.kernel.leaves()[slot.leaf].columns_of(self.survey.columns.len());
         let dimensions = self.survey.pooled(&seen).1.max(1) as f64;
@@ -229,9 +233,13 @@ impl Starts<'_> {
         firsts.into_iter().map(|slot| slot.leaf).collect()
     }
 
+    /// The mean squared distance of the rows from the kernel's offset, which starts at their centre if it is free.
     fn squared_norm(&self, slot: &Slot) -> f64 {
-        let squares =
-            slot.columns.iter().map(|&j| self.survey.columns[j]).map(|c| c.centre.powi(2) + c.spread.powi(2) / 12.0);
+        let offset = self.slots.iter().find(|other| other.leaf == slot.leaf && other.kind == Kind::Position);
+        let fixed = offset.map(|offset| offset.parameter).filter(Parameter::is_fixed);
+        let origin = fixed.map_or_else(|| self.survey.pooled(&slot.columns).0.centre, |offset| offset.value);
+        let columns = slot.columns.iter().map(|&j| self.survey.columns[j]);
+        let squares = columns.map(|column| (column.centre - origin).powi(2) + column.spread.powi(2) / 12.0);
         Some(squares.sum::<f64>()).filter(|sum| *sum > 0.0).unwrap_or(1.0)
     }
 

@@ -1,8 +1,6 @@
 //! The scales of the data, from which starts and bounds take their units.
 
 use std::f64::consts::TAU;
-use std::hash::{DefaultHasher, Hasher};
-use std::sync::Arc;
 
 use crate::core::vectors::dot;
 use crate::model::Observations;
@@ -72,26 +70,4 @@ impl Column {
         let shortest_period = (2.0 * step.unwrap_or(0.0)).max(spacing / 4.0).min(spread / 2.0);
         Self { centre: lowest + mean, spread, spacing, shortest_period }
     }
-}
-
-/// The rows, with those that repeat exactly counted once. A repeated target is a copy far more often than a second
-/// measurement, and would make the likeliest noise 0.
-pub(super) fn without_repeats(rows: &Arc<Observations>) -> Arc<Observations> {
-    let x = rows.x.view();
-    let numbers = |row: usize| x.row(row).into_iter().chain([&rows.y[row]]);
-    let hash = |row: usize| {
-        let mut hasher = DefaultHasher::new();
-        // Adding 0 makes −0 and 0 one value.
-        numbers(row).for_each(|number| hasher.write_u64((number + 0.0).to_bits()));
-        hasher.finish()
-    };
-    let mut hashed: Vec<(u64, usize)> = (0..rows.y.len()).map(|row| (hash(row), row)).collect();
-    hashed.sort_unstable();
-    hashed.dedup_by(|later, earlier| later.0 == earlier.0 && numbers(later.1).eq(numbers(earlier.1)));
-    if hashed.len() == rows.y.len() {
-        return rows.clone();
-    }
-    let mut kept: Vec<usize> = hashed.into_iter().map(|(_, row)| row).collect();
-    kept.sort_unstable();
-    Arc::new(rows.select(&kept))
 }

@@ -53,6 +53,20 @@ impl Points {
     pub(crate) fn join(&self, later: &Self) -> Self {
         Self::new(concatenate(Axis(0), &[self.view(), later.view()]).expect("the widths were checked").view())
     }
+
+    /// The distinct points in sorted order, and the index among them of each row.
+    pub(crate) fn distinct(&self) -> (Self, Vec<u32>) {
+        let point = |row: usize| (0..self.width()).map(move |column| self.column(column)[row]);
+        let mut sorted: Vec<(f64, usize)> = self.column(0).iter().map(|first| first + 0.0).zip(0..).collect();
+        let by_the_rest = |a: usize, b: usize| point(a).partial_cmp(point(b)).unwrap_or(std::cmp::Ordering::Equal);
+        sorted.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then_with(|| by_the_rest(a.1, b.1)));
+        let (mut firsts, mut index_of_row) = (Vec::new(), vec![0; self.len()]);
+        for equal in sorted.chunk_by(|a, b| a.0 == b.0 && by_the_rest(a.1, b.1).is_eq()) {
+            equal.iter().for_each(|(_, row)| index_of_row[*row] = firsts.len() as u32);
+            firsts.push(equal[0].1);
+        }
+        (self.select(&firsts), index_of_row)
+    }
 }
 
 /// Borrowed, consecutive points.

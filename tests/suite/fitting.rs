@@ -174,6 +174,109 @@ fn repeated_rows_count_once() -> Result<()> {
 }
 
 #[test]
+fn copies_count_once_beside_true_replicates() -> Result<()> {
+    let x = points(30, 1, 1).select(Axis(0), &(0..60).map(|row| row / 2).collect::<Vec<_>>());
+    let (y, rows, gp) = (targets(&x, 0.3), (0..60).chain(0..60).collect::<Vec<_>>(), GaussianProcess::default());
+    let twice = gp.fit(&x.select(Axis(0), &rows), &y.select(Axis(0), &rows))?;
+    assert_eq!(twice.parameters(), gp.fit(&x, &y)?.parameters());
+    Ok(())
+}
+
+#[test]
+fn counts_and_rounded_readings_keep_their_repeats() -> Result<()> {
+    let dose = Array1::from_shape_fn(1000, |row| (row / 100) as f64);
+    let outcome = Array1::from_shape_fn(1000, |row| f64::from(row % 100 < 5 + 5 * (row / 100)));
+    let shares = GaussianProcess::default().fit(&dose, &outcome)?.predict_mean(&[0.0, 9.0])?;
+    assert_close(&shares, &array![0.05, 0.5], 0.02);
+
+    // Rounding adds the variance 1/12, whether or not the hours share any readings.
+    let hours = Array1::from_shape_fn(4800, |row| (row % 24) as f64);
+    for swing in [5.0, 500.0] {
+        let readings = (swing * (&hours / 4.0).sin() + noise(4800, 1.0)).round();
+        let gp = GaussianProcess::default().fit(&hours, &readings)?;
+        assert_relative_eq!(gp.noise_variance(), 13.0 / 12.0, max_relative = 0.06);
+    }
+    Ok(())
+}
+
+#[test]
+fn without_a_signal_the_band_is_as_wide_as_the_error_of_the_mean() -> Result<()> {
+    let (x, prior) = (Array1::linspace(0.0, 1.0, 400), GaussianProcess::builder(Matern52::ard_auto()));
+    let y = Array1::from_shape_fn(400, |row| [9.0, 11.0, 11.0, 9.0][row % 4]);
+    let known = prior.clone().noise_variance(Parameter::fixed(0.0)).build()?;
+    for gp in [
+        prior.clone().build()?.fit(&x, &y)?,
+        prior.noise_variance(Parameter::fixed(1.0)).build()?.fit(&x, &y)?,
+        known.fit_with_noise_variances(&x, &y, &Array1::ones(400))?,
+    ] {
+        assert!((0.7..1.1).contains(&(20.0 * gp.predict(&[0.5])?.std_dev()[0])), "{gp}");
+    }
+    Ok(())
+}
+
+#[test]
+fn intervals_cover_with_few_rows() -> Result<()> {
+    for (rows, columns) in [(5, 1), (10, 3), (10, 6)] {
+        let truth = GaussianProcess::new(Matern52::new(0.5 * (columns as f64).sqrt()))?;
+        let mut covered = 0.0;
+        for seed in 0..50 {
+            let x = points(rows + 40, columns, seed);
+            let f = truth.sample_prior(&x, 1, &mut rng(seed))?.remove_axis(Axis(0));
+            let ((x, queries), (y, unseen)) = (x.view().split_at(Axis(0), rows), f.view().split_at(Axis(0), rows));
+            covered += GaussianProcess::default().fit(&x, &y)?.predict(&queries)?.coverage(&unseen, 0.95)? / 50.0;
+        }
+        assert!((0.85..0.99).contains(&covered), "{covered} with {rows} rows of {columns} columns");
+    }
+    Ok(())
+}
+
+#[test]
+fn few_rows_give_the_same_answer_in_any_units() -> Result<()> {
+    let (x, queries) = (points(7, 2, 1), points(20, 2, 2));
+    let (y, gp) = (targets(&x, 0.3), GaussianProcess::default());
+    let expected = gp.fit(&x, &y)?.predict(&queries)?;
+    let found = gp.fit(&(x * 1e5 + 1.7e9), &(y * 1e-6))?.predict(&(queries * 1e5 + 1.7e9))?;
+    assert_close(&(found.std_dev() * 1e6), &expected.std_dev(), 1e-3);
+    assert_close(&(found.mean * 1e6), &expected.mean, 1e-3);
+    Ok(())
+}
+
+#[test]
+fn a_polynomial_is_fitted_far_from_the_origin() -> Result<()> {
+    let steps = Array1::range(0.0, 48.0, 1.0);
+    let truth = 0.1 * (&steps - 20.0).pow2();
+    for x in [&steps + 2000.0, &steps * 3600.0 + 1.7e9] {
+        let gp = GaussianProcess::new(Polynomial::new(2))?.fit(&x, &(&truth + noise(48, 1.0)))?;
+        assert!(gp.predict(&x)?.rmse(&truth)? < 0.5, "{gp}");
+    }
+    Ok(())
+}
+
+#[test]
+fn many_clean_cycles_do_not_stall_the_climb() -> Result<()> {
+    let hours = Array1::range(0.0, 3000.0, 1.0);
+    let cycles = 20.0 * (&hours * (TAU / 24.0)).sin() + 10.0 * (&hours * (TAU / 168.0)).sin();
+    let y = 0.05 * &hours + cycles + noise(3000, 2.0);
+    let gp = GaussianProcess::new(Matern52::new(1.0) + Cosine::new(1.0) + Cosine::new(1.0))?.fit(&hours, &y)?;
+    // A sinusoid's likeliest variance is half its squared amplitude.
+    let [a, b] = ["cosine.variance", "cosine_2.variance"].map(|name| parameter(&gp, name));
+    assert_close(&array![a.max(b) / 200.0, a.min(b) / 50.0], &array![1.0, 1.0], 0.1);
+    Ok(())
+}
+
+#[test]
+fn weak_cycles_are_found_on_strong_trends() -> Result<()> {
+    for (seed, period) in (0..).zip([0.03, 0.05, 0.08, 0.11]) {
+        let x = points(200, 1, seed);
+        let truth = GaussianProcess::new(Rbf::new(0.3).with_variance(1000.0) + Periodic::new(1.0, period))?;
+        let y = truth.sample_prior(&x, 1, &mut rng(seed))?.remove_axis(Axis(0)) + noise(200, 0.1);
+        let gp = GaussianProcess::new(Rbf::new(1.0) + Periodic::new(1.0, 1.0))?.fit(&x, &y)?;
+        assert_relative_eq!(parameter(&gp, "periodic.period"), period, max_relative = 0.01);
+    }
+    Ok(())
+}
+
+#[test]
 fn bounds_fixed_values_and_priors_hold() -> Result<()> {
     let x = points(50, 1, 1);
     let fit = |length: Parameter| GaussianProcess::new(Rbf::new(length))?.fit(&x, &targets(&x, 0.3));

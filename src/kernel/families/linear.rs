@@ -4,7 +4,8 @@ family! {
     /// For straight lines and planes: σ_b² + σ² (x − c)·(x′ − c).
     ///
     /// σ² is the variance of each slope, and σ_b² that of the value at c. Parameters: `variance`, `bias_variance`,
-    /// `offset`. The last two are 0 and fixed unless set.
+    /// `offset`. The last two are 0 and fixed unless set. In a product, set c to where the line is to be 0, or let `fit`
+    /// find that by `with_offset(0.0)`: the 0 of a timestamp is seldom meant.
     ///
     /// ```
     /// use gaussian_process::{Kernel, kernel::Linear};
@@ -50,8 +51,7 @@ impl Profile for Linear {
 family! {
     /// For polynomials up to a degree p: σ² (b + (x − c)·(x′ − c))ᵖ.
     ///
-    /// A larger bias b gives the lower powers more weight. Parameters: `variance`, `bias`, and `offset`, which is 0
-    /// and fixed unless set.
+    /// A larger bias b gives the lower powers more weight. Parameters: `variance`, `bias`, `offset`.
     ///
     /// ```
     /// use gaussian_process::{Kernel, kernel::Polynomial};
@@ -62,9 +62,9 @@ family! {
 }
 
 impl Polynomial {
-    /// Polynomials up to this degree, with variance 1 and bias 1.
+    /// Polynomials up to this degree, with variance 1, bias 1 and offset 0.
     pub fn new(degree: u32) -> Self {
-        Self(BuiltIn::new(Family::Polynomial { degree })).with_bias(1.0).with_offset(Parameter::fixed(0.0))
+        Self(BuiltIn::new(Family::Polynomial { degree })).with_bias(1.0).with_offset(0.0)
     }
 
     /// Sets b, which is positive and has the squared units of the inputs.

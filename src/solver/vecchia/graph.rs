@@ -51,7 +51,7 @@ impl Graph {
     }
 
     pub(crate) fn with_extents(x: &Points, asked: usize, extents: impl FnOnce(&Points) -> Vec<f64>) -> Result<Self> {
-        let (distinct, mut site_of_row) = distinct(x);
+        let (distinct, mut site_of_row) = x.distinct();
         let count = asked.min(distinct.len());
         ensure_room(distinct.len(), count)?;
         let extents = extents(&distinct);
@@ -167,18 +167,4 @@ pub(super) fn ensure_room(points: usize, count: usize) -> Result<()> {
     let bytes = count * (size_of::<u32>() + size_of::<f64>()) + SITE_BYTES;
     let too_large = Error::too_large("the Vecchia solver", "use fewer neighbours or fewer points");
     linalg::ensure_available(points, bytes.div_ceil(size_of::<f64>())).map_err(too_large)
-}
-
-/// The distinct points in sorted order, and the index among them of each row.
-pub(super) fn distinct(x: &Points) -> (Points, Vec<u32>) {
-    let point = |row: usize| (0..x.width()).map(move |column| x.column(column)[row]);
-    let mut sorted: Vec<(f64, usize)> = x.column(0).iter().map(|first| first + 0.0).zip(0..).collect();
-    let by_the_rest = |a: usize, b: usize| point(a).partial_cmp(point(b)).unwrap_or(std::cmp::Ordering::Equal);
-    sorted.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then_with(|| by_the_rest(a.1, b.1)));
-    let (mut firsts, mut index_of_row) = (Vec::new(), vec![0; x.len()]);
-    for equal in sorted.chunk_by(|a, b| a.0 == b.0 && by_the_rest(a.1, b.1).is_eq()) {
-        equal.iter().for_each(|(_, row)| index_of_row[*row] = firsts.len() as u32);
-        firsts.push(equal[0].1);
-    }
-    (x.select(&firsts), index_of_row)
 }

@@ -10,7 +10,7 @@ use rand_distr::{Distribution, StandardNormal};
 
 use super::Vecchia;
 use super::factor::Factor;
-use super::graph::{Graph, distinct, ensure_room};
+use super::graph::{Graph, ensure_room};
 use super::predict::{add_means, block_size, in_batches};
 use crate::core::linalg::{self, Root, rounding_tolerances};
 use crate::core::parallel;
@@ -54,7 +54,7 @@ impl<'a> Errors<'a> {
         let mut point_of_site = vec![None; graph.sites.len()];
         terms.iter().flatten().for_each(|&(site, _)| point_of_site[site as usize] = Some(0));
         let used: Vec<usize> = (0..graph.sites.len()).filter(|&site| point_of_site[site].is_some()).collect();
-        let (points, mut own) = distinct(&Points::new(queries).join(&graph.sites.select(&used)));
+        let (points, mut own) = Points::new(queries).join(&graph.sites.select(&used)).distinct();
         let mut noise = vec![0.0; points.len()];
         for (site, point) in used.into_iter().zip(own.split_off(queries.nrows())) {
             (point_of_site[site], noise[point as usize]) = (Some(point), pooling.noise[site]);
