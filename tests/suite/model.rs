@@ -2,7 +2,7 @@
 
 use approx::{assert_abs_diff_eq, assert_relative_eq};
 use gaussian_process::kernel::*;
-use gaussian_process::{Error, GaussianProcess, Mean, Parameter, Prediction, Prior, Result, Solver};
+use gaussian_process::{Error, GaussianProcess, Kernel, Mean, Parameter, Prediction, Prior, Result, Solver};
 use ndarray::{Array1, Array2, array};
 
 use crate::support::*;
@@ -104,6 +104,13 @@ fn intervals_and_scores_follow_the_normal_distribution() -> Result<()> {
         assert_relative_eq!(unit.interval(level)?.1[0], z, epsilon = 0.0, max_relative = 1e-14);
     }
     assert_relative_eq!(unit.log_predictive_density(&[2.0])?, -2.918938533204673);
+    let wide = Prediction { mean: array![1.0, 1.0, 1.0, 1.0], variance: array![9.0, 9.0, 9.0, 9.0] };
+    assert_relative_eq!(wide.interval(0.5)?.0[0], 1.0 - 3.0 * 0.6744897501960817, max_relative = 1e-14);
+    assert_relative_eq!(wide.log_predictive_density(&[10.0; 4])?, -5.418938533204673 - 3f64.ln(), max_relative = 1e-15);
+    assert_eq!(wide.coverage(&[3.02, 3.03, -1.02, 1.0], 0.5)?, 0.75);
+    assert!(unit.interval(0.0).is_err() && unit.interval(1.0).is_err());
+    let uneven = Prediction { variance: array![1.0], ..wide };
+    assert_error_mentions(uneven.interval(0.5), &["variance is 1", "must be 4"]);
     assert_error_mentions(unit.interval(95.0), &["level is 95", "0.95"]);
     assert_error_mentions(unit.rmse(&[1.0, 2.0]), &["is 2", "must be 1"]);
     Ok(())
@@ -115,6 +122,80 @@ fn priors_have_their_densities() {
     assert_relative_eq!(Prior::log_normal(3.0, 1.0).log_density(3.0), -0.918938533204673 - 3f64.ln(), epsilon = 1e-15);
     assert_relative_eq!(Prior::gamma(3.0, 2.0).log_density(1.5), 9f64.ln() - 3.0, epsilon = 1e-15);
     assert_eq!(Prior::gamma(3.0, 2.0).log_density(-1.0), f64::NEG_INFINITY);
+}
+
+#[test]
+fn the_priors_of_free_parameters_add_up() -> Result<()> {
+    let [free, fixed] =
+        [Parameter::new(5.0), Parameter::fixed(5.0)].map(|five| five.with_prior(Prior::normal(1.0, 2.0)));
+    let gp = GaussianProcess::builder(Rbf::new(free).with_variance(fixed)).noise_variance(free).build()?;
+    assert_relative_eq!(gp.log_prior(), 2.0 * (-2.918938533204673 - 2f64.ln()));
+    Ok(())
+}
+
+#[test]
+fn each_mean_has_its_own_parameters() -> Result<()> {
+    let names = |mean: Mean| -> Result<Vec<String>> {
+        let gp = GaussianProcess::builder(White::new(1.0)).mean(mean).build()?.condition(&[[0.0, 1.0]], &[1.0])?;
+        Ok(gp.parameters()[2..].iter().map(|parameter| parameter.name().into()).collect())
+    };
+    assert!(names(Mean::zero())?.is_empty());
+    assert_eq!(names(Mean::linear())?, ["mean.constant", "mean.slope[0]", "mean.slope[1]"]);
+    Ok(())
+}
+
+#[test]
+fn the_slope_of_a_users_mean_suits_any_units() -> Result<()> {
+    for (origin, unit) in [(0.0, 1e-9), (1.7e9, 3600.0), (0.0, 1e12)] {
+        let mean = Mean::function(move |x| ((x[0] - origin) / unit).sin());
+        let gp = GaussianProcess::builder(White::new(1.0)).mean(mean).build()?;
+        let slopes = gp.predict_gradient(&[origin, origin + unit])?.of_mean * unit;
+        assert_close(&slopes, &array![[1.0], [1f64.cos()]], 1e-8);
+        if origin == 0.0 {
+            assert_close(&(gp.predict_gradient(&[unit])?.of_mean * unit), &array![[1f64.cos()]], 1e-8);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_process_prints_as_a_table() -> Result<()> {
+    let kernel = (Constant::new(2.5e9) + Rbf::new(1234.56789).on_columns([0])) * Constant::new(Parameter::fixed(1.0));
+    let gp = GaussianProcess::new(kernel)?.condition(&[1.0, 1.0], &[0.0, 0.0])?;
+    let evidence = format!("log marginal likelihood {:.3}", gp.log_marginal_likelihood());
+    let expected = [
+        "kernel (constant + rbf[0]) × constant_2",
+        "solver dense",
+        "observations 2",
+        &evidence,
+        "jitter 1e-12",
+        "constant.variance 2.5e9",
+        "rbf.variance 1",
+        "rbf.length_scale 1234.57",
+        "constant_2.variance 1 (fixed)",
+        "noise_variance 0",
+        "mean.constant 0",
+    ];
+    let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert_eq!(gp.to_string().lines().map(words).collect::<Vec<_>>(), expected);
+    let fitted = GaussianProcess::default().fit(&[0.0], &[1.0])?.to_string();
+    assert!(fitted.contains("had nothing to learn after 0 evaluations") && !fitted.contains("jitter"), "{fitted}");
+    Ok(())
+}
+
+#[test]
+fn a_users_kernel_that_fails_only_at_a_query_is_blamed() -> Result<()> {
+    /// Valid on whole numbers, and twice as correlated as is possible with anything else.
+    #[derive(Clone, Debug)]
+    struct Overeager;
+    impl Kernel for Overeager {
+        fn eval(&self, a: &[f64], b: &[f64]) -> f64 {
+            1e-4 * if a == b { 1.0 } else { 2.0 * f64::from(a[0].fract() != b[0].fract()) }
+        }
+    }
+    let gp = GaussianProcess::new(Overeager)?.condition(&[0.0], &[0.01])?;
+    assert_error_mentions(gp.predict(&[0.5]), &["not positive semi-definite", "variance -0.000"]);
+    Ok(())
 }
 
 #[test]
@@ -159,6 +240,9 @@ fn work_past_the_memory_limit_is_refused() -> Result<()> {
     let (x, y) = (points(1_000_000, 2, 1), Array1::zeros(1_000_000));
     let prior = GaussianProcess::builder(Rbf::new(1.0)).noise_variance(1.0).solver(Solver::dense()).build()?;
     assert_error_mentions(prior.condition(&x, &y), &["8000000000000 bytes", "17179869184", "Solver::vecchia"]);
+    assert_error_mentions(prior.condition(&x, &y), &["suits maps"]);
+    assert_error_mentions(prior.condition(&x.column(0), &y), &["linear time", "Matern32"]);
+    assert_error_mentions(prior.condition(&points(50_000, 4, 1), &Array1::zeros(50_000)), &["suits many columns"]);
     assert_error_mentions(prior.fit(&x, &x.column(0)), &["8000000000000 bytes"]);
     assert_error_mentions(prior.predict_joint(&x), &["8000000000000 bytes", "17179869184"]);
     assert_error_mentions(prior.sample_prior(&[0.0, 1.0], usize::MAX, &mut rng(1)), &["draws", "bytes"]);

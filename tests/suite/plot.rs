@@ -100,6 +100,14 @@ fn a_map_is_brightest_where_the_mean_is_highest() {
 }
 
 #[test]
+fn saving_names_the_file_that_it_cannot_write() {
+    for (path, cause) in [("picture.png", "SVG"), ("no/such/folder.svg", "os error")] {
+        let message = Plot::new().save(path).unwrap_err().to_string();
+        assert!(message.contains(path) && message.contains(cause), "{message}");
+    }
+}
+
+#[test]
 fn nothing_and_bad_input_are_no_panic() {
     assert!(Plot::grid([], 0).size(0, u32::MAX).to_string().ends_with("</svg>"));
     assert!(Plot::new().observations(&[5e-324], &[0.0]).unwrap().size(0, 0).to_string().ends_with("</svg>"));

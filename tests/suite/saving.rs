@@ -94,6 +94,18 @@ fn without_the_saved_choice_an_approximate_solver_would_answer_otherwise() {
 }
 
 #[test]
+fn saved_extents_are_spans_over_length_scales() {
+    let (x, scales) = (gaussian_process::grid([(5.0..=6.0, 30), (0.0..=100.0, 30)]).unwrap(), [0.02, 50.0]);
+    let rough = Matern12::ard(scales.map(|scale| 100.0 * scale));
+    for kernel in [1.0 * Rbf::ard(scales.map(|scale| 100.0 * scale)), rough + White::new(0.5) + Constant::new(3.0)] {
+        let prior = GaussianProcess::builder(kernel).noise_variance(0.1).solver(Solver::vecchia(9)).build().unwrap();
+        let saved = json!(prior.condition(&x, &Array1::zeros(900)).unwrap());
+        let [east, north] = [0, 1].map(|column| saved["solver"]["vecchia"]["extents"][column].as_f64().unwrap());
+        approx::assert_relative_eq!(east / north, (1.0 / 0.02) / (100.0 / 50.0), max_relative = 0.02);
+    }
+}
+
+#[test]
 fn a_prior_still_takes_its_width_from_the_data_and_a_fit_keeps_its_report() {
     let (prior, x) =
         (GaussianProcess::builder(Rbf::ard_auto()).mean(Mean::linear()).build().unwrap(), points(20, 3, 1));

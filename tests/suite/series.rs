@@ -69,8 +69,11 @@ fn the_default_picks_it_for_one_column_and_few_states() -> Result<()> {
     assert_eq!(chosen(power(1), 10, 2)?, Solver::dense());
     assert_eq!(chosen(power(1) + Rbf::new(1.0), 10, 1)?, Solver::dense());
     assert_eq!(chosen(power(2), 10, 1)?, Solver::dense());
+    assert_eq!(chosen(power(2), 224, 1)?, Solver::dense());
     assert_eq!(chosen(power(3), 700, 1)?, Solver::state_space());
     assert_eq!(chosen(power(60), 10, 1)?, Solver::dense());
+
+    assert_eq!(prior(power(1), 0.1, Solver::dense())?.condition(&[0.0], &[1.0])?.solver().to_string(), "dense");
 
     let x = Array1::range(0.0, 300.0, 1.0);
     let grown = x.iter().try_fold(prior(power(2), 0.1, Solver::default())?, |gp, &x| gp.condition(&[x], &[x.sin()]))?;

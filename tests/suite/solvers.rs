@@ -20,7 +20,8 @@ macro_rules! suite {
                 contradictory_points dense_noise_free_points hidden_floors large_offsets adding_points_one_by_one
                 layouts nothing order_ties_and_gaps a_constant_kernel one_value_at_a_repeated_query
                 calls_from_rayon_tasks functions_have_the_joint_moments
-                draws_on_a_grid_are_exact
+                draws_on_a_grid_are_exact jitter_is_part_of_the_model a_miss_is_judged_in_the_units_of_the_targets
+                zeros_of_either_sign_are_one_point
             );
         }
     )*};
@@ -260,6 +261,39 @@ fn repeated_points(subject: &Subject) -> Result<()> {
     let (four, one) = (prior.condition(&[1.0; 4], &[2.0; 4])?, prior.condition(&[1.0], &[2.0])?);
     assert_close(&four.predict(&queries)?.mean, &one.predict(&queries)?.mean, 1e-9);
     assert_close(&four.predict(&queries)?.variance, &one.predict(&queries)?.variance, 1e-9);
+    Ok(())
+}
+
+/// Four equal rows with the jitter j have A = σ²(11ᵀ + jI), and so the evidence −2/σ² − 2 ln σ² and a constant.
+fn jitter_is_part_of_the_model(subject: &Subject) -> Result<()> {
+    let solver = if subject.solver == Solver::sparse(40) { Solver::sparse(2) } else { subject.solver.clone() };
+    let prior = GaussianProcess::builder(Matern32::new(1.0).with_variance(4.0)).solver(solver).build()?;
+    let gp = prior.condition(&[1.0; 4], &[2.0; 4])?;
+    assert_eq!(gp.jitter(), 1e-12);
+    assert_abs_diff_eq!(gp.log_marginal_likelihood_gradient()?[0], 2.0 / 16.0 - 2.0 / 4.0, epsilon = 1e-3);
+    // The function's variance there is that of the mean of four rows, σ²j/4.
+    let squares = (function_draws(&gp, &array![[1.0]], 300)? - 2.0).pow2();
+    assert_relative_eq!(squares.mean().unwrap(), 1e-12, max_relative = 0.3);
+    Ok(())
+}
+
+/// Two rows at one point are each missed by half their difference, and a thousandth of the range is allowed.
+fn a_miss_is_judged_in_the_units_of_the_targets(subject: &Subject) -> Result<()> {
+    for (unit, offset) in [(1e-6, 0.0), (1.0, 0.0), (1e6, 0.0), (1.0, 100.0), (1.0, -100.0)] {
+        let prior = subject.prior(unit * unit * subject.smooth.clone(), 0.0)?;
+        let differing_by = |difference: f64| {
+            let y = (array![0.0, 1.0, 1.0 - difference] + offset) * unit;
+            prior.condition(&[50.0, 0.0], &y.slice(s![..2]))?.condition(&[0.0], &[y[2]])
+        };
+        assert!(differing_by(1.8e-3).is_ok());
+        assert_eq!(differing_by(2.5e-3).unwrap_err(), Error::CannotReproduce { rows: vec![1, 2] });
+    }
+    Ok(())
+}
+
+fn zeros_of_either_sign_are_one_point(subject: &Subject) -> Result<()> {
+    let gp = subject.prior(White::new(1.0), 1.0)?.condition(&[0.0, -0.0], &[1.0, 3.0])?;
+    assert_close(&gp.predict_mean(&[0.0, -0.0])?, &array![4.0 / 3.0, 4.0 / 3.0], 1e-12);
     Ok(())
 }
 

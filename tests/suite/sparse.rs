@@ -2,7 +2,7 @@
 
 use approx::{assert_abs_diff_eq, assert_relative_eq};
 use gaussian_process::kernel::*;
-use gaussian_process::{Error, GaussianProcess, Kernel, Mean, Result, Solver};
+use gaussian_process::{Error, GaussianProcess, Kernel, Mean, Parameter, Result, Solver};
 use ndarray::{Array1, Array2, Axis, array, s};
 
 use crate::solvers::assert_gradient_equals_differences;
@@ -131,6 +131,23 @@ fn redundant_inducing_points_give_the_exact_gradient() -> Result<()> {
             assert_relative_eq!(found, expected, max_relative = 1e-5, epsilon = 1e-5);
         }
     }
+    Ok(())
+}
+
+/// With so little noise, the shortcuts that serve ample noise would lose every digit.
+#[test]
+fn little_noise_gives_the_exact_gradient_and_trend() -> Result<()> {
+    let x = Array1::linspace(0.0, 4.0, 300);
+    let y = x.sin() + 1e-4 * (&x * &x * 1e4).sin();
+    let [sparse, dense] = [Solver::sparse(60), Solver::dense()].map(|solver| {
+        let held = Rbf::new(Parameter::fixed(1.0)).with_variance(Parameter::fixed(1.0));
+        let prior = prior(Rbf::new(1.0), 1e-8, solver.clone())?;
+        let trend = GaussianProcess::builder(held).noise_variance(Parameter::fixed(1e-8)).solver(solver).build()?;
+        let gradient = prior.condition(&x, &y)?.log_marginal_likelihood_gradient()?;
+        Ok::<_, Error>(array![gradient[0], gradient[1], trend.fit(&x, &y)?.parameter("mean.constant").unwrap()])
+    });
+    // The matrix has a condition number of 10¹⁰.
+    assert_close(&(sparse? / dense?), &Array1::ones(3), 1e-3);
     Ok(())
 }
 

@@ -102,6 +102,37 @@ fn queries_in_a_wide_gap_are_close_to_exact_among_others() -> Result<()> {
 }
 
 #[test]
+fn a_query_in_a_gap_looks_past_a_crowded_shore() -> Result<()> {
+    // The nearest 200 points all lie on the west shore, and say next to nothing about the east one.
+    let (west, east) = (points(1500, 2, 1) * 0.1, points(300, 2, 2) * 0.3 + array![0.9, -0.1]);
+    let (x, query) = (concatenate![Axis(0), west, east], [[0.4, 0.05]]);
+    let y = x.column(0).mapv(|east| f64::from(east > 0.5));
+    let [found, exact] = beside_dense(Matern12::new(3.0), 1e-4, 20, (&x, &y))?.map(|gp| gp.predict(&query));
+    let of_west = prior(Matern12::new(3.0), 1e-4, Solver::dense())?.condition(&west, &y.slice(s![..1500]))?;
+    let (found, exact, of_west) = (found?, exact?, of_west.predict(&query)?);
+    assert_close(&found.mean, &exact.mean, 0.2 * (exact.mean[0] - of_west.mean[0]));
+    assert_close(&found.variance, &exact.variance, 0.2 * (of_west.variance[0] - exact.variance[0]));
+    Ok(())
+}
+
+#[test]
+fn a_query_may_need_jitter_where_the_evidence_did_not() -> Result<()> {
+    let (x, queries) = (Array1::linspace(0.0, 10.0, 200), Array1::linspace(0.5, 9.5, 77));
+    let gp = prior(Rbf::new(1.0), 0.0, Solver::vecchia(3))?.condition(&x, &x.sin())?;
+    assert_eq!(gp.jitter(), 0.0);
+    assert_close(&gp.predict_mean(&queries)?, &queries.sin(), 1e-6);
+    Ok(())
+}
+
+#[test]
+fn a_graph_past_the_memory_limit_is_refused() -> Result<()> {
+    let x = Array1::range(0.0, 2e6, 1.0);
+    let result = prior(Matern12::new(1.0), 1.0, Solver::vecchia(1000))?.condition(&x, &x);
+    assert_error_mentions(result, &["24512000000 bytes", "fewer neighbours"]);
+    Ok(())
+}
+
+#[test]
 fn a_map_with_a_gap_is_close_to_exact() -> Result<()> {
     let (all, queries, kernel) = (points(1500, 2, 1), points(300, 2, 2), Matern32::new(0.1));
     let outside = |row: &usize| (all[[*row, 0]] - 0.5).hypot(all[[*row, 1]] - 0.5) > 0.2;
@@ -126,15 +157,6 @@ fn the_gradient_is_that_of_the_approximation() -> Result<()> {
     let known = points(199, 1, 2).column(0).mapv(|u| 0.1 * u);
     let prior = prior(kernel, 0.02, Solver::vecchia(5))?;
     assert_gradient_equals_differences(&prior.condition_with_noise_variances(&x, &targets(&x, 0.3), &known)?)
-}
-
-#[test]
-fn jitter_moves_with_the_variance() -> Result<()> {
-    let gp = prior(Rbf::new(1.0), 0.0, Solver::vecchia(2))?.condition(&[1.0; 4], &[2.0; 4])?;
-    assert_eq!(gp.jitter(), 1e-12);
-    // The evidence is −2/σ² − 2 ln σ² and a constant.
-    assert_abs_diff_eq!(gp.log_marginal_likelihood_gradient()?[0], 0.0, epsilon = 1e-9);
-    Ok(())
 }
 
 #[test]
