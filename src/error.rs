@@ -1,5 +1,7 @@
 //! The one error type.
 
+use std::fmt;
+
 use crate::core::linalg::{Failure, MEMORY_LIMIT, OutOfMemory};
 
 /// The result of every call that can fail.
@@ -14,11 +16,12 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// assert!(matches!(error, Error::InvalidValue { .. }));
 /// assert!(error.to_string().starts_with("y[1] is NaN"));
 /// ```
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// A number in an argument is outside its range.
     #[error("{argument} is {value:?}, but must be {expected}")]
+    #[non_exhaustive]
     InvalidValue {
         /// The argument, with the index of the number.
         argument: String,
@@ -29,6 +32,7 @@ pub enum Error {
     },
     /// A parameter is outside its range or its bounds.
     #[error("the parameter {name} is {value:?}, but must be {expected}")]
+    #[non_exhaustive]
     InvalidParameter {
         /// The parameter's name in the model.
         name: String,
@@ -39,6 +43,7 @@ pub enum Error {
     },
     /// Two sizes that must agree don't.
     #[error("{what} is {found}, but must be {expected}: {reason}")]
+    #[non_exhaustive]
     ShapeMismatch {
         /// What was counted.
         what: String,
@@ -51,6 +56,7 @@ pub enum Error {
     },
     /// An index is out of range, or is listed twice.
     #[error("{argument} has the index {index}, but its indices must be distinct and below {len}")]
+    #[non_exhaustive]
     InvalidIndex {
         /// The list of indices.
         argument: String,
@@ -61,6 +67,7 @@ pub enum Error {
     },
     /// A matrix differs from its transpose.
     #[error("{argument} must be symmetric, but [{row}, {column}] is {value:?} and [{column}, {row}] is {mirrored:?}")]
+    #[non_exhaustive]
     NotSymmetric {
         /// The matrix.
         argument: &'static str,
@@ -75,6 +82,7 @@ pub enum Error {
     },
     /// A matrix is indefinite, or is singular where that won't do.
     #[error("{argument} is not positive definite: row {row} has the variance {variance:?} given the other rows")]
+    #[non_exhaustive]
     NotPositiveDefinite {
         /// The matrix.
         argument: &'static str,
@@ -85,6 +93,7 @@ pub enum Error {
     },
     /// The kernel is not a covariance function on these points, or is past a limit on its size.
     #[error("the kernel is not valid: {reason}")]
+    #[non_exhaustive]
     InvalidKernel {
         /// What is wrong with it.
         reason: String,
@@ -100,7 +109,12 @@ pub enum Error {
         rows: Vec<usize>,
     },
     /// The work needs more memory than the limit, or than the system grants.
-    #[error("{what} needs {bytes} bytes, more than the limit of {limit} or than the system grants; {remedy}")]
+    #[error(
+        "{what} needs {bytes} bytes ({:.1} GiB), more than the limit of {limit} ({} GiB) or than the system grants; \
+         {remedy}",
+        *bytes as f64 / f64::from(1 << 30), limit >> 30
+    )]
+    #[non_exhaustive]
     TooLarge {
         /// What was to be computed.
         what: &'static str,
@@ -113,18 +127,27 @@ pub enum Error {
     },
     /// A result is beyond the range of `f64`.
     #[error("{what} is beyond the range of f64; use units that bring the data and the parameters nearer to 1")]
+    #[non_exhaustive]
     Overflow {
         /// What was to be computed.
         what: &'static str,
     },
     /// The model can't do what was asked.
     #[error("can't {action}: {reason}")]
+    #[non_exhaustive]
     Unsupported {
         /// What was asked.
         action: String,
         /// What stands in the way.
         reason: String,
     },
+}
+
+/// The message, since that is what `unwrap` and a `main` that returns the error should show.
+impl fmt::Debug for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
+    }
 }
 
 impl Error {

@@ -17,6 +17,7 @@
 //! | to | see |
 //! |---|---|
 //! | learn the ideas, with pictures | [`manual::tour`] |
+//! | forecast, draw a map, optimise, or find outliers | [`manual::recipes`] |
 //! | say what the function is like: smooth, rough, seasonal | [`kernel`], [`manual::kernels`] |
 //! | learn parameters, hold some, or judge a model | [`GaussianProcess::fit`], [`manual::fitting`] |
 //! | add observations without changing parameters | [`GaussianProcess::condition`] |

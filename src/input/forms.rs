@@ -15,6 +15,10 @@ use crate::error::{Result, ensure_count};
 /// assert_eq!(Rbf::new(1.0).covariance(&vec![vec![0.0], vec![2.0]])?, expected);
 /// # Ok::<(), gaussian_process::Error>(())
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a list of points",
+    note = "give rows of `f64`: `&[1.5]` is one point of one column, and `&[[1.0, 2.0]]` one point of two"
+)]
 pub trait AsPoints {
     /// The points as a matrix, borrowed if their layout allows.
     ///
@@ -30,6 +34,10 @@ pub trait AsPoints {
 ///
 /// assert_eq!(array![[1.0, 2.0], [3.0, 4.0]].column(1).as_values(), [2.0, 4.0].as_values());
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a list of `f64`",
+    note = "give a slice, array, `Vec` or 1-D `ndarray` of `f64`, such as `&[1.5]` or `&table.column(0)`"
+)]
 pub trait AsValues {
     /// The numbers as a view.
     fn as_values(&self) -> ArrayView1<'_, f64>;

@@ -25,6 +25,7 @@ pub(crate) const MAX_PARTS: usize = 10_000;
 /// assert_eq!(additive.eval(&[0.0, 0.0, 0.0], &[0.0, 0.0, 99.0]), 3.0);
 /// ```
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Composite {
     /// Operators can't fail, so a mistake waits here for the first use.
     pub(crate) parts: Result<Tree<Part>>,

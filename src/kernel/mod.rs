@@ -50,7 +50,8 @@ use crate::parameter::Parameter;
 /// A covariance function: symmetric and positive semi-definite.
 ///
 /// A kernel of your own derives `Clone` and `Debug`, and implements [`eval`](Kernel::eval). To have its parameters
-/// fitted, it lists them; derivatives are taken numerically. [`check_conformance`] tests it.
+/// fitted, it lists them; derivatives are taken numerically. [`check_conformance`] tests it. On the left of `+` or `*`
+/// it must be [`boxed`](Kernel::boxed). The supertrait `Erased` only stands for `Clone`, and needs no implementing.
 ///
 /// ```
 /// use gaussian_process::{GaussianProcess, Kernel, Parameter, kernel::Constant};
@@ -131,6 +132,7 @@ pub trait Kernel: erased::Erased + Debug + Send + Sync + 'static {
     }
 
     /// The kernel behind a pointer, which has the operators too.
+    #[must_use]
     fn boxed(self) -> Box<dyn Kernel>
     where
         Self: Sized,

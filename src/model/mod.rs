@@ -34,7 +34,8 @@ use crate::solver::{NoiseFree, Plan, Posterior, Predictor, Problem, Solver};
 
 /// A distribution over functions: a prior, and the observations that it is conditioned on.
 ///
-/// It is immutable and cheap to clone. Conditioning and fitting return a new one, so an error loses nothing.
+/// It is immutable and cheap to clone. Conditioning and fitting return a new one, so an error loses nothing. Start
+/// from [`default`](Self::default), which suits most data once fitted, or from a kernel of your choice.
 ///
 /// ```
 /// use gaussian_process::{GaussianProcess, kernel::Rbf};

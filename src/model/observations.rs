@@ -26,6 +26,7 @@ impl Observations {
         width: Option<usize>,
     ) -> Result<Self> {
         ensure_points("x", x, width)?;
+        ensure_count("the length of y", y.len(), x.nrows(), "one target for each row of x, whose rows are the points")?;
         ensure_values("y", y, x.nrows())?;
         if let Some(known) = known_noise {
             ensure_count("the length of noise_variances", known.len(), x.nrows(), "one value for each row")?;

@@ -13,7 +13,8 @@ impl GaussianProcess {
         self.assumptions.named_parameters().filter(|named| !named.parameter.is_fixed).collect()
     }
 
-    /// The value of the parameter with this name, free or fixed.
+    /// The value of the parameter with this name, free or fixed. Printing the process lists the names; a length scale
+    /// for each column has an index, as in `matern52.length_scale[0]`.
     pub fn parameter(&self, name: &str) -> Option<f64> {
         self.assumptions.named_parameters().find(|named| named.name == name).map(|named| named.value())
     }

@@ -17,7 +17,7 @@ use crate::kernel::{Part, Tree};
 /// assert!(report.at_bounds.contains(&"rbf.length_scale".into()));
 /// # Ok::<(), gaussian_process::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct FitReport {
     /// Why it ended. Whatever the reason, the model has the best parameters that were seen.
@@ -25,7 +25,7 @@ pub struct FitReport {
     /// How often the evidence was computed, with or without its gradient.
     pub evaluations: usize,
     /// The names of the parameters that ended at a bound, given or automatic. Noise at its floor means that the data
-    /// have none, and a length scale at its ceiling that a column doesn't matter.
+    /// show none, and a length scale at its ceiling that a column doesn't seem to matter.
     pub at_bounds: Vec<String>,
 }
 
@@ -61,7 +61,7 @@ pub enum Stop {
 pub struct Progress {
     /// How often the evidence has been computed.
     pub evaluations: usize,
-    /// The highest log marginal likelihood plus log prior so far.
+    /// The highest log marginal likelihood plus log priors so far.
     pub best_objective: f64,
 }
 

@@ -6,6 +6,7 @@ mod panel;
 mod process;
 
 use std::fmt::{self, Display};
+use std::io;
 use std::path::Path;
 
 use marks::{Layer, Point};
@@ -110,9 +111,16 @@ impl Plot {
     /// Writes the SVG to a file.
     ///
     /// # Errors
-    /// If the file can't be written.
-    pub fn save(&self, path: impl AsRef<Path>) -> std::io::Result<()> {
-        std::fs::write(path, self.to_string())
+    /// If the file can't be written, or its extension is not `svg`.
+    pub fn save(&self, path: impl AsRef<Path>) -> io::Result<()> {
+        let path = path.as_ref();
+        let written = match path.extension() {
+            Some(extension) if !extension.eq_ignore_ascii_case("svg") => {
+                Err(io::Error::new(io::ErrorKind::InvalidInput, "a plot is SVG, so name the file `.svg`"))
+            }
+            _ => std::fs::write(path, self.to_string()),
+        };
+        written.map_err(|error| io::Error::new(error.kind(), format!("can't save {}: {error}", path.display())))
     }
 
     /// Shows the picture in an evcxr notebook, which calls this on the value of a cell.

@@ -100,7 +100,8 @@ fn columns(points: &Points) -> format::Columns {
 }
 
 fn is_code(what: &str) -> Error {
-    let remedy = "save the data and the values of `parameters()`, and restore them with `with_parameters`";
+    let remedy =
+        "save the data and the values of `parameters()`; to restore it, `condition` and call `with_parameters`";
     Error::unsupported("save the model", format!("{what} is code of your own; {remedy}"))
 }
 

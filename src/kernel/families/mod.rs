@@ -34,7 +34,7 @@ macro_rules! family {
         pub struct $name(BuiltIn);
 
         impl $name {
-            /// Sets the variance σ², in the squared units of the targets.
+            /// Sets the variance σ² of the formula above.
             #[must_use]
             pub fn with_variance(self, variance: impl Into<Parameter>) -> Self {
                 Self(self.0.with(Role::Variance, variance))

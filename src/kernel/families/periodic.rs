@@ -4,7 +4,8 @@ family! {
     /// For smooth functions that repeat exactly with period p in each column: σ² exp(−2 Σⱼ sin²(π δⱼ/p)/ℓⱼ²).
     ///
     /// The length scale has no unit: below 1, each cycle has finer detail. Multiply by an [`Rbf`] to let the shape of
-    /// the cycle change. It costs a sine for each column. Parameters: `variance`, `length_scale`, `period`.
+    /// the cycle change. It costs a sine for each column, and has no linear-time solver; for a long series there
+    /// are [substitutes](crate::manual::time_series). Parameters: `variance`, `length_scale`, `period`.
     ///
     /// ```
     /// use gaussian_process::{Kernel, kernel::Periodic};
