@@ -187,6 +187,26 @@ fn a_long_series_has_the_closed_form_of_an_autoregression() -> Result<()> {
     Ok(())
 }
 
+/// Some of these kernels forget within a few rows, some within thousands, and some never.
+#[test]
+fn threads_change_nothing_but_rounding() -> Result<()> {
+    let (x, at) = (uniform(12_000, 1) * 300.0, uniform(50, 2) * 300.0);
+    let y = x.sin() + uniform(12_000, 3);
+    for kernel in kernels().into_iter().map(|(kernel, _)| kernel).chain([1.0 * Matern32::new(60.0)]) {
+        let results = || -> Result<Array1<f64>> {
+            let gp = prior(kernel.clone(), 0.1, Solver::default())?.condition(&x, &y)?;
+            let (left_out, gradient) = (gp.leave_one_out()?, gp.log_marginal_likelihood_gradient()? / 12_000.0);
+            let first_trial = gp.refit_with(|_| std::ops::ControlFlow::Break(()))?;
+            let sums = array![gp.log_marginal_likelihood() / 12_000.0, first_trial.parameter("mean.constant").unwrap()];
+            Ok(ndarray::concatenate![Axis(0), gp.predict(&at)?.mean, left_out.mean, left_out.variance, gradient, sums])
+        };
+        let [alone, shared] = [1, 3]
+            .map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(results));
+        assert_close(&shared?, &alone?, 1e-11);
+    }
+    Ok(())
+}
+
 #[test]
 fn draws_at_many_queries_have_the_joint_moments() -> Result<()> {
     let (x, at) = (array![0.9, 0.2, 0.5, 0.5], ndarray::concatenate![Axis(0), uniform(33, 2), array![0.5, 0.2, 0.2]]);

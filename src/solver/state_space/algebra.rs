@@ -2,17 +2,38 @@
 
 use std::ops::{Add, AddAssign, Index, IndexMut, Mul, Sub};
 
-/// Large sizes gain nothing from inlining, and would take long to compile.
-macro_rules! inline_if {
-    ($is_small:expr, $body:expr) => {
-        if const { $is_small } { $body } else { $crate::solver::state_space::algebra::out_of_line(|| $body) }
+use crate::core::simd::with_simd;
+
+/// Up to this size, loops are unrolled and every matrix counts as full. Larger sizes are multiples of 4.
+pub(super) const SMALL: usize = 8;
+
+/// Runs one operation on matrices of size N. Up to 6 they stay in registers from step to step. Larger ones gain more from
+/// the widest instructions, and inlining them would take long to compile.
+macro_rules! sized {
+    ($N:ident, $body:expr) => {
+        if const { $N <= 6 } {
+            $body
+        } else {
+            $crate::solver::state_space::algebra::out_of_line(
+                #[inline(always)]
+                || $body,
+            )
+        }
     };
 }
-pub(super) use inline_if;
+pub(super) use sized;
+
+/// Keeps the compiler from vectorising a loop across the rows of a large matrix, with slow gathers.
+#[inline(always)]
+pub(super) fn end_of_row<const N: usize>() {
+    if N > SMALL {
+        std::hint::black_box(());
+    }
+}
 
 #[inline(never)]
 pub(super) fn out_of_line<T>(body: impl FnOnce() -> T) -> T {
-    body()
+    with_simd!(|_simd| body())
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -38,7 +59,15 @@ impl<const N: usize> Vector<N> {
 
     #[inline(always)]
     pub(super) fn dot(self, other: Self) -> f64 {
-        (0..N).map(|i| self[i] * other[i]).sum()
+        if N < 8 {
+            return (0..N).map(|i| self[i] * other[i]).sum();
+        }
+        // The compiler may not reorder a sum, so this one comes in an order that suits SIMD.
+        let mut sums = Vector::<4>::EMPTY_SUM;
+        for (a, b) in self.0.as_chunks().0.iter().zip(other.0.as_chunks().0) {
+            sums += Vector(*a) * Vector(*b);
+        }
+        (sums[0] + sums[2]) + (sums[1] + sums[3])
     }
 }
 
@@ -47,18 +76,44 @@ impl<const N: usize> Matrix<N> {
 
     #[inline(always)]
     pub(super) fn from_rows(mut row: impl FnMut(usize) -> Vector<N>) -> Self {
-        inline_if!(N <= 8, {
-            let mut matrix = Self::ZERO;
-            for i in 0..N {
-                matrix[i] = row(i);
-            }
-            matrix
-        })
+        let mut matrix = Self::ZERO;
+        for i in 0..N {
+            matrix[i] = row(i);
+            end_of_row::<N>();
+        }
+        matrix
     }
 
     #[inline(always)]
     pub(super) fn t(&self) -> Self {
-        Self::from_rows(|i| Vector::from_fn(|j| self[j][i]))
+        if N <= SMALL {
+            return Self::from_rows(|i| Vector::from_fn(|j| self[j][i]));
+        }
+        let mut transposed = Self::ZERO;
+        for i in (0..N).step_by(2) {
+            for j in (0..N).step_by(2) {
+                [transposed[i][j], transposed[i][j + 1]] = [self[j][i], self[j + 1][i]];
+                [transposed[i + 1][j], transposed[i + 1][j + 1]] = [self[j][i + 1], self[j + 1][i + 1]];
+                end_of_row::<N>();
+            }
+        }
+        transposed
+    }
+
+    /// Copies the upper triangle over the lower one.
+    #[inline(always)]
+    pub(super) fn mirror(&mut self) {
+        if N <= SMALL {
+            return (1..N).for_each(|i| (0..i).for_each(|j| self[i][j] = self[j][i]));
+        }
+        for i in (0..N).step_by(2) {
+            for j in (0..i).step_by(2) {
+                [self[i][j], self[i][j + 1], self[i + 1][j], self[i + 1][j + 1]] =
+                    [self[j][i], self[j + 1][i], self[j][i + 1], self[j + 1][i + 1]];
+                end_of_row::<N>();
+            }
+            self[i + 1][i] = self[i][i + 1];
+        }
     }
 
     /// Replaces the first row and the first column.
@@ -67,6 +122,7 @@ impl<const N: usize> Matrix<N> {
         self[0] = border;
         for i in 1..N {
             self[i][0] = border[i];
+            end_of_row::<N>();
         }
     }
 
@@ -91,13 +147,11 @@ impl<const N: usize> Mul<&Matrix<N>> for Vector<N> {
 
     #[inline(always)]
     fn mul(self, matrix: &Matrix<N>) -> Self {
-        inline_if!(N <= 8, {
-            let mut sum = matrix[0] * self[0];
-            for i in 1..N {
-                sum += matrix[i] * self[i];
-            }
-            sum
-        })
+        let mut sum = matrix[0] * self[0];
+        for i in 1..N {
+            sum += matrix[i] * self[i];
+        }
+        sum
     }
 }
 

@@ -9,7 +9,7 @@ use rand::{Rng, RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 
 use super::BLOCK;
-use super::algebra::{Matrix, Vector};
+use super::algebra::{Matrix, Vector, sized};
 use super::kalman::Update;
 use super::pass::{Run, Smoothed, Step};
 use super::rows::{Order, Rows};
@@ -122,15 +122,17 @@ impl<const N: usize> Series<N> {
                 *step = [transposed, noise.root()];
             }
             for (draw, (kept_state, rng)) in states.iter_mut().zip(&mut *rngs).enumerate() {
-                let mut state = *kept_state;
-                for (value, [transposed, root]) in values.iter_mut().zip(&steps[..ranks.len()]) {
-                    state = state * transposed;
-                    for k in (0..N).filter(|&k| root[k][k] > 0.0) {
-                        state += root[k] * rng.sample::<f64, _>(StandardNormal);
+                sized!(N, {
+                    let mut state = *kept_state;
+                    for (value, [transposed, root]) in values.iter_mut().zip(&steps[..ranks.len()]) {
+                        state = state * transposed;
+                        for k in (0..N).filter(|&k| root[k][k] > 0.0) {
+                            state += root[k] * rng.sample::<f64, _>(StandardNormal);
+                        }
+                        *value = state[0];
                     }
-                    *value = state[0];
-                }
-                *kept_state = state;
+                    *kept_state = state;
+                });
                 visit(draw, ranks.clone(), &values);
             }
         }

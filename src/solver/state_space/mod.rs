@@ -1,7 +1,8 @@
 //! The exact posterior of a series in linear time, for a kernel whose process is Markov in a few states.
 //!
 //! [`process`], [`system`] and [`transitions`] turn the kernel into matrices. [`kalman`] has the equations of one step,
-//! and [`pass`] runs them over the [`rows`]. With those, [`series`], [`predict`] and [`joint`] answer the model.
+//! and [`pass`] runs them over the [`rows`], which [`relay`] shares among threads. With those, [`series`], [`predict`]
+//! and [`joint`] answer the model.
 
 mod algebra;
 mod joint;
@@ -9,6 +10,7 @@ mod kalman;
 mod pass;
 mod predict;
 mod process;
+mod relay;
 mod rows;
 mod series;
 mod stack;
@@ -65,7 +67,8 @@ pub(super) fn solve(problem: Problem, residuals: Vec<f64>, order: Option<Order>)
         6 => Series::<6>::solve,
         7..=8 => Series::<8>::solve,
         9..=12 => Series::<12>::solve,
-        13..=24 => Series::<24>::solve,
+        13..=16 => Series::<16>::solve,
+        17..=24 => Series::<24>::solve,
         _ => Series::<MAX_STATES>::solve,
     };
     solve(Rows::new(problem, residuals, order))

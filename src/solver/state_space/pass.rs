@@ -12,7 +12,6 @@ use super::rows::Rows;
 use super::stack::OfGap;
 use super::system::System;
 use super::transitions::Transitions;
-use crate::core::parallel::blocks;
 use crate::core::segments::Segment;
 use crate::solver::jitter::Jitter;
 
@@ -87,20 +86,6 @@ impl<'a, const N: usize> Pass<'a, N> {
         if self.jitter.0 == 0.0 { noise } else { noise + self.jitter.added(self.system.variance + noise, 0.0) }
     }
 
-    /// Filters new rows, which moves `end`, a block without any, to the last of them.
-    #[inline(always)]
-    pub(super) fn run(&mut self, rows: Rows, end: &mut Block<N>, mut visit: impl FnMut(f64, &Update<N>)) -> Run<N> {
-        let mut run = Run { blocks: Vec::with_capacity(rows.len().div_ceil(BLOCK)), rows };
-        let times = run.rows.times();
-        for ranks in blocks(0..times.len(), BLOCK) {
-            let block = Block { rows: ranks, ..*end };
-            end.since = times[block.rows.end - 1];
-            end.belief = self.filter(&run.rows, &block, |rank, _, update| visit(run.rows.problem.noise(rank), &update));
-            run.blocks.push(block);
-        }
-        run
-    }
-
     /// Filters a block again, and leaves its transitions and its steps here.
     #[inline(never)]
     pub(super) fn replay(&mut self, rows: &Rows, block: &Block<N>) {
@@ -111,8 +96,9 @@ impl<'a, const N: usize> Pass<'a, N> {
         self.steps = steps;
     }
 
+    /// Returns the belief at the block's last row.
     #[inline(always)]
-    fn filter(
+    pub(super) fn filter(
         &mut self,
         rows: &Rows,
         block: &Block<N>,

@@ -1,17 +1,22 @@
 //! Means, variances and their slopes. The state at a query follows from the belief at the row before it and the
 //! hindsight at the row after it.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use ndarray::{ArrayView1, ArrayViewMut1, Axis};
 
 use super::BLOCK;
+use super::algebra::{Vector, sized};
 use super::kalman::{Belief, Hindsight};
 use super::pass::Block;
+use super::relay::relay;
 use super::rows::{Order, Rows};
 use super::series::Series;
+use super::stack::OfGap;
 use super::transitions::Transitions;
 use crate::core::parallel;
+use crate::core::vectors::extremes;
 use crate::kernel::Covariance;
 
 /// The side of a row on which a query at the same time lies.
@@ -27,8 +32,34 @@ impl Side {
     }
 }
 
+/// What is known of the state at a query. Only products with vectors are formed, which saves a factor of N.
+struct Between<'a, const N: usize> {
+    earlier: &'a Belief<N>,
+    later: &'a Hindsight<N>,
+    /// A and Q from the row before, and A to the row after.
+    before: OfGap<'a, N>,
+    noise: OfGap<'a, N>,
+    after: OfGap<'a, N>,
+}
+
+impl<const N: usize> Between<'_, N> {
+    /// hᵀm and Ph, given the earlier rows.
+    #[inline(always)]
+    fn read(&self, reader: Vector<N>) -> (f64, Vector<N>) {
+        let pulled = self.before.t() * reader;
+        (pulled.dot(self.earlier.mean), self.before * (pulled * &self.earlier.covariance) + self.noise * reader)
+    }
+
+    /// vᵀλ and vᵀΛw
+    #[inline(always)]
+    fn hindsight(&self, v: Vector<N>, w: Vector<N>) -> (f64, f64) {
+        let (v, w) = (self.after * v, self.after * w);
+        (v.dot(self.later.score), (v * &self.later.information).dot(w))
+    }
+}
+
 /// Takes the index of a query, and what is known of the state there.
-type Visit<'a, const N: usize> = &'a mut dyn FnMut(usize, &Belief<N>, &Hindsight<N>);
+type Visit<'a, const N: usize> = &'a mut dyn FnMut(usize, Between<N>);
 
 impl<const N: usize> Series<N> {
     pub(super) fn add_moments(
@@ -40,15 +71,19 @@ impl<const N: usize> Series<N> {
     ) {
         let (reader, (size, flops)) = (self.system.reader(part), self.blocking(times.len()));
         let prior = part.stationary_variance().unwrap_or(self.system.variance);
-        let mut variances = variances.map(|variances| variances.chunks_mut(size));
+        let (hindsights, mut variances) =
+            (self.hindsights(times), variances.map(|variances| variances.chunks_mut(size)));
         let outputs = means.chunks_mut(size).map(|means| (means, variances.as_mut().and_then(Iterator::next)));
         parallel::map(flops, times.axis_chunks_iter(Axis(0), size).zip(outputs), |(times, (means, mut variances))| {
-            self.visit_states(times, Side::After, &mut |query, Belief { mean, covariance }, hindsight| {
-                let spread = reader * covariance;
-                means[query] += reader.dot(*mean) + spread.dot(hindsight.score);
-                if let Some(variances) = &mut variances {
-                    variances[query] = (reader - spread * &hindsight.information).dot(spread).clamp(0.0, prior);
-                }
+            self.visit_states(times, &hindsights, Side::After, &mut |query, state| {
+                sized!(N, {
+                    let (mean, spread) = state.read(reader);
+                    let (shift, explained) = state.hindsight(spread, spread);
+                    means[query] += mean + shift;
+                    if let Some(variances) = &mut variances {
+                        variances[query] = (reader.dot(spread) - explained).clamp(0.0, prior);
+                    }
+                })
             });
         });
     }
@@ -63,12 +98,15 @@ impl<const N: usize> Series<N> {
     ) {
         let (drift, stationary) = self.system.drift_and_stationary::<N>();
         let (velocity, diffusion) = (drift[0], (drift[0] * &stationary + stationary[0] * &drift.t()) * -1.0);
+        let (function, hindsights) = (Vector::from_fn(|i| f64::from(i == 0)), self.hindsights(times));
         for side in [Side::Before, Side::After] {
-            self.visit_states(times, side, &mut |query, Belief { mean, covariance }, hindsight| {
-                let (spread, Hindsight { score, information }) = (covariance[0], hindsight);
-                let moved = velocity * covariance + diffusion;
-                of_mean[query] += 0.5 * (velocity.dot(*mean) + moved.dot(*score));
-                of_variance[query] += velocity.dot(spread) + 0.5 * diffusion[0] - moved.dot(spread * information);
+            self.visit_states(times, &hindsights, side, &mut |query, state| {
+                sized!(N, {
+                    let ((_, spread), (slope, moved)) = (state.read(function), state.read(velocity));
+                    let (shift, explained) = state.hindsight(moved + diffusion, spread);
+                    of_mean[query] += 0.5 * (slope + shift);
+                    of_variance[query] += velocity.dot(spread) + 0.5 * diffusion[0] - explained;
+                })
             });
         }
     }
@@ -78,9 +116,8 @@ impl<const N: usize> Series<N> {
         (self.runs.rows().max(1 << 13).min(queries.max(1 << 13)).div_ceil(2), queries * 400 * N)
     }
 
-    fn visit_states(&self, times: ArrayView1<f64>, side: Side, visit: Visit<N>) {
+    fn visit_states(&self, times: ArrayView1<f64>, hindsights: &[Hindsight<N>], side: Side, visit: Visit<N>) {
         let ((times, order), mut done) = (Order::sorted(times), 0);
-        let hindsights = self.hindsights(self.depth(times[0], side));
         let (mut pass, mut transitions) = (self.pass(), Transitions::new(&self.system, N));
         // The time of each row of a block, from the last back, and the hindsight there.
         let mut ahead = Vec::with_capacity(BLOCK);
@@ -111,8 +148,9 @@ impl<const N: usize> Series<N> {
                 for (at, (rank, next)) in ranks.zip(nexts).enumerate() {
                     let earlier =
                         if depth == 0 { &self.end.belief } else { &pass.steps[ahead.len() - 1 - next].earlier };
-                    let hindsight = ahead[next].1.retreat(&transitions, 2 * at + 1);
-                    visit(order.original(rank), &earlier.advance(&transitions, 2 * at), &hindsight);
+                    let [before, after] = [2 * at, 2 * at + 1].map(|gap| transitions.transition.get(gap));
+                    let (later, noise) = (&ahead[next].1, transitions.noise.get(2 * at));
+                    visit(order.original(rank), Between { earlier, later, before, noise, after });
                 }
             }
             done += count;
@@ -137,16 +175,37 @@ impl<const N: usize> Series<N> {
         })
     }
 
-    /// Smooths back to this depth, unless an earlier query has. So a forecast smooths nothing.
-    fn hindsights(&self, depth: usize) -> Arc<Vec<Hindsight<N>>> {
-        let mut known = parallel::lock(&self.hindsights);
-        if known.len() < depth {
-            let (known, mut pass) = (Arc::make_mut(&mut known), self.pass());
-            for depth in known.len()..depth {
-                let next = self.block(depth).map(|(rows, block)| pass.smooth(rows, block, known[depth - 1], |_| ()));
-                known.push(next.unwrap_or(Hindsight::NONE));
+    /// Smooths back past the earliest of these times, unless an earlier query has. So a forecast smooths nothing.
+    fn hindsights(&self, times: ArrayView1<f64>) -> Arc<Vec<Hindsight<N>>> {
+        let (depth, deepest) =
+            (self.depth(extremes(times).0, Side::Before), self.depth(f64::NEG_INFINITY, Side::Before));
+        loop {
+            let mut known = parallel::lock(&self.hindsights);
+            let (count, latest) = (known.len(), *known.last().unwrap_or(&Hindsight::NONE));
+            if count >= depth {
+                return known.clone();
+            }
+            // A thread that waits for others may take up another query, so it must not hold the lock.
+            drop(known);
+            // Doubling makes the legs, and so the last bits, the same whichever queries came before.
+            let found = self.smooth_back(count..deepest.min(2 * count + 1), &latest);
+            known = parallel::lock(&self.hindsights);
+            if known.len() == count {
+                Arc::make_mut(&mut known).extend(found.into_iter().flatten());
             }
         }
-        known.clone()
+    }
+
+    /// The hindsight before each of the blocks at these depths, in runs.
+    fn smooth_back(&self, depths: Range<usize>, latest: &Hindsight<N>) -> Vec<Vec<Hindsight<N>>> {
+        let leg = |steps: Range<usize>, later: &Hindsight<N>| {
+            let (mut pass, mut later, mut found) = (self.pass(), *later, Vec::with_capacity(steps.len()));
+            for block in steps.map(|step| self.block(depths.start + step)) {
+                later = block.map_or(later, |(rows, block)| pass.smooth(rows, block, later, |_| ()));
+                found.push(later);
+            }
+            (later, found)
+        };
+        relay(depths.len(), 2 * Self::flops(depths.len() * BLOCK), [latest, &Hindsight::NONE], leg).1
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ndarray::ArrayView1;
 
+use crate::core::linalg::collected;
 use crate::solver::Problem;
 
 /// The caller's index of each time, from the earliest on; nothing if that is the caller's order. Ties keep theirs.
@@ -61,6 +62,15 @@ impl Rows {
     #[inline]
     pub(super) fn times(&self) -> &[f64] {
         self.problem.x.column(0)
+    }
+
+    /// Values that come in runs from the latest row back, in the caller's order.
+    pub(super) fn unsort_backwards(&self, runs: Vec<Vec<f64>>) -> Vec<f64> {
+        let (mut values, mut ranks) = (collected(std::iter::repeat_n(0.0, self.len())), (0..self.len()).rev());
+        for run in runs {
+            run.into_iter().zip(&mut ranks).for_each(|(value, rank)| values[self.order.original(rank)] = value);
+        }
+        values
     }
 
     /// These rows followed by `later`, which are no earlier.

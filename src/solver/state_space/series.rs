@@ -1,19 +1,22 @@
 //! The posterior: its evidence from the filter, and the evidence's gradient from the smoother.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2};
 use rand::Rng;
 
 use super::BLOCK;
-use super::algebra::{Matrix, Vector};
+use super::algebra::{Matrix, Vector, sized};
 use super::kalman::{Belief, Hindsight};
 use super::pass::{Block, Pass, Run, Smoothed};
+use super::relay::relay;
 use super::rows::Rows;
 use super::system::System;
 use super::transitions::PullBack;
-use crate::core::linalg::{self, collected};
+use crate::core::linalg::{self};
+use crate::core::parallel::blocks;
 use crate::core::segments::Segments;
 use crate::error::{Error, Result};
 use crate::kernel::Covariance;
@@ -52,34 +55,84 @@ impl<const N: usize> Series<N> {
     }
 
     fn prior(system: &Arc<System>, jitter: Jitter) -> Self {
-        let belief = Belief { mean: Vector::ZERO, covariance: system.drift_and_stationary().1 };
         let (runs, evidence, hindsights, weights) = Default::default();
-        let end = Block { rows: 0..0, since: f64::NEG_INFINITY, belief };
+        let end = Block { rows: 0..0, since: f64::NEG_INFINITY, belief: Self::blank(system) };
         Self { system: system.clone(), jitter, runs, end, evidence, hindsights, weights }
+    }
+
+    /// The belief at any time, given no rows.
+    fn blank(system: &System) -> Belief<N> {
+        Belief { mean: Vector::ZERO, covariance: system.drift_and_stationary().1 }
     }
 
     /// With later rows too, and whether each of those stood clear of rounding.
     fn with(&self, rows: Rows) -> (Self, bool) {
-        let (mut runs, mut end, mut evidence) = (self.runs.clone(), self.end.clone(), self.evidence);
-        let (mut determinant, mut is_clear) = (1.0, true);
-        runs.push(self.pass().run(
-            rows,
-            &mut end,
-            #[inline(always)]
-            |noise, update| {
-                is_clear &= self.jitter.accepts(update.variance, self.system.variance + noise, noise);
-                evidence.misfit += update.innovation * update.precision * update.innovation;
-                // A logarithm for each row would take as long as the filter.
-                if (1e-300..1e300).contains(&(determinant * update.variance)) {
-                    determinant *= update.variance;
-                } else {
-                    evidence.complexity += std::mem::replace(&mut determinant, update.variance).ln();
-                }
-            },
-        ));
-        evidence.complexity += determinant.ln();
-        let (system, (hindsights, weights)) = (self.system.clone(), Default::default());
+        let (times, blank) = (rows.times(), Self::blank(&self.system));
+        let filter = |indices: Range<usize>, belief: &_| self.filter(&rows, indices, *belief);
+        let (belief, legs) =
+            relay(times.len().div_ceil(BLOCK), Self::flops(times.len()), [&self.end.belief, &blank], filter);
+        let end = Block { rows: 0..0, since: times.last().copied().unwrap_or(self.end.since), belief };
+        let (mut blocks, mut evidence, mut is_clear) =
+            (Vec::with_capacity(times.len().div_ceil(BLOCK)), self.evidence, true);
+        for (mut more, Evidence { complexity, misfit }, is_leg_clear) in legs {
+            blocks.append(&mut more);
+            evidence = Evidence { complexity: evidence.complexity + complexity, misfit: evidence.misfit + misfit };
+            is_clear &= is_leg_clear;
+        }
+        let (system, mut runs, (hindsights, weights)) = (self.system.clone(), self.runs.clone(), Default::default());
+        runs.push(Run { rows, blocks });
         (Self { system, jitter: self.jitter, runs, end, evidence, hindsights, weights }, is_clear)
+    }
+
+    /// Filters some blocks of later rows. Gives the last belief; and the blocks, their evidence and whether it is clear.
+    fn filter(
+        &self,
+        rows: &Rows,
+        indices: Range<usize>,
+        mut belief: Belief<N>,
+    ) -> (Belief<N>, (Vec<Block<N>>, Evidence, bool)) {
+        let (mut pass, mut filtered) = (self.pass(), Vec::with_capacity(indices.len()));
+        let (mut evidence, mut determinant, mut is_clear) = (Evidence::default(), 1.0, true);
+        for ranks in blocks(indices.start * BLOCK..rows.len().min(indices.end * BLOCK), BLOCK) {
+            let since = ranks.start.checked_sub(1).map_or(self.end.since, |rank| rows.times()[rank]);
+            let block = Block { rows: ranks, since, belief };
+            belief = pass.filter(
+                rows,
+                &block,
+                #[inline(always)]
+                |rank, _, update| {
+                    let noise = rows.problem.noise(rank);
+                    is_clear &= self.jitter.accepts(update.variance, self.system.variance + noise, noise);
+                    evidence.misfit += update.innovation * update.precision * update.innovation;
+                    // A logarithm for each row would take as long as the filter.
+                    if (1e-300..1e300).contains(&(determinant * update.variance)) {
+                        determinant *= update.variance;
+                    } else {
+                        evidence.complexity += std::mem::replace(&mut determinant, update.variance).ln();
+                    }
+                },
+            );
+            filtered.push(block);
+        }
+        evidence.complexity += determinant.ln();
+        (belief, (filtered, evidence, is_clear))
+    }
+
+    /// What one pass over this many rows takes.
+    pub(super) fn flops(rows: usize) -> usize {
+        rows * (400 + 50 * N * N)
+    }
+
+    /// Smooths the blocks of `run` in legs from the last back. `leg` takes some, and the hindsight at their last row.
+    fn smooth_in_legs<Output: Send>(
+        run: &Run<N>,
+        leg: impl Fn(&[Block<N>], Hindsight<N>) -> (Hindsight<N>, Output) + Sync,
+    ) -> Vec<Output> {
+        let (len, flops) = (run.blocks.len(), 3 * Self::flops(run.rows.len()));
+        relay(len, flops, [&Hindsight::NONE; 2], |depths, later| {
+            leg(&run.blocks[len - depths.end..len - depths.start], *later)
+        })
+        .1
     }
 
     /// The same system and jitter, on other rows.
@@ -104,12 +157,54 @@ impl<const N: usize> Series<N> {
     /// A⁻¹r and the diagonal of A⁻¹.
     fn weights_and_precisions(&self) -> (Vec<f64>, Vec<f64>) {
         let run = self.all();
-        let (mut weights, mut precisions) = (vec![0.0; run.rows.len()], vec![0.0; run.rows.len()]);
-        self.pass().smooth_all(&run, |Smoothed { rank, step, later, .. }| {
-            let row = run.rows.order.original(rank);
-            (weights[row], precisions[row]) = later.weight_and_precision(&step.update);
+        let legs = Self::smooth_in_legs(&run, |blocks, later| {
+            let (mut pass, mut found) = (self.pass(), (Vec::new(), Vec::new()));
+            let mut visit = |row: Smoothed<N>| found.extend([row.later.weight_and_precision(&row.step.update)]);
+            (blocks.iter().rfold(later, |later, block| pass.smooth(&run.rows, block, later, &mut visit)), found)
         });
-        (weights, precisions)
+        let (weights, precisions) = legs.into_iter().unzip();
+        (run.rows.unsort_backwards(weights), run.rows.unsort_backwards(precisions))
+    }
+
+    /// What some blocks add to the gradient, and their entries of A⁻¹r from the last back.
+    ///
+    /// A step predicts the mean Am and the covariance P∞ + A(P − P∞)Aᵀ, and the evidence has the derivatives λ and
+    /// W = ½(λλᵀ − Λ) by those.
+    fn differentiate(
+        &self,
+        rows: &Rows,
+        blocks: &[Block<N>],
+        mut later: Hindsight<N>,
+    ) -> (Hindsight<N>, (Gradient, Vec<f64>)) {
+        let (mut pass, mut pull_back) = (self.pass(), PullBack::new(&self.system, N));
+        let (stationary, mut by_noise) = (Self::blank(&self.system).covariance, 0.0);
+        let mut weights = Vec::with_capacity(blocks.len() * BLOCK);
+        for block in blocks.iter().rev() {
+            later = pass.smooth(
+                rows,
+                block,
+                later,
+                #[inline(always)]
+                |Smoothed { rank, step, transition, later, hindsight }| {
+                    sized!(N, {
+                        let (Belief { mean, covariance }, Hindsight { score, information }) =
+                            (&step.earlier, hindsight);
+                        let (gap, twice_w) =
+                            (rank - block.rows.start, Matrix::from_rows(|i| *score * score[i] - information[i]));
+                        let moved = (transition * &(*covariance - stationary)).t();
+                        pull_back.by_transition.set::<N>(gap, |i, j| score[i] * mean[j] + twice_w[i].dot(moved[j]));
+                        pull_back.by_noise.set::<N>(gap, |i, j| 0.5 * twice_w[i][j]);
+                        let (weight, precision) = later.weight_and_precision(&step.update);
+                        by_noise += 0.5 * (weight * weight - precision);
+                        weights.push(weight);
+                    })
+                },
+            );
+            pull_back.add(&pass.transitions);
+        }
+        // Jitter is a share of the diagonal, and so moves with it.
+        let (kernel, noise) = (pull_back.finish(self.jitter.0 * by_noise), (1.0 + self.jitter.0) * by_noise);
+        (later, (Gradient { kernel, noise }, weights))
     }
 }
 
@@ -130,37 +225,13 @@ impl<const N: usize> Posterior for Series<N> {
         self.weights.get().map_or_else(|| self.weights_and_precisions().0.into(), Cow::from)
     }
 
-    /// A step predicts the mean Am and the covariance P∞ + A(P − P∞)Aᵀ, and the evidence has the derivatives λ and
-    /// W = ½(λλᵀ − Λ) by those.
     fn gradient(&self) -> Result<Gradient> {
-        let (run, mut pass, (_, stationary)) = (self.all(), self.pass(), self.system.drift_and_stationary());
-        let (mut pull_back, mut weights) =
-            (PullBack::new(&self.system, N), collected(std::iter::repeat_n(0.0, run.rows.len())));
-        let (mut later, mut by_noise) = (Hindsight::NONE, 0.0);
-        for block in run.blocks.iter().rev() {
-            later = pass.smooth(
-                &run.rows,
-                block,
-                later,
-                #[inline(always)]
-                |Smoothed { rank, step, transition, later, hindsight }| {
-                    let (Belief { mean, covariance }, Hindsight { score, information }) = (&step.earlier, hindsight);
-                    let (gap, twice_w) =
-                        (rank - block.rows.start, Matrix::from_rows(|i| *score * score[i] - information[i]));
-                    let moved = (transition * &(*covariance - stationary)).t();
-                    pull_back.by_transition.set::<N>(gap, |i, j| score[i] * mean[j] + twice_w[i].dot(moved[j]));
-                    pull_back.by_noise.set::<N>(gap, |i, j| 0.5 * twice_w[i][j]);
-                    let (weight, precision) = later.weight_and_precision(&step.update);
-                    by_noise += 0.5 * (weight * weight - precision);
-                    weights[run.rows.order.original(rank)] = weight;
-                },
-            );
-            pull_back.add(&pass.transitions);
-        }
+        let run = self.all();
+        let legs = Self::smooth_in_legs(&run, |blocks, later| self.differentiate(&run.rows, blocks, later));
+        let (parts, weights): (Vec<_>, _) = legs.into_iter().unzip();
         // The gradient by the mean asks for these next.
-        self.weights.get_or_init(|| weights);
-        // Jitter is a share of the diagonal, and so moves with it.
-        Ok(Gradient { kernel: pull_back.finish(self.jitter.0 * by_noise), noise: (1.0 + self.jitter.0) * by_noise })
+        self.weights.get_or_init(|| run.rows.unsort_backwards(weights));
+        Ok(parts.into_iter().fold(Gradient::zero(&run.rows.problem.kernel), Gradient::plus))
     }
 
     fn with_residuals(&self, residuals: Vec<f64>) -> Arc<dyn Posterior> {
@@ -168,21 +239,27 @@ impl<const N: usize> Posterior for Series<N> {
     }
 
     fn gram(&self, columns: &[Vec<f64>]) -> Array2<f64> {
-        let (run, mut pass, mut gram) = (self.all(), self.pass(), Array2::zeros((columns.len(), columns.len())));
-        let (mut means, mut innovations) = (vec![Vector::ZERO; columns.len()], vec![Vec::new(); columns.len()]);
-        for block in &run.blocks {
-            pass.replay(&run.rows, block);
-            for ((column, mean), innovations) in columns.iter().zip(&mut means).zip(&mut innovations) {
-                innovations.clear();
-                innovations.extend(block.rows.clone().map(|rank| column[run.rows.order.original(rank)]));
-                pass.innovate(mean, innovations);
+        let (run, zero) = (self.all(), Array2::zeros((columns.len(), columns.len())));
+        let leg = |indices: Range<usize>, means: &Vec<Vector<N>>| {
+            let (mut pass, mut gram) = (self.pass(), zero.clone());
+            let (mut means, mut innovations) = (means.clone(), vec![Vec::new(); columns.len()]);
+            for block in &run.blocks[indices] {
+                pass.replay(&run.rows, block);
+                for ((column, mean), innovations) in columns.iter().zip(&mut means).zip(&mut innovations) {
+                    innovations.clear();
+                    innovations.extend(block.rows.clone().map(|rank| column[run.rows.order.original(rank)]));
+                    pass.innovate(mean, innovations);
+                }
+                for ((i, j), entry) in gram.indexed_iter_mut() {
+                    let rows = innovations[i].iter().zip(&innovations[j]).zip(&pass.steps);
+                    *entry += rows.map(|((v, w), step)| v * w * step.update.precision).sum::<f64>();
+                }
             }
-            for ((i, j), entry) in gram.indexed_iter_mut() {
-                let rows = innovations[i].iter().zip(&innovations[j]).zip(&pass.steps);
-                *entry += rows.map(|((v, w), step)| v * w * step.update.precision).sum::<f64>();
-            }
-        }
-        gram
+            (means, gram)
+        };
+        let (_, parts) =
+            relay(run.blocks.len(), 2 * Self::flops(run.rows.len()), [&vec![Vector::ZERO; columns.len()]; 2], leg);
+        parts.iter().fold(zero.clone(), |sum, part| sum + part)
     }
 
     fn extend(&self, later: &Problem, residuals: &[f64]) -> Result<Option<Arc<dyn Posterior>>> {

@@ -1,9 +1,10 @@
 //! One sparse matrix for each gap of a block. They are stored entry by entry, so that SIMD runs along the gaps.
 
+use std::collections::BTreeSet;
 use std::ops::Mul;
 
 use super::BLOCK;
-use super::algebra::{Matrix, Vector};
+use super::algebra::{Matrix, SMALL, Vector, end_of_row};
 
 /// One number for each gap of a block.
 pub(super) type Batch = Vector<BLOCK>;
@@ -12,9 +13,26 @@ pub(super) type Batch = Vector<BLOCK>;
 #[repr(align(64))]
 struct Aligned(Batch);
 
+#[derive(Debug)]
+pub(super) struct Support {
+    places: Vec<[usize; 2]>,
+    lines: [Vec<Vec<usize>>; 2],
+}
+
+impl Support {
+    pub(super) fn new(places: BTreeSet<[usize; 2]>) -> Self {
+        let size = places.last().map_or(0, |[row, _]| row + 1);
+        let line = |way: usize, index| places.iter().filter(|at| at[way] == index).map(|at| at[1 - way]).collect();
+        let lines = [0, 1].map(|way| (0..size).map(|index| line(way, index)).collect());
+        Self { places: places.into_iter().collect(), lines }
+    }
+}
+
 pub(super) struct Stack<'a> {
     /// The row and the column of each entry that may differ from 0.
     support: &'a [[usize; 2]],
+    /// The columns of those in each row, and the rows of those in each column.
+    lines: &'a [Vec<Vec<usize>>; 2],
     size: usize,
     entries: Vec<Aligned>,
 }
@@ -29,8 +47,8 @@ pub(super) struct OfGap<'a, const N: usize> {
 
 /// A small matrix counts as full, so that every index is known to the compiler.
 macro_rules! for_support {
-    ($size:expr, $support:expr, |$i:ident, $j:ident| $body:expr) => {
-        if const { $size <= 8 } {
+    ($size:ident, $support:expr, |$i:ident, $j:ident| $body:expr) => {
+        if const { $size <= SMALL } {
             for $i in 0..$size {
                 for $j in 0..$size {
                     $body;
@@ -39,6 +57,7 @@ macro_rules! for_support {
         } else {
             for &[$i, $j] in $support {
                 $body;
+                end_of_row::<$size>();
             }
         }
     };
@@ -56,8 +75,8 @@ macro_rules! for_entries {
 }
 
 impl<'a> Stack<'a> {
-    pub(super) fn new(support: &'a [[usize; 2]], size: usize) -> Self {
-        Self { support, size, entries: vec![Aligned(Batch::ZERO); size * size] }
+    pub(super) fn new(Support { places: support, lines }: &'a Support, size: usize) -> Self {
+        Self { support, lines, size, entries: vec![Aligned(Batch::ZERO); size * size] }
     }
 
     #[inline(always)]
@@ -92,11 +111,7 @@ impl<const N: usize> OfGap<'_, N> {
     #[inline(always)]
     pub(super) fn sandwich(self, symmetric: &Matrix<N>) -> Matrix<N> {
         let mut product = self * &(self * symmetric).t();
-        for i in 1..N {
-            for j in 0..i {
-                product[i][j] = product[j][i];
-            }
-        }
+        product.mirror();
         product
     }
 
@@ -123,6 +138,20 @@ impl<const N: usize> Mul<&Matrix<N>> for OfGap<'_, N> {
     #[inline(always)]
     fn mul(self, matrix: &Matrix<N>) -> Matrix<N> {
         let mut product = Matrix([Vector::EMPTY_SUM; N]);
+        if N > SMALL {
+            let entries = &self.stack.entries[..N * N];
+            for (i, (row, line)) in
+                product.0.iter_mut().zip(&self.stack.lines[usize::from(self.is_transposed)]).enumerate()
+            {
+                let mut sum = Vector::EMPTY_SUM;
+                for &j in line {
+                    sum +=
+                        matrix[j] * entries[if self.is_transposed { j * N + i } else { i * N + j }].0[self.gap % BLOCK];
+                }
+                *row = sum;
+            }
+            return product;
+        }
         for_entries!(self, |i, j, value| product[i] += matrix[j] * value);
         product
     }

@@ -4,10 +4,9 @@
 //! product of its factors' matrices. The function is the sum of the terms' first states, their heads. That sum then
 //! replaces the first state: an observation reads one number, and its small variance is no difference of large ones.
 
-use std::collections::BTreeSet;
-
 use super::algebra::{Matrix, Vector};
 use super::process::Process;
+use super::stack::Support;
 use crate::kernel::covariance::Leaf;
 use crate::kernel::{Covariance, Tree};
 
@@ -23,7 +22,7 @@ pub(super) struct System {
     pub(super) terms: Vec<Term>,
     pub(super) entries: Vec<Entry>,
     /// Where A and Q may differ from 0.
-    pub(super) supports: [Vec<[usize; 2]>; 2],
+    pub(super) supports: [Support; 2],
 }
 
 #[derive(Debug)]
@@ -86,7 +85,7 @@ impl System {
         let (variance, parameter_count) = (terms.iter().map(|term| term.variance).sum(), kernel.parameter_count);
         let in_transition = entries.iter().flat_map(|entry| &entry.in_transition).map(|(at, _)| *at).collect();
         let in_covariance = entries.iter().flat_map(|entry| &entry.in_covariance).copied().collect();
-        let supports = [in_transition, in_covariance].map(|places: BTreeSet<_>| places.into_iter().collect());
+        let supports = [in_transition, in_covariance].map(Support::new);
         Self { variance, parameter_count, processes, stationary, terms, entries, supports }
     }
 
