@@ -98,9 +98,9 @@ impl SampledFunction {
     fn slopes(&self, x: ArrayView2<f64>) -> Result<Array2<f64>> {
         let mut slopes = Array2::zeros(x.dim());
         if let Some(prior) = self.prior_for(x)? {
-            self.process.mean().write_slopes(x, |column| self.process.difference_step(x, column), slopes.view_mut())?;
-            prior.add_slopes(x, slopes.view_mut());
             self.correction.iter().try_for_each(|correction| correction.mean_slopes(x, slopes.view_mut()))?;
+            self.process.mean().add_slopes(x, |column| self.process.difference_step(x, column), slopes.view_mut())?;
+            prior.add_slopes(x, slopes.view_mut());
             Error::ensure_in_range("a slope", &slopes)?;
         }
         Ok(slopes)

@@ -154,18 +154,19 @@ impl Mean {
         }
     }
 
-    /// Writes the slopes at each row of `x`. A function's are central differences over these steps, one a column.
-    pub(crate) fn write_slopes(
+    /// Adds the slopes at each row of `x`. A function's are central differences over these steps, one a column.
+    pub(crate) fn add_slopes(
         &self,
         x: ArrayView2<f64>,
         steps: impl Fn(usize) -> f64,
         mut out: ArrayViewMut2<f64>,
     ) -> Result<()> {
+        if !matches!(self.0, MeanForm::Function(_)) {
+            let slopes = self.parameters().iter().skip(1);
+            out.columns_mut().into_iter().zip(slopes).for_each(|(mut out, slope)| out += slope.value);
+            return Ok(());
+        }
         for (column, mut out) in out.columns_mut().into_iter().enumerate() {
-            if !matches!(self.0, MeanForm::Function(_)) {
-                out.fill(self.parameters().get(1 + column).map_or(0.0, Parameter::value));
-                continue;
-            }
             let step = steps(column);
             let [above, below] = [1.0, -1.0].map(|sign| {
                 let mut moved = x.to_owned();
@@ -174,7 +175,7 @@ impl Mean {
             });
             let (upper, lower) = (self.values(above.view())?, self.values(below.view())?);
             for (row, slope) in out.iter_mut().enumerate() {
-                *slope = (upper[row] - lower[row]) / (above[[row, column]] - below[[row, column]]);
+                *slope += (upper[row] - lower[row]) / (above[[row, column]] - below[[row, column]]);
             }
         }
         Ok(())

@@ -119,8 +119,8 @@ impl GaussianProcess {
         let solved = self.solved_for(x)?;
         let mut slopes = Slopes { of_mean: Array2::zeros(x.dim()), of_variance: Array2::zeros(x.dim()) };
         if let Some(Solved { kernel, predictor, .. }) = solved.as_deref() {
-            self.mean().write_slopes(x, |column| self.difference_step(x, column), slopes.of_mean.view_mut())?;
             predictor.slopes(x, slopes.of_mean.view_mut(), slopes.of_variance.view_mut())?;
+            self.mean().add_slopes(x, |column| self.difference_step(x, column), slopes.of_mean.view_mut())?;
             kernel.ensure_finite("a slope", slopes.of_mean.iter().chain(&slopes.of_variance))?;
         }
         Ok(slopes)

@@ -48,20 +48,38 @@ impl Expansion {
         })
     }
 
-    /// Σ αᵢ ∂kᵢ, column by column, and the same sum with any `other` weights, which have a row for each centre.
-    fn weigh_slopes(&self, queries: &Points, alpha: &[f64], other: Option<&[f64]>) -> [Vec<f64>; 2] {
-        let (count, mut by_row) = (queries.len(), Vec::new());
-        let [mut mean, mut second] =
-            [true, other.is_some()].map(|used| vec![0.0; usize::from(used) * queries.view().len()]);
+    /// Writes Σ αᵢ ∂kᵢ, column by column, and the same sum with any `other` weights, which have a row for each centre.
+    fn weigh_slopes(&self, queries: Span, other: Option<&[f64]>, [mean, second]: &mut [Vec<f64>; 2]) {
+        let (count, alpha, mut by_row) = (queries.len(), self.weights(), Vec::new());
+        for sums in [&mut *mean, &mut *second] {
+            sums.clear();
+            sums.resize(count * self.centres.width(), 0.0);
+        }
         for (rows, _) in tiles(0..self.centres.len(), 0..count) {
             by_row.resize(rows.len() * count, 0.0);
             by_row.chunks_exact_mut(count).zip(&alpha[rows.clone()]).for_each(|(row, alpha)| row.fill(*alpha));
             let other = other.map(|weights| &weights[rows.start * count..rows.end * count]);
             let mut sets = [(&by_row[..], &mut mean[..]), (other.unwrap_or_default(), &mut second[..])];
-            let pairs = Pairs::grid(self.centres.span(rows), queries.all());
-            self.kernel.add_slopes(pairs, &mut sets[..1 + usize::from(other.is_some())]);
+            self.kernel.add_slopes(
+                Pairs::grid(self.centres.span(rows), queries),
+                &mut sets[..1 + usize::from(other.is_some())],
+            );
         }
-        [mean, second]
+    }
+
+    /// Writes L⁻ᵀ(v − M⁻ᵀs) for each query, as a column.
+    fn solve(&self, queries: Span, mut out: ArrayViewMut2<f64>) {
+        self.project(&self.kernel, queries, out.view_mut());
+        if let Some(precision) = &self.precision {
+            let mut uncertain = out.to_owned();
+            precision.forward_many(uncertain.view_mut());
+            precision.backward_many(uncertain.view_mut());
+            out -= &uncertain;
+        }
+        match out.as_slice_mut() {
+            Some(column) if queries.len() == 1 => self.factor.backward(column),
+            _ => self.factor.backward_many(out),
+        }
     }
 
     /// How many queries to project at a time, and the flops for all of them.
@@ -177,37 +195,37 @@ impl Predictor for Expansion {
         mut of_variance: ArrayViewMut2<f64>,
     ) -> Result<()> {
         let (size, flops) = self.blocking(queries.nrows());
-        let (size, is_stationary, alpha) = (size.min(256), self.kernel.is_stationary(), self.weights());
-        let outputs = of_mean.axis_chunks_iter_mut(Axis(0), size).zip(of_variance.axis_chunks_iter_mut(Axis(0), size));
-        parallel::map(3 * flops, queries.axis_chunks_iter(Axis(0), size).zip(outputs), |(queries, outputs)| {
-            let (queries, count) = (Points::new(queries), queries.nrows());
-            let mut solved = Array2::zeros((self.centres.len(), count));
-            self.project(&self.kernel, queries.all(), solved.view_mut());
-            if let Some(precision) = &self.precision {
-                let mut uncertain = solved.clone();
-                precision.forward_many(uncertain.view_mut());
-                precision.backward_many(uncertain.view_mut());
-                solved -= &uncertain;
+        let (size, is_stationary) = (size.min(256), self.kernel.is_stationary());
+        // A task keeps its buffers for several blocks.
+        let task = (queries.nrows() / 8).clamp(1, 4096).next_multiple_of(size);
+        let outputs = of_mean.axis_chunks_iter_mut(Axis(0), task).zip(of_variance.axis_chunks_iter_mut(Axis(0), task));
+        parallel::map(3 * flops, queries.axis_chunks_iter(Axis(0), task).zip(outputs), |(queries, mut outputs)| {
+            // A new page that is read before it is written faults twice, and interrupts the other threads.
+            outputs.0.fill(0.0);
+            outputs.1.fill(0.0);
+            let (queries, mut sums, mut solved) = (Points::new(queries), Default::default(), Vec::new());
+            for block in blocks(0..queries.len(), size) {
+                let (queries, shape) = (queries.span(block.clone()), (self.centres.len(), block.len()));
+                solved.resize(shape.0 * shape.1, 0.0);
+                self.solve(queries, ArrayViewMut2::from_shape(shape, &mut solved).expect("room for a block"));
+                self.weigh_slopes(queries, Some(&solved), &mut sums);
+                if !is_stationary {
+                    self.kernel.add_slopes(Pairs::diagonal(queries), &mut [(&vec![-1.0; block.len()], &mut sums[1])]);
+                }
+                add_by_column(outputs.0.slice_mut(s![block.clone(), ..]), 1.0, &sums[0]);
+                add_by_column(outputs.1.slice_mut(s![block, ..]), -2.0, &sums[1]);
             }
-            match solved.as_slice_mut() {
-                Some(column) if count == 1 => self.factor.backward(column),
-                _ => self.factor.backward_many(solved.view_mut()),
-            }
-            let [mean, mut variance] = self.weigh_slopes(&queries, alpha, solved.as_slice());
-            if !is_stationary {
-                self.kernel.add_slopes(Pairs::diagonal(queries.all()), &mut [(&vec![-1.0; count], &mut variance)]);
-            }
-            add_by_column(outputs.0, 1.0, &mean);
-            add_by_column(outputs.1, -2.0, &variance);
         });
         Ok(())
     }
 
     fn mean_slopes(&self, queries: ArrayView2<f64>, mut of_mean: ArrayViewMut2<f64>) -> Result<()> {
-        let (alpha, flops) = (self.weights(), 2 * queries.nrows() * self.centres.len() * self.kernel.flops_per_entry);
+        let flops = 2 * queries.nrows() * self.centres.len() * self.kernel.flops_per_entry;
         let tasks = queries.axis_chunks_iter(Axis(0), 64).zip(of_mean.axis_chunks_iter_mut(Axis(0), 64));
         parallel::map(flops, tasks, |(queries, out)| {
-            add_by_column(out, 1.0, &self.weigh_slopes(&Points::new(queries), alpha, None)[0]);
+            let mut sums = Default::default();
+            self.weigh_slopes(Points::new(queries).all(), None, &mut sums);
+            add_by_column(out, 1.0, &sums[0]);
         });
         Ok(())
     }

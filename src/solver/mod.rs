@@ -193,7 +193,7 @@ pub(crate) trait Predictor: Debug + Send + Sync {
     /// Adds one joint draw to each row of `draws`.
     fn sample(&self, queries: ArrayView2<f64>, draws: ArrayViewMut2<f64>, rng: &mut dyn Rng) -> Result<()>;
 
-    /// Adds the slopes of the mean and of the variance, one row a query.
+    /// Writes the slopes of the mean and of the variance over zeros, one row a query.
     fn slopes(
         &self,
         queries: ArrayView2<f64>,
@@ -201,7 +201,7 @@ pub(crate) trait Predictor: Debug + Send + Sync {
         of_variance: ArrayViewMut2<f64>,
     ) -> Result<()>;
 
-    /// Adds the slopes of the mean alone.
+    /// The same for the mean alone.
     fn mean_slopes(&self, queries: ArrayView2<f64>, of_mean: ArrayViewMut2<f64>) -> Result<()> {
         self.slopes(queries, of_mean, Array2::zeros(queries.dim()).view_mut())
     }

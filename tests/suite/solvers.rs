@@ -304,6 +304,8 @@ fn contradictory_points(subject: &Subject) -> Result<()> {
         subject.plain(0.0)?.condition(&[0.0], &[1.0])?.condition(&[0.0], &[3.0]),
         &["noise_variance"],
     );
+    let lost_in_rounding = subject.prior(1e12 * subject.smooth.clone(), 1e-3)?.condition(&[0.0, 0.0], &[1e6, 3e6]);
+    assert_eq!(lost_in_rounding.unwrap_err(), error);
     let prediction = subject.plain(1.0)?.condition(&[0.0, 0.0], &[1.0, 3.0])?.predict(&[0.0, 100.0])?;
     assert_close(&prediction.mean, &array![4.0 / 3.0, 0.0], 1e-9);
     assert_close(&prediction.variance, &array![1.0 / 3.0, 1.0], 1e-9);

@@ -264,6 +264,7 @@ fn only_a_sparse_solver_with_observations_has_inducing_points() -> Result<()> {
     for gp in [&roomy, &dense.condition(&[0.0], &[1.0])?] {
         assert_eq!((gp.inducing_points(), gp.evidence_gap()), (None, None));
     }
+    assert_eq!(prior(Rbf::new(1.0), 1.0, Solver::sparse_at(&[0.0])?)?.predict(&[1.0])?.variance[0], 1.0);
     let gp = roomy.condition(&[0.0, 4.0], &[1.0, 2.0])?;
     assert_eq!((gp.inducing_points(), gp.evidence_gap()), (Some(array![[0.0], [4.0]]), Some(0.0)));
     Ok(())
@@ -300,5 +301,9 @@ fn a_kernel_that_is_none_is_blamed() -> Result<()> {
             assert!(matches!(gp, Err(Error::InvalidKernel { .. })), "{gp:?}");
         }
     }
+    // It is valid on the rows, and only the inducing point shows its fault.
+    let kernel = Function(|gap| if gap == 0.0 { 1.0 } else { 2.0 * f64::from(gap == 0.5) });
+    let gp = prior(kernel, 1e4, Solver::sparse_at(&[0.5])?)?.condition(&[0.0], &[1.0]);
+    assert_error_mentions(gp, &["not positive semi-definite", "variance -0.000"]);
     Ok(())
 }

@@ -171,12 +171,20 @@ fn repeated_rows_take_no_room_from_other_points() -> Result<()> {
 }
 
 #[test]
+fn zeros_of_either_sign_take_one_neighbour() -> Result<()> {
+    let (x, y) = (array![[0.0, 1.0], [-0.0, 1.0], [0.0, 2.0], [-0.0, 2.0]], array![1.0, 2.0, 4.0, 3.0]);
+    let [found, exact] = beside_dense(Rbf::new(1.0), 0.5, 1, (&x, &y))?.map(|gp| gp.log_marginal_likelihood());
+    assert_abs_diff_eq!(found, exact, epsilon = 1e-12);
+    Ok(())
+}
+
+#[test]
 fn units_and_the_order_of_rows_change_nothing() -> Result<()> {
     let (x, stretch) = (points(400, 3, 1), array![1e-6, 1.0, 1e9]);
     let (y, scales) = (targets(&x, 0.3), array![0.1, 0.5, 2.0]);
     let plain = prior(Matern32::ard(scales.clone()), 0.01, Solver::vecchia(6))?.condition(&x, &y)?;
     let stretched = prior(Matern32::ard(scales * &stretch), 0.01, Solver::vecchia(6))?;
-    let stretched = stretched.condition(&(x * stretch).slice(s![..;-1, ..]), &y.slice(s![..;-1]))?;
+    let stretched = stretched.condition(&((x + 50.0) * stretch).slice(s![..;-1, ..]), &y.slice(s![..;-1]))?;
     assert_abs_diff_eq!(plain.log_marginal_likelihood(), stretched.log_marginal_likelihood(), epsilon = 1e-8);
     Ok(())
 }

@@ -81,8 +81,8 @@ impl Covariance {
         });
     }
 
-    /// For each set of a tile of weights and slopes, adds weights × ∂k(a, b)/∂b, summed over the tile's rows. The
-    /// slopes hold one run of the tile's width for each column of the points.
+    /// For one or two sets of a tile of weights and slopes, adds weights × ∂k(a, b)/∂b, summed over the tile's rows.
+    /// The slopes hold one run of the tile's width for each column of the points.
     pub(crate) fn add_slopes(&self, pairs: Pairs, sets: &mut [(&[f64], &mut [f64])]) {
         descend(&self.tree, pairs, &vec![1.0; pairs.len()], &mut |Leaf { part, axes, .. }, factor| match &part.form {
             Form::BuiltIn(kernel) => Vectorised { kernel, axes }.add_slopes(pairs, factor, sets),

@@ -2,7 +2,7 @@
 
 use super::Pairs;
 use crate::core::simd::{Lanes, Real, Simd, in_lanes, with_simd};
-use crate::core::vectors::multiply;
+use crate::core::vectors::{multiply, products};
 use crate::kernel::built_in::{BuiltIn, FAR, Family, Profile, Role, with_metric, with_profile};
 use crate::kernel::metric::Metric;
 
@@ -58,22 +58,17 @@ impl Vectorised<'_> {
         let along_lanes = if is_column { Pairs::grid(pairs.b, pairs.a) } else { pairs };
         let (by_metric, _) = self.pull_through_profile(along_lanes, factor);
         // Two sets share the work on the coordinates, and a lone one is no quicker.
-        for sets in sets.chunks_mut(2) {
-            let tiles = [0, sets.len() - 1].map(|set| {
-                let mut tile = by_metric.clone();
-                multiply(&mut tile, sets[set].0);
-                tile
-            });
-            with_metric!(self.kernel.family, |M| with_simd!(|simd| for &axis in self.axes {
-                if is_column {
-                    for ((_, slopes), tile) in sets.iter_mut().zip(&tiles) {
-                        slopes[axis.column] += self.pull_to_point::<_, M>(simd, pairs, axis, tile);
-                    }
-                } else {
-                    self.pull_to_points::<_, M>(simd, pairs, axis, &tiles, sets);
+        let mut tiles = [products(&by_metric, sets[0].0), by_metric];
+        multiply(&mut tiles[1], sets[sets.len() - 1].0);
+        with_metric!(self.kernel.family, |M| with_simd!(|simd| for &axis in self.axes {
+            if is_column {
+                for ((_, slopes), tile) in sets.iter_mut().zip(&tiles) {
+                    slopes[axis.column] += self.pull_to_point::<_, M>(simd, pairs, axis, tile);
                 }
-            }));
-        }
+            } else {
+                self.pull_to_points::<_, M>(simd, pairs, axis, &tiles, sets);
+            }
+        }));
     }
 
     /// Looking it up passes the scale of every column, so a metric without one doesn't.
