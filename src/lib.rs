@@ -35,7 +35,7 @@
 //! | `plot` | `Plot`: SVG pictures of curves and maps; see [`manual::plots`] |
 //! | `serde` | saving and loading of models; see [`manual::saving`] |
 //! | `lapack` | large factorisations through `ndarray-linalg`; see [`manual::performance`] |
-//! | `openblas-system`, `openblas-static`, and the same for `netlib` and `intel-mkl` | `lapack`, with that one library |
+//! | `openblas-system`, `openblas-static`, and the same for `netlib` and `intel-mkl` | `lapack`, with that library; choose only one. A `-static` one is fetched or compiled by the build |
 //!
 //! # Debug builds
 //!

@@ -1,7 +1,8 @@
 //! With few rows for each parameter the evidence peaks by chance, at values whose intervals are far too narrow. Weak
 //! priors then keep the search from extremes, and the variances are widened afterwards. Both fade as rows are added.
 
-use super::space::{Kind, Space};
+use super::slot::Kind;
+use super::space::Space;
 use super::starts::Starts;
 
 /// From this many rows for each free parameter on, the evidence alone decides.

@@ -9,7 +9,8 @@ use basin::{
 };
 
 use super::objective::{Cancelled, Objective, Trial};
-use super::space::{Coordinate, Kind};
+use super::slot::Kind;
+use super::space::Coordinate;
 use crate::model::Stop;
 
 /// Quasi-Newton methods crawl for a step or two and then speed up again, so gains are judged over several.

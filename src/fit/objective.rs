@@ -7,7 +7,8 @@ use ndarray::s;
 
 use super::Callback;
 use super::caution::Caution;
-use super::space::{Kind, Space};
+use super::slot::Kind;
+use super::space::Space;
 use super::trend::Trend;
 use crate::core::linalg::Factor;
 use crate::core::vectors::{add_scaled, dot};

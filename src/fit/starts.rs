@@ -1,7 +1,7 @@
 //! Starting values that the data suggest.
 
 use super::periodogram::likely_periods;
-use super::space::{Kind, Slot};
+use super::slot::{Kind, Slot};
 use super::survey::{Column, Survey};
 use crate::kernel::{Family, Part, Role, Tree};
 use crate::model::Assumptions;

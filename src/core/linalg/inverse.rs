@@ -1,4 +1,5 @@
-//! The inverse of a factored matrix. Its lower triangle is solved for in panels of columns, none of which needs another.
+//! The inverse of a factored matrix. Its lower triangle is solved for in panels of columns, none of which needs
+//! another.
 
 use std::ops::Range;
 use std::sync::Mutex;

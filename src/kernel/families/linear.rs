@@ -4,8 +4,8 @@ family! {
     /// For straight lines and planes: σ_b² + σ² (x − c)·(x′ − c).
     ///
     /// σ² is the variance of each slope, and σ_b² that of the value at c. Parameters: `variance`, `bias_variance`,
-    /// `offset`. The last two are 0 and fixed unless set. In a product, set c to where the line is to be 0, or let `fit`
-    /// find that by `with_offset(0.0)`: the 0 of a timestamp is seldom meant.
+    /// `offset`. The last two are 0 and fixed unless set. In a product, set c to where the line is to be 0, or let
+    /// `fit` find that by `with_offset(0.0)`: the 0 of a timestamp is seldom meant.
     ///
     /// ```
     /// use gaussian_process::{Kernel, kernel::Linear};

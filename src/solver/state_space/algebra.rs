@@ -4,11 +4,11 @@ use std::ops::{Add, AddAssign, Index, IndexMut, Mul, Sub};
 
 use crate::core::simd::with_simd;
 
-/// Up to this size, loops are unrolled and every matrix counts as full. Larger sizes are multiples of 4.
+/// Up to this size, loops are unrolled and every matrix counts as full. From it on, sizes are multiples of 4.
 pub(super) const SMALL: usize = 8;
 
-/// Runs one operation on matrices of size N. Up to 6 they stay in registers from step to step. Larger ones gain more from
-/// the widest instructions, and inlining them would take long to compile.
+/// Runs one operation on matrices of size N. Up to 6 they stay in registers from step to step. Larger ones gain more
+/// from the widest instructions, and inlining them would take long to compile.
 macro_rules! sized {
     ($N:ident, $body:expr) => {
         if const { $N <= 6 } {
@@ -59,7 +59,7 @@ impl<const N: usize> Vector<N> {
 
     #[inline(always)]
     pub(super) fn dot(self, other: Self) -> f64 {
-        if N < 8 {
+        if N < SMALL {
             return (0..N).map(|i| self[i] * other[i]).sum();
         }
         // The compiler may not reorder a sum, so this one comes in an order that suits SIMD.

@@ -1,8 +1,8 @@
 //! The exact posterior of a series in linear time, for a kernel whose process is Markov in a few states.
 //!
 //! [`process`], [`system`] and [`transitions`] turn the kernel into matrices. [`kalman`] has the equations of one step,
-//! and [`pass`] runs them over the [`rows`], which [`relay`] shares among threads. With those, [`series`], [`predict`]
-//! and [`joint`] answer the model.
+//! and [`pass`] runs them over the [`rows`], which [`relay`] shares among threads. With those, [`series`],
+//! [`smoother`], [`predict`] and [`joint`] answer the model.
 
 mod algebra;
 mod joint;
@@ -13,6 +13,7 @@ mod process;
 mod relay;
 mod rows;
 mod series;
+mod smoother;
 mod stack;
 mod system;
 mod transitions;

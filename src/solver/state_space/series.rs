@@ -1,4 +1,4 @@
-//! The posterior: its evidence from the filter, and the evidence's gradient from the smoother.
+//! The posterior, with its evidence from the filter.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -8,14 +8,13 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2};
 use rand::Rng;
 
 use super::BLOCK;
-use super::algebra::{Matrix, Vector, sized};
+use super::algebra::Vector;
 use super::kalman::{Belief, Hindsight};
-use super::pass::{Block, Pass, Run, Smoothed};
+use super::pass::{Block, Pass, Run};
 use super::relay::relay;
 use super::rows::Rows;
 use super::system::System;
-use super::transitions::PullBack;
-use crate::core::linalg::{self};
+use crate::core::linalg;
 use crate::core::parallel::blocks;
 use crate::core::segments::Segments;
 use crate::error::{Error, Result};
@@ -27,7 +26,7 @@ use crate::solver::{Evidence, Gradient, Plan, Posterior, Predictor, Problem, lef
 #[derive(Debug)]
 pub(super) struct Series<const N: usize> {
     pub(super) system: Arc<System>,
-    jitter: Jitter,
+    pub(super) jitter: Jitter,
     pub(super) runs: Segments<Run<N>>,
     /// Where later rows start.
     pub(super) end: Block<N>,
@@ -61,7 +60,7 @@ impl<const N: usize> Series<N> {
     }
 
     /// The belief at any time, given no rows.
-    fn blank(system: &System) -> Belief<N> {
+    pub(super) fn blank(system: &System) -> Belief<N> {
         Belief { mean: Vector::ZERO, covariance: system.drift_and_stationary().1 }
     }
 
@@ -84,7 +83,8 @@ impl<const N: usize> Series<N> {
         (Self { system, jitter: self.jitter, runs, end, evidence, hindsights, weights }, is_clear)
     }
 
-    /// Filters some blocks of later rows. Gives the last belief; and the blocks, their evidence and whether it is clear.
+    /// Filters some blocks of later rows. Gives the last belief; and the blocks, their evidence and whether it is
+    /// clear.
     fn filter(
         &self,
         rows: &Rows,
@@ -123,18 +123,6 @@ impl<const N: usize> Series<N> {
         rows * (400 + 50 * N * N)
     }
 
-    /// Smooths the blocks of `run` in legs from the last back. `leg` takes some, and the hindsight at their last row.
-    fn smooth_in_legs<Output: Send>(
-        run: &Run<N>,
-        leg: impl Fn(&[Block<N>], Hindsight<N>) -> (Hindsight<N>, Output) + Sync,
-    ) -> Vec<Output> {
-        let (len, flops) = (run.blocks.len(), 3 * Self::flops(run.rows.len()));
-        relay(len, flops, [&Hindsight::NONE; 2], |depths, later| {
-            leg(&run.blocks[len - depths.end..len - depths.start], *later)
-        })
-        .1
-    }
-
     /// The same system and jitter, on other rows.
     pub(super) fn anew(&self, rows: Rows) -> Self {
         Self::prior(&self.system, self.jitter).with(rows).0
@@ -152,59 +140,6 @@ impl<const N: usize> Series<N> {
     fn rows_with(&self, residuals: Vec<f64>) -> Rows {
         let Rows { problem, order, .. } = &self.all().rows;
         Rows { problem: problem.clone(), residuals, order: order.clone() }
-    }
-
-    /// A⁻¹r and the diagonal of A⁻¹.
-    fn weights_and_precisions(&self) -> (Vec<f64>, Vec<f64>) {
-        let run = self.all();
-        let legs = Self::smooth_in_legs(&run, |blocks, later| {
-            let (mut pass, mut found) = (self.pass(), (Vec::new(), Vec::new()));
-            let mut visit = |row: Smoothed<N>| found.extend([row.later.weight_and_precision(&row.step.update)]);
-            (blocks.iter().rfold(later, |later, block| pass.smooth(&run.rows, block, later, &mut visit)), found)
-        });
-        let (weights, precisions) = legs.into_iter().unzip();
-        (run.rows.unsort_backwards(weights), run.rows.unsort_backwards(precisions))
-    }
-
-    /// What some blocks add to the gradient, and their entries of A⁻¹r from the last back.
-    ///
-    /// A step predicts the mean Am and the covariance P∞ + A(P − P∞)Aᵀ, and the evidence has the derivatives λ and
-    /// W = ½(λλᵀ − Λ) by those.
-    fn differentiate(
-        &self,
-        rows: &Rows,
-        blocks: &[Block<N>],
-        mut later: Hindsight<N>,
-    ) -> (Hindsight<N>, (Gradient, Vec<f64>)) {
-        let (mut pass, mut pull_back) = (self.pass(), PullBack::new(&self.system, N));
-        let (stationary, mut by_noise) = (Self::blank(&self.system).covariance, 0.0);
-        let mut weights = Vec::with_capacity(blocks.len() * BLOCK);
-        for block in blocks.iter().rev() {
-            later = pass.smooth(
-                rows,
-                block,
-                later,
-                #[inline(always)]
-                |Smoothed { rank, step, transition, later, hindsight }| {
-                    sized!(N, {
-                        let (Belief { mean, covariance }, Hindsight { score, information }) =
-                            (&step.earlier, hindsight);
-                        let (gap, twice_w) =
-                            (rank - block.rows.start, Matrix::from_rows(|i| *score * score[i] - information[i]));
-                        let moved = (transition * &(*covariance - stationary)).t();
-                        pull_back.by_transition.set::<N>(gap, |i, j| score[i] * mean[j] + twice_w[i].dot(moved[j]));
-                        pull_back.by_noise.set::<N>(gap, |i, j| 0.5 * twice_w[i][j]);
-                        let (weight, precision) = later.weight_and_precision(&step.update);
-                        by_noise += 0.5 * (weight * weight - precision);
-                        weights.push(weight);
-                    })
-                },
-            );
-            pull_back.add(&pass.transitions);
-        }
-        // Jitter is a share of the diagonal, and so moves with it.
-        let (kernel, noise) = (pull_back.finish(self.jitter.0 * by_noise), (1.0 + self.jitter.0) * by_noise);
-        (later, (Gradient { kernel, noise }, weights))
     }
 }
 
@@ -226,12 +161,10 @@ impl<const N: usize> Posterior for Series<N> {
     }
 
     fn gradient(&self) -> Result<Gradient> {
-        let run = self.all();
-        let legs = Self::smooth_in_legs(&run, |blocks, later| self.differentiate(&run.rows, blocks, later));
-        let (parts, weights): (Vec<_>, _) = legs.into_iter().unzip();
+        let (gradient, weights) = self.gradient_and_weights();
         // The gradient by the mean asks for these next.
-        self.weights.get_or_init(|| run.rows.unsort_backwards(weights));
-        Ok(parts.into_iter().fold(Gradient::zero(&run.rows.problem.kernel), Gradient::plus))
+        self.weights.get_or_init(|| weights);
+        Ok(gradient)
     }
 
     fn with_residuals(&self, residuals: Vec<f64>) -> Arc<dyn Posterior> {

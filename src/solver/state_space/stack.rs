@@ -13,9 +13,12 @@ pub(super) type Batch = Vector<BLOCK>;
 #[repr(align(64))]
 struct Aligned(Batch);
 
+/// The entries that may differ from 0.
 #[derive(Debug)]
 pub(super) struct Support {
+    /// The row and the column of each.
     places: Vec<[usize; 2]>,
+    /// Their columns in each row, and their rows in each column.
     lines: [Vec<Vec<usize>>; 2],
 }
 
@@ -29,10 +32,7 @@ impl Support {
 }
 
 pub(super) struct Stack<'a> {
-    /// The row and the column of each entry that may differ from 0.
-    support: &'a [[usize; 2]],
-    /// The columns of those in each row, and the rows of those in each column.
-    lines: &'a [Vec<Vec<usize>>; 2],
+    support: &'a Support,
     size: usize,
     entries: Vec<Aligned>,
 }
@@ -55,7 +55,7 @@ macro_rules! for_support {
                 }
             }
         } else {
-            for &[$i, $j] in $support {
+            for &[$i, $j] in &$support.places {
                 $body;
                 end_of_row::<$size>();
             }
@@ -75,8 +75,8 @@ macro_rules! for_entries {
 }
 
 impl<'a> Stack<'a> {
-    pub(super) fn new(Support { places: support, lines }: &'a Support, size: usize) -> Self {
-        Self { support, lines, size, entries: vec![Aligned(Batch::ZERO); size * size] }
+    pub(super) fn new(support: &'a Support, size: usize) -> Self {
+        Self { support, size, entries: vec![Aligned(Batch::ZERO); size * size] }
     }
 
     #[inline(always)]
@@ -86,7 +86,7 @@ impl<'a> Stack<'a> {
 
     #[inline(always)]
     pub(super) fn clear(&mut self) {
-        self.support.iter().for_each(|&at| *self.entry(at) = Batch::ZERO);
+        self.support.places.iter().for_each(|&at| *self.entry(at) = Batch::ZERO);
     }
 
     #[inline(always)]
@@ -139,16 +139,17 @@ impl<const N: usize> Mul<&Matrix<N>> for OfGap<'_, N> {
     fn mul(self, matrix: &Matrix<N>) -> Matrix<N> {
         let mut product = Matrix([Vector::EMPTY_SUM; N]);
         if N > SMALL {
-            let entries = &self.stack.entries[..N * N];
-            for (i, (row, line)) in
-                product.0.iter_mut().zip(&self.stack.lines[usize::from(self.is_transposed)]).enumerate()
-            {
+            // Row by row, so that each sum stays in registers.
+            let (entries, lines) = (&self.stack.entries[..N * N], &self.stack.support.lines);
+            let entry = |i: usize, j: usize| {
+                entries[if self.is_transposed { j * N + i } else { i * N + j }].0[self.gap % BLOCK]
+            };
+            for (i, line) in lines[usize::from(self.is_transposed)].iter().enumerate() {
                 let mut sum = Vector::EMPTY_SUM;
                 for &j in line {
-                    sum +=
-                        matrix[j] * entries[if self.is_transposed { j * N + i } else { i * N + j }].0[self.gap % BLOCK];
+                    sum += matrix[j] * entry(i, j);
                 }
-                *row = sum;
+                product[i] = sum;
             }
             return product;
         }

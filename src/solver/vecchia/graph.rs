@@ -117,8 +117,8 @@ impl Graph {
         if missing > GAP { self.across_gap(query, &centre, tree.nearest(query, wide)) } else { nearest }
     }
 
-    /// In a gap the nearest sites huddle on one shore. The further half give way to sites from ever coarser trees, spaced
-    /// in proportion to their distance, which is as good as twice as many of the nearest.
+    /// In a gap the nearest sites huddle on one shore. The further half give way to sites from ever coarser trees,
+    /// spaced in proportion to their distance, which is as good as twice as many of the nearest.
     fn across_gap(&self, query: ArrayView1<f64>, centre: &Location, nearest: Vec<u32>) -> Vec<u32> {
         let count = nearest.len();
         let mut chosen = nearest[..count / 2].to_vec();
