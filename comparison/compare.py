@@ -24,7 +24,9 @@ WORKLOADS = """
     assemble:n=4000 condition:n=100 condition:n=1000 condition:n=4000 gradient:n=100 gradient:n=1000 gradient:n=3000
     predict:n=100,m=1 predict:n=100,m=10000 predict:n=1000,m=10000 mean:n=1000,m=50000
     prior_smooth:m=2000,d=1 prior_rough:m=2000,d=2 posterior:n=500,m=2000
-    series:n=1000000,d=1 series_gradient:n=1000000,d=1 sparse_gradient:n=50000,m=512 vecchia:n=100000,m=20,d=2
+    series:n=1000000,d=1 series_gradient:n=1000000,d=1
+    series_cycles:n=100000,m=3,d=1 series_cycles:n=100000,m=8,d=1
+    sparse_gradient:n=50000,m=512 vecchia:n=100000,m=20,d=2
 """
 # Draws are random and each library picks its own inducing points, so those workloads have no check.
 TOLERANCES = {"vecchia": 2e-3, "sparse_gradient": math.inf, "posterior": math.inf}

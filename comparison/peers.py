@@ -152,6 +152,9 @@ def tinygp_job(w: Workload) -> Job | None:
     key = jax.random.key(0)
 
     def kernel(t: jax.Array) -> kernels.Kernel:
+        if w.kind == "series_cycles":
+            first, *others = (kernels.quasisep.SHO(np.pi * k, 3.0) for k in range(1, w.m + 1))
+            return sum(others, first)
         if w.kind.startswith("series"):
             return kernels.quasisep.Matern32(jnp.exp(t[2]), jnp.exp(t[0] / 2))
         return jnp.exp(t[0]) * transforms.Linear(jnp.exp(-t[2:]), kernels.Matern52(distance=euclidean))
@@ -171,7 +174,7 @@ def tinygp_job(w: Workload) -> Job | None:
     match w.kind:
         case "assemble":
             return job(lambda t, a: kernel(t)(a, a), theta, x, check=lambda k: k[0].sum())
-        case "condition" | "series":
+        case "condition" | "series" | "series_cycles":
             return job(evidence, theta, x, y)
         case "gradient" | "series_gradient":
             return job(jax.grad(evidence), theta, x, y)
@@ -196,12 +199,17 @@ def tinygp_job(w: Workload) -> Job | None:
 def celerite2_job(w: Workload) -> Job | None:
     import celerite2
 
-    if w.kind != "series":
+    if w.kind == "series":
+        kernel = celerite2.terms.Matern32Term(sigma=1.0, rho=w.scales[0], eps=1e-4)
+    elif w.kind == "series_cycles":
+        cycles = (celerite2.terms.SHOTerm(sigma=1.0, rho=2 / k, Q=3.0) for k in range(1, w.m + 1))
+        kernel = celerite2.terms.TermSum(*cycles)
+    else:
         return None
     times = np.ascontiguousarray(w.x[:, 0])
 
     def evidence() -> float:
-        gp = celerite2.GaussianProcess(celerite2.terms.Matern32Term(sigma=1.0, rho=w.scales[0], eps=1e-4))
+        gp = celerite2.GaussianProcess(kernel)
         gp.compute(times, diag=NOISE)
         return gp.log_likelihood(w.y)
 

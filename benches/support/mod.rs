@@ -37,6 +37,10 @@ fn kernel(inputs: &Inputs) -> Box<dyn Kernel> {
         "prior_smooth" => Rbf::new(0.1).boxed(),
         "prior_rough" | "vecchia" => Matern32::new(0.1).boxed(),
         "series" | "series_gradient" | "matern32" => Matern32::ard(scales).boxed(),
+        "series_cycles" => {
+            let cycle = |k: usize| Oscillator::new(2.0 / k as f64, 3.0).boxed();
+            (2..=inputs.queries.nrows()).fold(cycle(1), |sum, k| (sum + cycle(k)).boxed())
+        }
         "rbf" => rbf.boxed(),
         "matern12" => Matern12::ard(scales).boxed(),
         "rational_quadratic" => RationalQuadratic::ard(scales, 2.0).boxed(),
@@ -100,7 +104,7 @@ pub fn job(workload: &str) -> Result<Job> {
     let gp = match inputs.kind.as_str() {
         "product" => return Ok(product(y.len())),
         "assemble" => return Ok(Box::new(move || Ok(kernel.covariance(&x)?.row(0).sum()))),
-        "condition" | "series" | "vecchia" => {
+        "condition" | "series" | "series_cycles" | "vecchia" => {
             return Ok(Box::new(move || Ok(prior.condition(&x, &y)?.log_marginal_likelihood())));
         }
         "prior_smooth" | "prior_rough" => {
