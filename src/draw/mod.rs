@@ -19,7 +19,3 @@ fn built_in(leaf: &Leaf) -> &BuiltIn {
     let Form::BuiltIn(kernel) = &leaf.part.form else { unreachable!("a user's kernel is refused first") };
     kernel
 }
-
-fn terms_of(tree: &Tree<Leaf>) -> &[Tree<Leaf>] {
-    if let Tree::Sum(terms) = tree { terms } else { std::slice::from_ref(tree) }
-}

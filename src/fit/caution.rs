@@ -26,13 +26,15 @@ impl Caution {
     /// Nothing with ample rows, without a length scale to learn, or if the user guides the fit by bounds or priors.
     pub(super) fn new(space: &Space, starts: &Starts) -> Option<Self> {
         let free = || space.slots.iter().enumerate().filter(|(_, slot)| !slot.parameter.is_fixed);
-        let rows = starts.survey.residuals.len() as f64 / free().count() as f64;
+        let count = starts.survey.residuals.len() as f64;
+        let rows = count / free().count() as f64;
         let is_guided = free().any(|(_, slot)| !slot.parameter.is_unconstrained());
         if rows >= AMPLE || is_guided || free().all(|(_, slot)| slot.kind != Kind::Length) {
             return None;
         }
+        let strength = 1.0 - rows / AMPLE;
         let pull = |index, centre: f64, std_devs: [f64; 2]| {
-            let [below, above] = std_devs.map(|std_dev| (1.0 - rows / AMPLE) / std_dev.powi(2));
+            let [below, above] = std_devs.map(|std_dev| strength / std_dev.powi(2));
             (centre > 0.0).then_some(Pull { index, centre, below, above })
         };
         let pulls = free().filter_map(|(index, slot)| match slot.kind {
@@ -42,7 +44,12 @@ impl Caution {
             Kind::Variance => pull(index, space.typical[index], [1.5, f64::INFINITY]),
             _ => None,
         });
-        Some(Self { pulls: pulls.collect(), widening: 1.0 + 3.0 * (rows.max(1.0).recip() - AMPLE.recip()) })
+        let slopes = free().filter(|(_, slot)| slot.kind == Kind::Coefficient && !slot.columns.is_empty()).count();
+        let by_slopes = (regression_widening(count, slopes) / regression_widening(count, 0)).powf(strength.sqrt());
+        Some(Self {
+            pulls: pulls.collect(),
+            widening: (1.0 + 3.0 * (rows.max(1.0).recip() - AMPLE.recip())) * by_slopes,
+        })
     }
 
     /// For each parameter that is pulled: its index, the log density, and the slope of that.
@@ -59,4 +66,14 @@ impl Caution {
         let indices = space.scaled_together.as_ref().or(space.of_kernel.as_ref());
         indices.into_iter().flatten().for_each(|&index| values[index] *= self.widening);
     }
+}
+
+/// The factor from the likeliest variance of a regression's residuals to one whose 95% interval holds for a new row.
+fn regression_widening(rows: f64, slopes: usize) -> f64 {
+    let spare = (rows - slopes as f64 - 1.0).max(1.0);
+    // The square of Student's quantile over the normal one, to 7%.
+    let student = (2.4 / spare + 1.4 / spare.powi(2)).exp();
+    // The coefficients take a share from the residuals, their errors add as much to a prediction's, and the kernel's
+    // parameters are left that many fewer rows to overfit.
+    (rows / spare).powi(3) * student
 }

@@ -6,6 +6,7 @@ mod copies;
 mod learned;
 mod objective;
 mod periodogram;
+mod scout;
 mod screen;
 mod search;
 mod slot;
@@ -22,6 +23,7 @@ use search::Effort;
 use crate::error::Result;
 use crate::input::{AsPoints, AsValues};
 use crate::model::{GaussianProcess, Observations, Progress};
+use crate::solver::Plan;
 
 type Callback<'a> = &'a mut dyn FnMut(Progress) -> ControlFlow<()>;
 
@@ -63,7 +65,7 @@ impl GaussianProcess {
     ) -> Result<Self> {
         let known_noise = Some(noise_variances.as_values());
         let rows = Observations::new(x.as_points()?.view(), y.as_values(), known_noise, self.input_columns())?;
-        self.learn(Some(rows), Effort::Search, &mut |_| ControlFlow::Continue(()))
+        self.learn(Some(rows), &mut |_| ControlFlow::Continue(()))
     }
 
     /// As [`fit`](Self::fit), and calls `on_progress` after each evaluation. If that breaks, the result has the best
@@ -78,7 +80,7 @@ impl GaussianProcess {
         mut on_progress: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<Self> {
         let rows = Observations::new(x.as_points()?.view(), y.as_values(), None, self.input_columns())?;
-        self.learn(Some(rows), Effort::Search, &mut on_progress)
+        self.learn(Some(rows), &mut on_progress)
     }
 
     /// Learns the free parameters again, from their current values. After a few new rows it is several times
@@ -95,20 +97,23 @@ impl GaussianProcess {
     /// # Errors
     /// As for [`fit`](Self::fit).
     pub fn refit_with(&self, mut on_progress: impl FnMut(Progress) -> ControlFlow<()>) -> Result<Self> {
-        self.learn(None, Effort::Refine, &mut on_progress)
+        self.learn(None, &mut on_progress)
     }
 
-    fn learn(&self, new_rows: Option<Observations>, effort: Effort, on_progress: Callback) -> Result<Self> {
-        let mut observations = self.observations.clone();
+    /// Searches if there are `new_rows`, and otherwise refines.
+    fn learn(&self, new_rows: Option<Observations>, on_progress: Callback) -> Result<Self> {
+        let (mut observations, is_search) = (self.observations.clone(), new_rows.is_some());
         new_rows.into_iter().filter(|rows| !rows.y.is_empty()).for_each(|rows| observations.push(rows));
         let Some(all_rows) = observations.joined() else { return Ok(self.clone()) };
         let rows = copies::without_copies(&all_rows);
         let given = self.assumptions.for_width(rows.x.width())?;
+        // Only inducing points serve both with and without the copies.
+        let carries_over = |plan: &Plan| rows.y.len() == all_rows.y.len() || matches!(plan, Plan::Sparse(_));
+        let current = || self.solved.as_ref().map(|solved| solved.posterior.plan()).filter(carries_over);
+        let effort = if is_search { Effort::Search(scout::scout(&given, &rows)) } else { Effort::Refine(current()) };
         let Learned { assumptions, plan, report, is_cautious } = Learned::new(&given, &rows, effort, on_progress)?;
         assumptions.validate()?;
-        // Inducing points and neighbours belong to the rows that they were chosen from.
-        let plan = plan.filter(|_| rows.y.len() == all_rows.y.len());
-        let mut best = Self::solve(assumptions, all_rows.clone().into(), plan)?;
+        let mut best = Self::solve(assumptions, all_rows.clone().into(), plan.filter(carries_over))?;
         // Caution gives up some evidence, but never so much as to lose to values that the user brought.
         if is_cautious
             && (given.noise.is_fixed || given.noise.value > 0.0)

@@ -3,11 +3,12 @@
 use super::objective::{Cancelled, Objective, Trial};
 use super::slot::{Kind, Slot};
 use super::starts::{Shares, Starts};
+use crate::solver::Plan;
 
 /// How many combinations of periods are followed up.
 const BEAM: usize = 3;
 /// Up to this many rows, evaluations are so cheap that more starts are raced.
-const FEW_ROWS: usize = 400;
+pub(super) const FEW_ROWS: usize = 400;
 
 pub(super) struct Screen<'a, 'b> {
     pub(super) objective: &'a Objective<'a, 'b>,
@@ -35,20 +36,20 @@ impl Screen<'_, '_> {
     }
 
     /// The user's values. A noise of 0 is no start, and gives way to several from the data.
-    pub(super) fn given(&self) -> Result<Option<Trial>, Cancelled> {
+    pub(super) fn given(&self, plan: Option<Plan>) -> Result<Option<Trial>, Cancelled> {
         let (given, has_no_noise) = (self.starts.given(), self.objective.assumptions.noise.value == 0.0);
-        self.best_of(if has_no_noise { self.starts.with_noises(&given) } else { vec![given] })
+        self.best_by(plan, if has_no_noise { self.starts.with_noises(&given) } else { vec![given] })
     }
 
-    /// The best few of `given` and of the starts that the data suggest. Each slot has a list of `guesses`.
-    pub(super) fn field(&self, given: Option<Trial>, guesses: &[Vec<f64>]) -> Result<Vec<Trial>, Cancelled> {
+    /// The best few of `trials` and of the starts that the data suggest. Each slot has a list of `guesses`.
+    pub(super) fn field(&self, mut trials: Vec<Trial>, guesses: &[Vec<f64>]) -> Result<Vec<Trial>, Cancelled> {
         let starts = &self.starts;
         let mut shapes = [Shares::Equal, Shares::ByLength]
             .map(|shares| starts.with_shared_variance(&starts.given(), shares))
             .to_vec();
         shapes.dedup();
         // Screening tells little about periods, so each of the beam gets places in the field.
-        let (beam, mut trials) = (self.guessed(guesses)?, Vec::from_iter(given));
+        let beam = self.guessed(guesses)?;
         for values in &beam {
             let mut own = Vec::new();
             for shape in shapes.drain(..).chain(starts.ladder(values)) {
@@ -97,10 +98,18 @@ impl Screen<'_, '_> {
 
     /// Screens starts that differ only in their noise, and so can share a plan.
     pub(super) fn best_of(&self, starts: impl IntoIterator<Item = Vec<f64>>) -> Result<Option<Trial>, Cancelled> {
+        self.best_by(None, starts)
+    }
+
+    fn best_by(
+        &self,
+        plan: Option<Plan>,
+        starts: impl IntoIterator<Item = Vec<f64>>,
+    ) -> Result<Option<Trial>, Cancelled> {
         let mut best: Option<Trial> = None;
         for mut values in starts {
             self.objective.space.enter(&mut values);
-            match self.objective.evaluate(&values, best.as_ref().map(|best| &best.plan), false)? {
+            match self.objective.evaluate(&values, best.as_ref().map(|best| &best.plan).or(plan.as_ref()), false)? {
                 Some(trial) if best.as_ref().is_none_or(|best| trial.height > best.height) => best = Some(trial),
                 Some(_) => break,
                 None => {}

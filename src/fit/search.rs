@@ -5,18 +5,19 @@ use super::objective::{Cancelled, Objective, Trial};
 use super::screen::{Screen, replaced};
 use super::starts::Starts;
 use crate::model::Stop;
+use crate::solver::Plan;
 
 /// Iterations between two cuts of the field.
 const LAP: usize = 5;
 const MOST_ITERATIONS: usize = 1000;
+const MOST_PLANS: usize = 40;
 const MOST_RESTARTS: usize = 8;
 
-#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Effort {
-    /// From the data and the current values.
-    Search,
-    /// From the current values.
-    Refine,
+    /// From the data, the current values, and any that were scouted.
+    Search(Option<Vec<f64>>),
+    /// From the current values, with any inducing points or neighbours that were chosen for them.
+    Refine(Option<Plan>),
 }
 
 /// Leaves the best trial in the objective.
@@ -35,18 +36,25 @@ struct Search<'a, 'b> {
 
 impl<'a, 'b> Search<'a, 'b> {
     fn run(&self, effort: Effort) -> Result<Stop, Cancelled> {
+        let (is_search, scouted, plan) = match effort {
+            Effort::Search(scouted) => (true, scouted, None),
+            Effort::Refine(plan) => (false, None, plan),
+        };
         let screen = &self.screen;
-        let (field, guesses) = match screen.given()? {
-            Some(given) if effort == Effort::Refine => {
+        let (field, guesses) = match screen.given(plan)? {
+            Some(given) if !is_search => {
                 ([given.clone()].into_iter().chain(screen.revived(&given)?).collect(), Vec::new())
             }
             given => {
                 let guesses: Vec<_> = screen.starts.slots.iter().map(|slot| screen.starts.guesses(slot)).collect();
-                (screen.field(given, &guesses)?, guesses)
+                let scouted = screen.best_among(
+                    scouted.into_iter().flat_map(|values| [screen.starts.with_noises(&values), vec![values]]),
+                )?;
+                (screen.field(given.into_iter().chain(scouted).collect(), &guesses)?, guesses)
             }
         };
         let mut stop = self.race(&field)?;
-        let Some(best) = self.objective.best().filter(|_| effort == Effort::Search) else { return Ok(stop) };
+        let Some(best) = self.objective.best().filter(|_| is_search) else { return Ok(stop) };
         if screen.has_few_rows() || screen.has_periods() {
             stop = self.challenge(screen.revived(&best)?, stop)?;
         }
@@ -80,16 +88,20 @@ impl<'a, 'b> Search<'a, 'b> {
 
     /// An approximate solver chose its inducing points or neighbours for the start, and chooses again on the way.
     fn finish(&self, mut climb: Climb<'a, 'b>) -> Result<Stop, Cancelled> {
-        for iterations in [LAP, 2 * LAP, 4 * LAP]
-            .into_iter()
-            .filter(|_| !self.objective.best().is_some_and(|best| best.plan.is_exact()))
-        {
-            climb.advance(iterations, self.tolerance)?;
-            let replanned = self.screen.best_of([climb.top().values])?;
-            let Some(better) = replanned.filter(|trial| trial.height > climb.height() + 10.0 * self.tolerance) else {
-                continue;
-            };
-            return Climb::new(self.objective, &better)?.map_or(Ok(Stop::Stalled), |climb| self.finish(climb));
+        let mut laps = 1;
+        for _ in 0..MOST_PLANS {
+            if climb.top().plan.is_exact() || laps > 4 {
+                break;
+            }
+            climb.advance(laps * LAP, self.tolerance)?;
+            let to_beat = climb.height() + 10.0 * self.tolerance;
+            let better = self.screen.best_of([climb.top().values])?.filter(|trial| trial.height > to_beat);
+            let next = better.map(|trial| Climb::new(self.objective, &trial)).transpose()?.flatten();
+            // Without noise, rounding can feign a gain that a second evaluation takes back.
+            match next.filter(|next| next.height() > to_beat) {
+                Some(next) => (climb, laps) = (next, 1),
+                None => laps *= 2,
+            }
         }
         self.polish(climb)
     }

@@ -190,7 +190,7 @@ fn follows_scale(variance: &Parameter) -> bool {
 }
 
 /// The variances that multiply the whole tree, if they are all at liberty to.
-fn scaling(tree: &Tree<Leaf>) -> Option<Vec<usize>> {
+pub(super) fn scaling(tree: &Tree<Leaf>) -> Option<Vec<usize>> {
     match tree {
         Tree::Leaf(leaf) => {
             leaf.part.family()?;

@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use crate::core::vectors::dot;
+use crate::core::vectors::{dot, extremes};
 use crate::model::Observations;
 
 pub(super) struct Survey<'a> {
@@ -70,4 +70,16 @@ impl Column {
         let shortest_period = (2.0 * step.unwrap_or(0.0)).max(spacing / 4.0).min(spread / 2.0);
         Self { centre: lowest + mean, spread, spacing, shortest_period }
     }
+}
+
+/// The rows without those whose known noise drowns them, if there are any. Their targets tell nothing of any scale.
+pub(super) fn informative(rows: &Observations) -> Option<Observations> {
+    let known = rows.known_noise.as_ref()?;
+    let mut best: Vec<usize> = (0..known.len()).collect();
+    let last = (known.len() / 4).max(9).min(known.len() - 1);
+    best.select_nth_unstable_by(last, |&a, &b| known[a].total_cmp(&known[b]));
+    let (low, high) = extremes(best[..=last].iter().map(|&row| &rows.y[row]));
+    let limit = 1e4 * ((high - low).powi(2) + known[best[last]]);
+    let kept: Vec<usize> = (0..known.len()).filter(|&row| known[row] <= limit).collect();
+    (limit > 0.0 && kept.len() < known.len()).then(|| rows.select(&kept))
 }

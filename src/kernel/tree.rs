@@ -23,6 +23,15 @@ impl<T> Tree<T> {
         Self::Product(all)
     }
 
+    /// The terms of a sum, or else the tree itself.
+    pub(crate) fn terms(&self) -> &[Self] {
+        if let Self::Sum(terms) = self { terms } else { std::slice::from_ref(self) }
+    }
+
+    pub(crate) fn terms_mut(&mut self) -> &mut [Self] {
+        if let Self::Sum(terms) = self { terms } else { std::slice::from_mut(self) }
+    }
+
     /// The depth, and the number of leaves.
     pub(crate) fn size(&self) -> (usize, usize) {
         let (Self::Sum(children) | Self::Product(children)) = self else { return (0, 1) };

@@ -21,8 +21,8 @@ impl GaussianProcess {
     /// observations.
     ///
     /// It also bounds the Kullback–Leibler divergence from the exact posterior, so below 1 more inducing points would
-    /// change little. The upper bound is loose: predictions often settle while the gap is still a large share of the
-    /// number of rows.
+    /// change little at these parameters. The upper bound is loose: predictions often settle while the gap is still a
+    /// large share of the number of rows.
     ///
     /// ```
     /// use gaussian_process::{GaussianProcess, Solver, kernel::Rbf, ndarray::Array1};

@@ -41,7 +41,7 @@ pub enum Stop {
     IterationLimit,
     /// The callback asked to stop.
     Cancelled,
-    /// The mean reproduces the targets exactly, so the kernel keeps its values.
+    /// The mean reproduces the targets exactly, so nothing shapes the kernel.
     NothingToLearn,
 }
 

@@ -123,6 +123,15 @@ impl Solver {
         }
     }
 
+    /// Whether it has too little room to be exact on this many rows.
+    pub(crate) fn approximates(&self, rows: usize) -> bool {
+        match self.0 {
+            Method::Sparse(count) | Method::Vecchia(count) => count < rows,
+            Method::SparseAt(_) => true,
+            Method::Automatic | Method::Dense | Method::StateSpace => false,
+        }
+    }
+
     /// Whether a plan that was made for `earlier` rows may be extended to `rows`.
     pub(crate) fn may_extend(&self, kernel: &Covariance, earlier: usize, rows: usize) -> bool {
         match self.0 {

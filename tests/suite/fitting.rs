@@ -183,6 +183,84 @@ fn copies_count_once_beside_true_replicates() -> Result<()> {
 }
 
 #[test]
+fn copies_of_counts_count_once_beside_a_few_true_replicates() -> Result<()> {
+    let x = points(150, 3, 1).select(Axis(0), &(0..150).chain(0..5).collect::<Vec<_>>());
+    let (y, gp) = ((2.0 * targets(&x, 0.0) + noise(155, 1.5)).round(), GaussianProcess::default());
+    let once = gp.fit(&x, &y)?.noise_variance();
+    for copies in [2, 4] {
+        let rows: Vec<usize> = (0..155 * copies).map(|row| row % 155).collect();
+        let copied = gp.fit(&x.select(Axis(0), &rows), &y.select(Axis(0), &rows))?;
+        assert_relative_eq!(copied.noise_variance(), once, max_relative = 0.2);
+    }
+    Ok(())
+}
+
+#[test]
+fn rows_that_their_noise_drowns_change_nothing() -> Result<()> {
+    let x = Array1::linspace(0.0f64, 1.0, 120);
+    let (y, known, gp) = ((9.0 * &x).sin() + noise(120, 0.1), Array1::from_elem(120, 0.01), GaussianProcess::default());
+    let expected = gp.fit_with_noise_variances(&x, &y, &known)?.predict_mean(&x)?;
+    let masked =
+        [(&x, 0.5), (&y, -1e8), (&known, 1e16)].map(|(rows, more)| ndarray::concatenate![Axis(0), *rows, [more; 9]]);
+    assert_close(&gp.fit_with_noise_variances(&masked[0], &masked[1], &masked[2])?.predict_mean(&x)?, &expected, 1e-3);
+    Ok(())
+}
+
+#[test]
+fn a_line_is_fitted_on_minutes_of_unix_time() -> Result<()> {
+    let seconds = Array1::range(0.0, 600.0, 3.0);
+    let gp = GaussianProcess::new(Linear::new())?.fit(&(&seconds + 1.7e9), &(0.005 * &seconds + noise(200, 0.1)))?;
+    assert!(gp.predict(&(&seconds + 1.7e9))?.rmse(&(0.005 * &seconds))? < 0.02, "{gp}");
+    Ok(())
+}
+
+#[test]
+fn an_exact_line_has_a_narrow_band_in_any_units() -> Result<()> {
+    let prior = GaussianProcess::builder(Matern52::new(1.0)).mean(Mean::linear()).build()?;
+    let x = Array1::range(0.0, 9.0, 1.0);
+    for unit in [0.5f64.powi(30), 2f64.powi(30)] {
+        assert_relative_eq!(
+            prior.fit(&x, &(&x * unit))?.predict(&[99.0])?.std_dev()[0],
+            8e-6 * unit,
+            max_relative = 1e-9
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn a_linear_mean_covers_with_few_rows() -> Result<()> {
+    let prior = GaussianProcess::builder(Matern52::ard_auto()).mean(Mean::linear()).build()?;
+    for (rows, columns) in [(6, 3), (10, 6), (30, 10)] {
+        let mut covered = 0.0;
+        for seed in 0..30 {
+            let x = points(rows + 40, columns, seed);
+            let errors: Array1<f64> = StandardNormal.sample_iter(rng(seed)).take(rows + 40).collect();
+            let y = 3.0 * x.sum_axis(Axis(1)) + errors;
+            let ((x, queries), (y, unseen)) = (x.view().split_at(Axis(0), rows), y.view().split_at(Axis(0), rows));
+            covered += prior.fit(&x, &y)?.predict_observations(&queries)?.coverage(&unseen, 0.95)? / 30.0;
+        }
+        assert!(covered > 0.8, "{covered} with {rows} rows of {columns} columns");
+    }
+    Ok(())
+}
+
+#[test]
+fn refitting_an_approximate_solver_never_loses() -> Result<()> {
+    let x = noise(600, 1.5).exp().insert_axis(Axis(1)) * points(600, 2, 1);
+    for solver in [Solver::sparse(20), Solver::vecchia(3)] {
+        let mut gp =
+            GaussianProcess::builder(Matern52::ard_auto()).solver(solver).build()?.fit(&x, &targets(&x, 0.3))?;
+        for _ in 0..3 {
+            let before = gp.log_marginal_likelihood();
+            gp = gp.refit()?;
+            assert!(gp.log_marginal_likelihood() > before - 1e-6, "{before}\n{gp}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn counts_and_rounded_readings_keep_their_repeats() -> Result<()> {
     let dose = Array1::from_shape_fn(1000, |row| (row / 100) as f64);
     let outcome = Array1::from_shape_fn(1000, |row| f64::from(row % 100 < 5 + 5 * (row / 100)));

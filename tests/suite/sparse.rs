@@ -200,6 +200,19 @@ fn with_enough_points_fitting_finds_the_exact_optimum() -> Result<()> {
 }
 
 #[test]
+fn a_fast_signal_at_few_stations_is_not_taken_for_noise() -> Result<()> {
+    let stations = points(30, 2, 1);
+    let x = Array2::from_shape_fn(
+        (1800, 3),
+        |(i, j)| if j == 0 { (i / 30) as f64 / 60.0 } else { stations[[i % 30, j - 1]] },
+    );
+    let truth = x.map_axis(Axis(1), |at| 3.0 * (5.0 * at[1]).sin() * (4.0 * at[2]).cos() + (30.0 * at[0]).sin());
+    let y = &truth + (points(1800, 1, 2).remove_axis(Axis(1)) - 0.5) * 0.35;
+    assert!(prior(Matern52::ard_auto(), 0.0, Solver::sparse(200))?.fit(&x, &y)?.predict(&x)?.rmse(&truth)? < 0.1);
+    Ok(())
+}
+
+#[test]
 fn fitting_data_without_noise() -> Result<()> {
     let (x, between) = (Array1::linspace(0.0, 10.0, 300), Array1::linspace(0.5, 9.5, 77));
     let gp = prior(Rbf::new(1.0), 0.0, Solver::sparse(40))?.fit(&x, &(x.sin() + 5.0))?;

@@ -13,7 +13,7 @@ use rand_distr::{Exp1, Open01};
 use super::frequency::{Tilt, choose, sign, spectrum};
 use super::{Affine, Features, Input, Waves};
 use crate::core::vectors::extremes;
-use crate::draw::{built_in, terms_of, variance};
+use crate::draw::{built_in, variance};
 use crate::error::{Error, Result};
 use crate::input::Points;
 use crate::kernel::covariance::{Axis, Leaf};
@@ -51,7 +51,7 @@ impl Features {
             }
         };
         let (columns, mut rng) = ((0..kernel.width).map(describe).collect::<Vec<_>>(), SmallRng::seed_from_u64(seed));
-        let terms = terms_of(&kernel.tree);
+        let terms = kernel.tree.terms();
         Self(
             terms
                 .iter()

@@ -17,7 +17,7 @@ use plan::Plan;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
-use super::{built_in, terms_of};
+use super::built_in;
 use crate::core::linalg::{self, Root, rounding_tolerances};
 use crate::error::{Error, Result};
 use crate::input::{Points, Span};
@@ -48,7 +48,7 @@ impl<'a> GridSampler<'a> {
         let is_finite =
             |leaf: &&Leaf| matches!(leaf.part.family(), Some(Linear | Polynomial { .. } | Cosine | Constant | Factor));
         let (finite, others) =
-            terms_of(&kernel.tree).iter().cloned().partition(|term| term.leaves().iter().all(is_finite));
+            kernel.tree.terms().iter().cloned().partition(|term| term.leaves().iter().all(is_finite));
         let sum = |terms: Vec<_>| (!terms.is_empty()).then(|| Covariance { tree: Tree::Sum(terms), ..*kernel });
         let mut kernel = sum(others).filter(Covariance::is_stationary)?;
         for axis in kernel.tree.leaves_mut().into_iter().flat_map(|leaf| &mut leaf.axes) {

@@ -4,8 +4,11 @@ family! {
     /// For straight lines and planes: σ_b² + σ² (x − c)·(x′ − c).
     ///
     /// σ² is the variance of each slope, and σ_b² that of the value at c. Parameters: `variance`, `bias_variance`,
-    /// `offset`. The last two are 0 and fixed unless set. In a product, set c to where the line is to be 0, or let
-    /// `fit` find that by `with_offset(0.0)`: the 0 of a timestamp is seldom meant.
+    /// `offset`. The last two are 0 and fixed unless set. Only where rounding would hide the slope of a term, as on a few
+    /// hours of Unix time, does `fit` move c to the rows. In a product, c is where the line is 0: set it, or have it
+    /// learned by `with_offset(0.0)`.
+    ///
+    /// All columns share σ² and c. For columns in different units, add one kernel for each by `on_columns`.
     ///
     /// ```
     /// use gaussian_process::{Kernel, kernel::Linear};
@@ -51,7 +54,8 @@ impl Profile for Linear {
 family! {
     /// For polynomials up to a degree p: σ² (b + (x − c)·(x′ − c))ᵖ.
     ///
-    /// A larger bias b gives the lower powers more weight. Parameters: `variance`, `bias`, `offset`.
+    /// A larger bias b gives the lower powers more weight. Parameters: `variance`, `bias`, `offset`. All columns share
+    /// the unit of b and the origin c. For columns that don't, multiply one kernel for each, chosen by `on_columns`.
     ///
     /// ```
     /// use gaussian_process::{Kernel, kernel::Polynomial};
