@@ -155,6 +155,18 @@ proptest! {
     }
 
     #[test]
+    fn approximate_fits_come_to_an_end(
+        kernel in kernels(ordinary()),
+        solver in select(vec![Solver::sparse(2), Solver::sparse(9), Solver::vecchia(1), Solver::vecchia(4)]),
+        (x, y) in tables(),
+        has_noise in any::<bool>(),
+    ) {
+        let y = if has_noise { y } else { x.sum_axis(Axis(1)).sin() };
+        let gp = prior(&kernel, 0.0, solver)?.fit(&x, &y)?.refit()?;
+        exercise(&gp, &points(5, x.ncols(), 1));
+    }
+
+    #[test]
     fn the_default_fit_succeeds_in_any_units((x, y) in tables(), [x_power, y_power] in [-80..80, -80..80]) {
         let (x, y) = (x * 10f64.powi(x_power), y * 10f64.powi(y_power));
         let gp = GaussianProcess::default().fit(&x, &y)?;
