@@ -69,7 +69,7 @@ impl GaussianProcess {
     }
 
     /// As [`fit`](Self::fit), and calls `on_progress` after each evaluation. If that breaks, the result has the best
-    /// parameters so far.
+    /// parameters so far. With an approximate solver, a short exact fit to 400 rows comes before the first call.
     ///
     /// # Errors
     /// As for `fit`.

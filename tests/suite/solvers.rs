@@ -130,7 +130,8 @@ pub fn assert_gradient_equals_differences(gp: &GaussianProcess) -> Result<()> {
     let (parameters, gradient) = (gp.parameters(), gp.log_marginal_likelihood_gradient()?);
     assert_eq!(parameters.len(), gradient.len());
     for (index, parameter) in parameters.iter().enumerate() {
-        let step = 1e-4 * parameter.value().abs().max(1e-2);
+        // An offset of 0 has no scale of its own, and a short step would measure only rounding.
+        let step = 1e-4 * if parameter.value() == 0.0 { 1.0 } else { parameter.value().abs().max(1e-2) };
         let at = |steps: f64| {
             let mut values: Vec<f64> = parameters.iter().map(|parameter| parameter.value()).collect();
             values[index] += steps * step;
