@@ -200,11 +200,18 @@ fn threads_change_nothing_but_rounding() -> Result<()> {
             let sums = array![gp.log_marginal_likelihood() / 12_000.0, first_trial.parameter("mean.constant").unwrap()];
             Ok(ndarray::concatenate![Axis(0), gp.predict(&at)?.mean, left_out.mean, left_out.variance, gradient, sums])
         };
-        let [alone, shared] = [1, 3]
-            .map(|threads| rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(results));
-        assert_close(&shared?, &alone?, 1e-11);
+        assert_close(&on_threads(3, results)?, &on_threads(1, results)?, 1e-11);
+    }
+    for unit in [1e-30, 1e30] {
+        let prior = prior(unit * unit * Matern32::new(20.0), 0.1 * unit * unit, Solver::default())?;
+        let means = || Ok(prior.condition(&x, &(&y * unit))?.leave_one_out()?.mean / unit);
+        assert_close(&on_threads(3, means)?, &on_threads(1, means)?, 1e-11);
     }
     Ok(())
+}
+
+fn on_threads(count: usize, work: impl Fn() -> Result<Array1<f64>> + Send) -> Result<Array1<f64>> {
+    rayon::ThreadPoolBuilder::new().num_threads(count).build().unwrap().install(work)
 }
 
 #[test]
