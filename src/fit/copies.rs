@@ -2,7 +2,6 @@
 //! rounded readings also repeat by chance, and those repeats are data.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use crate::model::Observations;
 
@@ -18,10 +17,11 @@ struct Row {
     index: usize,
 }
 
-pub(super) fn without_copies(rows: &Arc<Observations>) -> Arc<Observations> {
+/// The rows that count, in order; nothing if all do.
+pub(super) fn originals(rows: &Observations) -> Option<Vec<usize>> {
     let (points, point_of_row) = rows.x.distinct();
     if points.len() == rows.y.len() {
-        return rows.clone();
+        return None;
     }
     // Adding 0 makes −0 and 0 one value.
     let row = |index: usize| Row { point: point_of_row[index], target: (rows.y[index] + 0.0).to_bits(), index };
@@ -49,5 +49,5 @@ pub(super) fn without_copies(rows: &Arc<Observations>) -> Arc<Observations> {
         }
     }
     kept.sort_unstable();
-    Arc::new(rows.select(&kept))
+    (kept.len() < rows.y.len()).then_some(kept)
 }

@@ -20,7 +20,7 @@ use std::ops::ControlFlow;
 use learned::Learned;
 use search::Effort;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::input::{AsPoints, AsValues};
 use crate::model::{GaussianProcess, Observations, Progress};
 use crate::solver::Plan;
@@ -105,13 +105,20 @@ impl GaussianProcess {
         let (mut observations, is_search) = (self.observations.clone(), new_rows.is_some());
         new_rows.into_iter().filter(|rows| !rows.y.is_empty()).for_each(|rows| observations.push(rows));
         let Some(all_rows) = observations.joined() else { return Ok(self.clone()) };
-        let rows = copies::without_copies(&all_rows);
+        let originals = copies::originals(&all_rows);
+        let rows = originals.as_ref().map_or_else(|| all_rows.clone(), |kept| all_rows.select(kept).into());
         let given = self.assumptions.for_width(rows.x.width())?;
         // Only inducing points serve both with and without the copies.
-        let carries_over = |plan: &Plan| rows.y.len() == all_rows.y.len() || matches!(plan, Plan::Sparse(_));
+        let carries_over = |plan: &Plan| originals.is_none() || matches!(plan, Plan::Sparse(_));
         let current = || self.solved.as_ref().map(|solved| solved.posterior.plan()).filter(carries_over);
         let effort = if is_search { Effort::Search(scout::scout(&given, &rows)) } else { Effort::Refine(current()) };
-        let Learned { assumptions, plan, report, is_cautious } = Learned::new(&given, &rows, effort, on_progress)?;
+        let Learned { assumptions, plan, report, is_cautious } = Learned::new(&given, &rows, effort, on_progress)
+            .map_err(|error| match (error, &originals) {
+                (Error::CannotReproduce { rows }, Some(kept)) => {
+                    Error::CannotReproduce { rows: rows.into_iter().map(|row| kept[row]).collect() }
+                }
+                (error, _) => error,
+            })?;
         assumptions.validate()?;
         let mut best = Self::solve(assumptions, all_rows.clone().into(), plan.filter(carries_over))?;
         // Caution gives up some evidence, but never so much as to lose to values that the user brought.

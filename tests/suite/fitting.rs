@@ -261,6 +261,14 @@ fn refitting_an_approximate_solver_never_loses() -> Result<()> {
 }
 
 #[test]
+fn an_error_counts_rows_with_their_copies() -> Result<()> {
+    let prior = GaussianProcess::builder(Matern52::new(1.0)).noise_variance(Parameter::fixed(0.0)).build()?;
+    let error = prior.fit(&[0.0, 0.0, 0.0, 5.0, 9.0, 9.0], &[1.0, 1.0, 1.0, 2.0, 3.0, 4.0]).unwrap_err();
+    assert_eq!(error, gaussian_process::Error::CannotReproduce { rows: vec![4, 5] });
+    Ok(())
+}
+
+#[test]
 fn counts_and_rounded_readings_keep_their_repeats() -> Result<()> {
     let dose = Array1::from_shape_fn(1000, |row| (row / 100) as f64);
     let outcome = Array1::from_shape_fn(1000, |row| f64::from(row % 100 < 5 + 5 * (row / 100)));
