@@ -26,13 +26,13 @@ impl Caution {
     /// Nothing with ample rows, without a length scale to learn, or if the user guides the fit by bounds or priors.
     pub(super) fn new(space: &Space, starts: &Starts) -> Option<Self> {
         let free = || space.slots.iter().enumerate().filter(|(_, slot)| !slot.parameter.is_fixed);
-        let count = starts.survey.residuals.len() as f64;
-        let rows = count / free().count() as f64;
+        let rows = starts.survey.residuals.len() as f64;
+        let per_parameter = rows / free().count() as f64;
         let is_guided = free().any(|(_, slot)| !slot.parameter.is_unconstrained());
-        if rows >= AMPLE || is_guided || free().all(|(_, slot)| slot.kind != Kind::Length) {
+        if per_parameter >= AMPLE || is_guided || free().all(|(_, slot)| slot.kind != Kind::Length) {
             return None;
         }
-        let strength = 1.0 - rows / AMPLE;
+        let strength = 1.0 - per_parameter / AMPLE;
         let pull = |index, centre: f64, std_devs: [f64; 2]| {
             let [below, above] = std_devs.map(|std_dev| strength / std_dev.powi(2));
             (centre > 0.0).then_some(Pull { index, centre, below, above })
@@ -45,10 +45,10 @@ impl Caution {
             _ => None,
         });
         let slopes = free().filter(|(_, slot)| slot.kind == Kind::Coefficient && !slot.columns.is_empty()).count();
-        let by_slopes = (regression_widening(count, slopes) / regression_widening(count, 0)).powf(strength.sqrt());
+        let by_slopes = (regression_widening(rows, slopes) / regression_widening(rows, 0)).powf(strength.sqrt());
         Some(Self {
             pulls: pulls.collect(),
-            widening: (1.0 + 3.0 * (rows.max(1.0).recip() - AMPLE.recip())) * by_slopes,
+            widening: (1.0 + 3.0 * (per_parameter.max(1.0).recip() - AMPLE.recip())) * by_slopes,
         })
     }
 

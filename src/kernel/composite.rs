@@ -113,6 +113,13 @@ fn hold_redundant_variances(tree: &mut Tree<Part>, is_redundant: bool) -> bool {
     }
 }
 
+impl dyn Kernel {
+    /// See [`Composite::into_checked_parts`].
+    pub(super) fn checked_parts(&self) -> Result<Tree<Part>> {
+        self.clone_boxed().into_composite().into_checked_parts()
+    }
+}
+
 impl Kernel for Composite {
     fn eval(&self, a: &[f64], b: &[f64]) -> f64 {
         self.parts.as_ref().map_or(f64::NAN, |parts| parts.evaluate(&|part| part.eval(a, b)))

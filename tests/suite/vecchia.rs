@@ -28,6 +28,13 @@ fn drawn(kernel: impl Kernel, noise: f64, x: &Array2<f64>) -> Result<Array1<f64>
     Ok(GaussianProcess::new(White::new(noise) + kernel)?.sample_prior(x, 1, &mut rng(5))?.row(0).to_owned())
 }
 
+/// Those of `count` points in the unit square that lie outside a disc at its centre.
+fn around_a_gap(count: usize, radius: f64) -> Array2<f64> {
+    let all = points(count, 2, 1);
+    let outside = |row: &usize| (all[[*row, 0]] - 0.5).hypot(all[[*row, 1]] - 0.5) > radius;
+    all.select(Axis(0), &(0..count).filter(outside).collect::<Vec<_>>())
+}
+
 #[test]
 fn neighbours_out_of_range_are_refused() {
     for neighbours in [0, 1001, usize::MAX] {
@@ -86,9 +93,7 @@ fn a_markov_process_is_predicted_exactly() -> Result<()> {
 
 #[test]
 fn queries_in_a_wide_gap_are_close_to_exact_among_others() -> Result<()> {
-    let (all, queries, kernel) = (points(1800, 2, 1), points(200, 2, 2), Matern12::new(0.3));
-    let outside = |row: &usize| (all[[*row, 0]] - 0.5).hypot(all[[*row, 1]] - 0.5) > 0.35;
-    let x = all.select(Axis(0), &(0..1800).filter(outside).collect::<Vec<_>>());
+    let (x, queries, kernel) = (around_a_gap(1800, 0.35), points(200, 2, 2), Matern12::new(0.3));
     let [found, exact] = beside_dense(kernel.clone(), 0.0, 20, (&x, &drawn(kernel, 0.0, &x)?))?;
     let (together, expected) = (found.predict(&queries)?, exact.predict(&queries)?);
     // No subset of the rows can do better than all of them.
@@ -134,9 +139,7 @@ fn a_graph_past_the_memory_limit_is_refused() -> Result<()> {
 
 #[test]
 fn a_map_with_a_gap_is_close_to_exact() -> Result<()> {
-    let (all, queries, kernel) = (points(1500, 2, 1), points(300, 2, 2), Matern32::new(0.1));
-    let outside = |row: &usize| (all[[*row, 0]] - 0.5).hypot(all[[*row, 1]] - 0.5) > 0.2;
-    let x = all.select(Axis(0), &(0..1500).filter(outside).collect::<Vec<_>>());
+    let (x, queries, kernel) = (around_a_gap(1500, 0.2), points(300, 2, 2), Matern32::new(0.1));
     let [found, exact] = beside_dense(kernel.clone(), 0.01, 30, (&x, &drawn(kernel, 0.01, &x)?))?;
     assert_abs_diff_eq!(found.log_marginal_likelihood(), exact.log_marginal_likelihood(), epsilon = 3.0);
     for (found, exact) in

@@ -17,7 +17,7 @@ const IN_PIECES: &str = "work on fewer points at a time";
 
 /// The public, checked covariance matrix.
 pub(in crate::kernel) fn square(kernel: &dyn Kernel, x: ArrayView2<f64>) -> Result<Array2<f64>> {
-    let parts = kernel.clone_boxed().into_composite().into_checked_parts()?;
+    let parts = kernel.checked_parts()?;
     ensure_points("x", x, None)?;
     if x.nrows() == 0 {
         return Ok(Array2::zeros((0, 0)));
@@ -33,7 +33,7 @@ pub(in crate::kernel) fn rectangular(
     a: ArrayView2<f64>,
     b: ArrayView2<f64>,
 ) -> Result<Array2<f64>> {
-    let parts = kernel.clone_boxed().into_composite().into_checked_parts()?;
+    let parts = kernel.checked_parts()?;
     ensure_points("a", a, None)?;
     ensure_points("b", b, (a.nrows() > 0).then_some(a.ncols()))?;
     let mut matrix = linalg::zeros(a.nrows(), b.nrows()).map_err(Error::too_large("the covariance", IN_PIECES))?;
