@@ -25,12 +25,14 @@ pub struct Parameter {
     pub(crate) is_fixed: bool,
     pub(crate) bounds: Option<(f64, f64)>,
     pub(crate) prior: Option<Prior>,
+    /// Marks an automatic scale that a user's kernel passes on, and that becomes several once it has seen a point.
+    pub(crate) awaits_columns: bool,
 }
 
 impl Parameter {
     /// A free parameter.
     pub const fn new(value: f64) -> Self {
-        Self { value, is_fixed: false, bounds: None, prior: None }
+        Self { value, is_fixed: false, bounds: None, prior: None, awaits_columns: false }
     }
 
     /// A parameter that keeps its value.
@@ -77,8 +79,9 @@ impl Parameter {
 
     pub(crate) fn validate(&self, domain: Domain, name: impl FnOnce() -> String) -> Result<()> {
         let within = |(low, high): &(f64, f64)| (*low..=*high).contains(&self.value);
-        let expected = if !within(&domain.range()) {
-            format!("a finite number from {:?} to {:?}", domain.range().0, domain.range().1)
+        let expected = if !domain.contains(self.value) {
+            let sign = if domain == Domain::NonZero { ", or its negative" } else { "" };
+            format!("a finite number from {:?} to {:?}{sign}", domain.range().0, domain.range().1)
         } else if let Some((low, high)) = self.bounds.filter(|bounds| !within(bounds)) {
             format!("within its bounds, {low:?} to {high:?}")
         } else if let Some(prior) = self.prior.filter(|prior| !prior.is_valid()) {
@@ -107,14 +110,20 @@ impl From<&f64> for Parameter {
 pub(crate) enum Domain {
     Variance,
     Positive,
+    NonZero,
     Real,
 }
 
 impl Domain {
+    fn contains(self, value: f64) -> bool {
+        (self.range().0..=self.range().1).contains(&if self == Self::NonZero { value.abs() } else { value })
+    }
+
+    /// For `NonZero`, that of the magnitude.
     pub(crate) fn range(self) -> (f64, f64) {
         match self {
             Self::Variance => (0.0, LARGEST_VARIANCE),
-            Self::Positive => (1e-120, 1e20 * LARGEST),
+            Self::Positive | Self::NonZero => (1e-120, 1e20 * LARGEST),
             Self::Real => (-LARGEST_VARIANCE, LARGEST_VARIANCE),
         }
     }

@@ -8,14 +8,13 @@ pub use grid::grid;
 pub(crate) use grid::{GridSampler, Lattice};
 
 use crate::kernel::covariance::Leaf;
-use crate::kernel::{BuiltIn, Form, Role, Tree};
+use crate::kernel::{BuiltIn, Role, Tree};
 
 /// The kernel's variance. For a dot product, only a number that scales with it.
 fn variance(tree: &Tree<Leaf>) -> f64 {
-    tree.evaluate(&|leaf| built_in(leaf).variance() + built_in(leaf).get(Role::Bias).unwrap_or(0.0))
+    tree.evaluate(&|leaf| built_in(leaf).variance() + built_in(leaf).value(Role::Bias))
 }
 
 fn built_in(leaf: &Leaf) -> &BuiltIn {
-    let Form::BuiltIn(kernel) = &leaf.part.form else { unreachable!("a user's kernel is refused first") };
-    kernel
+    leaf.part.built_in().expect("a user's kernel is refused first")
 }

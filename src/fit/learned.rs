@@ -10,7 +10,7 @@ use super::survey::{self, Survey};
 use super::trend::Trend;
 use crate::core::vectors::extremes;
 use crate::error::Result;
-use crate::kernel::{Covariance, Family, Role, Tree};
+use crate::kernel::{Covariance, Quantity, Tree};
 use crate::model::{Assumptions, FitReport, Observations, Stop};
 use crate::parameter::Parameter;
 use crate::solver::Plan;
@@ -82,15 +82,13 @@ fn move_far_lines(assumptions: &mut Assumptions, rows: &Observations) {
     let has_level = assumptions.mean.parameters().first().is_some_and(Parameter::is_unconstrained);
     for term in assumptions.kernel.terms_mut().iter_mut().filter(|_| has_level) {
         if let Tree::Leaf(part) = term
-            && part.family() == Some(Family::Linear)
+            && let Some(offset) = (part.entries().iter())
+                .position(|entry| entry.quantity == Quantity::Position && entry.is_default && entry.parameter.is_fixed)
             && let (low, high) = extremes(part.columns_of(rows.x.width()).into_iter().flat_map(|j| rows.x.column(j)))
             && low < high
             && low.abs() > 1e4 * (high - low)
         {
-            let offsets = part.parameters_mut().into_iter().filter(|(role, _)| *role == Role::Offset);
-            offsets
-                .filter(|(_, offset)| **offset == Parameter::fixed(0.0))
-                .for_each(|(_, offset)| offset.value = low.midpoint(high));
+            part.parameters_mut()[offset].value = low.midpoint(high);
         }
     }
 }

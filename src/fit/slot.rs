@@ -1,7 +1,7 @@
 //! What each parameter means.
 
 use crate::kernel::covariance::Leaf;
-use crate::kernel::{Covariance, Family, Part, Role};
+use crate::kernel::{Covariance, Entry, Quantity};
 use crate::model::Assumptions;
 use crate::parameter::Parameter;
 
@@ -25,17 +25,17 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    pub(super) fn of(role: Role, part: &Part) -> Self {
-        match (role, part.family()) {
-            (Role::Variance | Role::Bias, _) => Self::Variance,
-            (Role::Period, _) | (Role::Scale(_), Some(Family::Cosine | Family::Oscillator)) => Self::Period,
-            (Role::Scale(_), Some(Family::Periodic)) => Self::Detail,
-            (Role::Scale(_), _) => Self::Length,
-            (Role::Shape, Some(Family::Oscillator)) => Self::Quality,
-            (Role::Shape, Some(Family::RationalQuadratic)) => Self::Alpha,
-            (Role::Shape, _) => Self::Bias,
-            (Role::Offset, _) => Self::Position,
-            (Role::Custom(_), _) => Self::Unknown,
+    pub(super) fn of(quantity: Quantity) -> Self {
+        match quantity {
+            Quantity::Variance => Self::Variance,
+            Quantity::Period { .. } | Quantity::Wavelength => Self::Period,
+            Quantity::Length => Self::Length,
+            Quantity::Unitless(range) if range.smooth == range.rough => Self::Alpha,
+            Quantity::Unitless(range) if range.median > 1.0 => Self::Quality,
+            Quantity::Unitless(_) => Self::Detail,
+            Quantity::SquaredLength => Self::Bias,
+            Quantity::Position => Self::Position,
+            Quantity::Unknown => Self::Unknown,
         }
     }
 }
@@ -59,9 +59,9 @@ impl Slot {
 pub(super) fn slots(assumptions: &Assumptions, kernel: &Covariance) -> Vec<Slot> {
     let mut slots = Vec::new();
     for (leaf, Leaf { part, axes, .. }) in kernel.tree.leaves().into_iter().enumerate() {
-        for (role, parameter) in part.parameters() {
-            let kind = Kind::of(role, part);
-            let axes = if let Role::Scale(Some(index)) = role { &axes[index..=index] } else { axes };
+        for Entry { quantity, parameter, axis, .. } in part.entries() {
+            let kind = Kind::of(quantity);
+            let axes = if let Some(index) = axis { &axes[index..=index] } else { axes };
             slots.push(Slot { kind, parameter, leaf, columns: axes.iter().map(|axis| axis.column).collect() });
         }
     }

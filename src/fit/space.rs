@@ -4,7 +4,7 @@ use super::slot::{Kind, Slot, slots};
 use super::starts;
 use super::survey::{Column, Survey};
 use crate::kernel::covariance::Leaf;
-use crate::kernel::{Covariance, Role, Tree};
+use crate::kernel::{Covariance, Quantity, Tree};
 use crate::model::Assumptions;
 use crate::parameter::{Domain, Parameter};
 
@@ -193,11 +193,11 @@ fn follows_scale(variance: &Parameter) -> bool {
 pub(super) fn scaling(tree: &Tree<Leaf>) -> Option<Vec<usize>> {
     match tree {
         Tree::Leaf(leaf) => {
-            leaf.part.family()?;
-            let parameters = leaf.part.parameters().into_iter().enumerate();
-            let variances = parameters.filter(|(_, (role, _))| matches!(role, Role::Variance | Role::Bias));
+            leaf.part.built_in()?;
+            let parameters = leaf.part.entries().into_iter().enumerate();
+            let variances = parameters.filter(|(_, entry)| entry.quantity == Quantity::Variance);
             variances
-                .map(|(index, (_, variance))| follows_scale(&variance).then_some(leaf.first_parameter + index))
+                .map(|(index, variance)| follows_scale(&variance.parameter).then_some(leaf.first_parameter + index))
                 .collect()
         }
         Tree::Sum(terms) => Some(terms.iter().map(scaling).collect::<Option<Vec<_>>>()?.concat()),

@@ -3,7 +3,7 @@
 use super::periodogram::likely_periods;
 use super::slot::{Kind, Slot};
 use super::survey::{Column, Survey};
-use crate::kernel::{Family, Part, Role, Tree};
+use crate::kernel::{Part, Quantity, Tree};
 use crate::model::Assumptions;
 use crate::parameter::Parameter;
 
@@ -110,7 +110,8 @@ impl Starts<'_> {
                 let periods_in = |j: usize| likely_periods(rows.x.column(j), residuals, columns[j].shortest_period);
                 let mut periods: Vec<f64> = varying.take(3).flat_map(periods_in).collect();
                 // The strongest harmonic of a repeating shape need not be the first.
-                if self.assumptions.kernel.leaves()[slot.leaf].family() == Some(Family::Periodic) {
+                let entries = self.assumptions.kernel.leaves()[slot.leaf].entries();
+                if entries.iter().any(|entry| entry.quantity == Quantity::Period { has_harmonics: true }) {
                     let cycle =
                         periods.iter().find(|period| 5.0 * **period < self.survey.pooled(&slot.columns).0.spread);
                     periods.extend(cycle.map(|period| [2.0 * period, 3.0 * period]).into_iter().flatten());
@@ -138,11 +139,12 @@ impl Starts<'_> {
         match tree {
             Tree::Leaf(_) => {
                 let mut set = |variance: f64, bias: f64| {
-                    for (role, parameter) in tree.leaves_mut().into_iter().flat_map(Part::parameters_mut) {
-                        match role {
-                            Role::Variance if !parameter.is_fixed => parameter.value = variance,
-                            Role::Bias if !parameter.is_fixed => parameter.value = bias,
-                            _ => {}
+                    for part in tree.leaves_mut() {
+                        for (index, (entry, parameter)) in part.entries().iter().zip(part.parameters_mut()).enumerate()
+                        {
+                            if entry.quantity == Quantity::Variance && !parameter.is_fixed {
+                                parameter.value = if index == 0 { variance } else { bias };
+                            }
                         }
                     }
                     self.mean_variance(tree)
@@ -156,8 +158,9 @@ impl Starts<'_> {
                 terms.iter_mut().for_each(|term| self.share(term, target * weight(term) / total, shares));
             }
             Tree::Product(factors) => {
-                let is_free =
-                    |part: &&Part| part.parameters().iter().any(|(role, p)| *role == Role::Variance && !p.is_fixed);
+                let is_free = |part: &&Part| {
+                    part.entries().first().is_some_and(|e| e.quantity == Quantity::Variance && !e.parameter.is_fixed)
+                };
                 let Some(lead) = factors.iter().position(|factor| factor.leaves().iter().any(is_free)) else { return };
                 factors.iter_mut().for_each(|factor| self.share(factor, 1.0, shares));
                 let others = factors.iter().enumerate().filter(|(index, _)| *index != lead);
@@ -180,10 +183,10 @@ impl Starts<'_> {
         let of_part = |part: &Part| {
             let spread = self.survey.pooled(&part.columns_of(self.survey.columns.len())).0.spread;
             let lengths = part
-                .parameters()
+                .entries()
                 .into_iter()
-                .filter(|(role, _)| matches!(Kind::of(*role, part), Kind::Length | Kind::Period));
-            lengths.map(|(_, length)| length.value / spread).fold(1.0, f64::min)
+                .filter(|entry| matches!(Kind::of(entry.quantity), Kind::Length | Kind::Period));
+            lengths.map(|length| length.parameter.value / spread).fold(1.0, f64::min)
         };
         tree.leaves().into_iter().map(of_part).fold(1.0, f64::min).max(1e-4)
     }

@@ -1,258 +1,174 @@
-//! What the built-in kernels share: each is bias + variance × profile(Σ metric terms).
+//! A family with values for its parameters. Their layout, which gradients follow, is known only here.
 
-use super::metric::Metric;
-use crate::core::simd::Real;
-use crate::parameter::{Domain, Parameter};
+use std::sync::OnceLock;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Family {
-    Rbf,
-    Matern12,
-    Matern32,
-    Matern52,
-    RationalQuadratic,
-    Oscillator,
-    Periodic,
-    Cosine,
-    Linear,
-    Polynomial {
-        degree: u32,
-    },
-    White,
-    Constant,
-    /// The number in `2.0 * kernel`.
-    Factor,
-}
-
-impl Family {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Rbf => "rbf",
-            Self::Matern12 => "matern12",
-            Self::Matern32 => "matern32",
-            Self::Matern52 => "matern52",
-            Self::RationalQuadratic => "rational_quadratic",
-            Self::Oscillator => "oscillator",
-            Self::Periodic => "periodic",
-            Self::Cosine => "cosine",
-            Self::Linear => "linear",
-            Self::Polynomial { .. } => "polynomial",
-            Self::White => "white",
-            Self::Constant => "constant",
-            Self::Factor => "factor",
-        }
-    }
-
-    pub(crate) fn is_stationary(self) -> bool {
-        !matches!(self, Self::Linear | Self::Polynomial { .. })
-    }
-
-    pub(crate) fn is_constant(self) -> bool {
-        matches!(self, Self::Constant | Self::Factor)
-    }
-}
-
-/// `with_metric!(family, |M| body)` runs `body` with `M` as the family's [`Metric`].
-macro_rules! with_metric {
-    ($family:expr, |$M:ident| $body:expr) => {
-        $crate::kernel::built_in::with_type!($family, |$M| $body, in metric:
-            Family::Periodic => Sine,
-            Family::Cosine => Phase,
-            Family::Linear | Family::Polynomial { .. } => Dot,
-            Family::White => Gap,
-            _ => Squared
-        )
-    };
-}
-
-/// `with_profile!(family, |P| body)` runs `body` with `P` as the family's [`Profile`].
-macro_rules! with_profile {
-    ($family:expr, |$P:ident| $body:expr) => {
-        $crate::kernel::built_in::with_type!($family, |$P| $body, in families:
-            Family::Rbf => Rbf,
-            Family::Matern12 => Matern12,
-            Family::Matern32 => Matern32,
-            Family::Matern52 => Matern52,
-            Family::RationalQuadratic => RationalQuadratic,
-            Family::Oscillator => Oscillator,
-            Family::Periodic => Periodic,
-            Family::Cosine => Cosine,
-            Family::Linear => Linear,
-            Family::Polynomial { .. } => Polynomial,
-            Family::White => White,
-            Family::Constant | Family::Factor => Constant
-        )
-    };
-}
-
-macro_rules! with_type {
-    ($value:expr, |$T:ident| $body:expr, in $module:ident: $($pattern:pat => $name:ident),*) => {
-        match $value {$(
-            $pattern => {
-                type $T = $crate::kernel::$module::$name;
-                $body
-            }
-        )*}
-    };
-}
-pub(super) use {with_metric, with_profile, with_type};
-
-/// The correlation as a function of the summed metric.
-pub(super) trait Profile {
-    fn at<R: Real>(sum: R, shape: Shape) -> Curve<R>;
-}
-
-/// What a profile depends on besides the metric.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Shape {
-    pub(super) value: f64,
-    pub(super) degree: u32,
-}
-
-pub(super) struct Curve<R> {
-    pub(super) value: R,
-    /// The derivative by the summed metric.
-    pub(super) slope: R,
-    pub(super) by_shape: R,
-}
-
-impl<R: Real> Curve<R> {
-    #[inline(always)]
-    pub(super) fn new(value: R, slope: R) -> Self {
-        Self { value, slope, by_shape: value.splat(0.0) }
-    }
-}
-
-/// The place of a parameter in its kernel's formula.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Role {
-    Variance,
-    /// What divides the coordinates: of all the kernel's columns, or of one.
-    Scale(Option<usize>),
-    /// The profile's parameter.
-    Shape,
-    /// The period of `Periodic`.
-    Period,
-    /// The origin of a dot product.
-    Offset,
-    Bias,
-    Custom(&'static str),
-}
-
-impl Role {
-    pub(super) fn name(self, family: Option<Family>) -> &'static str {
-        match (self, family) {
-            (Self::Variance, _) => "variance",
-            (Self::Period, _) | (Self::Scale(_), Some(Family::Cosine | Family::Oscillator)) => "period",
-            (Self::Scale(_), _) => "length_scale",
-            (Self::Shape, Some(Family::RationalQuadratic)) => "alpha",
-            (Self::Shape, Some(Family::Oscillator)) => "quality",
-            (Self::Shape, _) => "bias",
-            (Self::Offset, _) => "offset",
-            (Self::Bias, _) => "bias_variance",
-            (Self::Custom(name), _) => name,
-        }
-    }
-
-    pub(crate) fn domain(self) -> Domain {
-        match self {
-            Self::Variance | Self::Bias => Domain::Variance,
-            Self::Scale(_) | Self::Shape | Self::Period => Domain::Positive,
-            Self::Offset | Self::Custom(_) => Domain::Real,
-        }
-    }
-}
+use super::family::{Definition, Family, Role};
+use super::metric::{FAR, Metric, Terms, with_metric};
+use super::profile::Constants;
+use crate::parameter::Parameter;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct BuiltIn {
-    pub(crate) family: Family,
-    /// The variance, then any scales, then the rest.
-    pub(crate) parameters: Vec<(Role, Parameter)>,
-    /// Whether the user left the variance alone, so that a product may hold it.
-    pub(crate) has_default_variance: bool,
-    /// Whether the one scale becomes one for each column, once those are known.
-    pub(crate) has_automatic_scale: bool,
+    pub(crate) family: &'static Family,
+    /// One for each of the family's definitions.
+    pub(crate) settings: Vec<Setting>,
+    /// Of a polynomial.
+    pub(crate) degree: u32,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Setting {
+    pub(crate) values: Values,
+    /// Whether the user never set it.
+    pub(crate) is_default: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Values {
+    Shared(Parameter),
+    PerColumn(Vec<Parameter>),
+    /// One for each column, once those are known. Inside a user's kernel only `eval` sees them, and notes their number.
+    Automatic(Parameter, OnceLock<usize>),
+}
+
+impl Values {
+    pub(super) fn per_column(values: impl IntoIterator<Item = impl Into<Parameter>>) -> Self {
+        Self::PerColumn(values.into_iter().map(Into::into).collect())
+    }
+
+    pub(crate) fn as_slice(&self) -> &[Parameter] {
+        match self {
+            Self::Shared(one) | Self::Automatic(one, _) => std::slice::from_ref(one),
+            Self::PerColumn(all) => all,
+        }
+    }
+
+    pub(super) fn as_mut_slice(&mut self) -> &mut [Parameter] {
+        match self {
+            Self::Shared(one) | Self::Automatic(one, _) => std::slice::from_mut(one),
+            Self::PerColumn(all) => all,
+        }
+    }
+
+    /// The index of the value that applies to the kernel's own column `axis`.
+    fn index(&self, axis: usize) -> usize {
+        if let Self::PerColumn(_) = self { axis } else { 0 }
+    }
+
+    /// Gives an automatic value its number.
+    pub(super) fn expand(&mut self, columns: usize) {
+        if let Self::Automatic(one, _) = *self {
+            *self = Self::PerColumn(vec![Parameter { awaits_columns: false, ..one }; columns]);
+        }
+    }
+}
+
+impl PartialEq for Values {
+    fn eq(&self, other: &Self) -> bool {
+        std::mem::discriminant(self) == std::mem::discriminant(other) && self.as_slice() == other.as_slice()
+    }
 }
 
 impl BuiltIn {
-    pub(crate) fn new(family: Family) -> Self {
-        let parameters = vec![(Role::Variance, Parameter::new(1.0))];
-        Self { family, parameters, has_default_variance: true, has_automatic_scale: false }
+    pub(crate) fn new(family: &'static Family) -> Self {
+        let default =
+            |definition: &Definition| Setting { values: Values::Shared(definition.default), is_default: true };
+        Self { family, settings: family.parameters.iter().map(default).collect(), degree: 0 }
     }
 
-    /// Sets or appends a parameter.
-    pub(crate) fn with(mut self, role: Role, parameter: impl Into<Parameter>) -> Self {
-        self.has_default_variance &= role != Role::Variance;
-        match self.parameters.iter_mut().find(|(held, _)| *held == role) {
-            Some((_, held)) => *held = parameter.into(),
-            None => self.parameters.push((role, parameter.into())),
-        }
+    pub(crate) fn with(self, role: Role, parameter: impl Into<Parameter>) -> Self {
+        self.with_setting(role, Values::Shared(parameter.into()), false)
+    }
+
+    pub(super) fn with_scales(self, scales: impl IntoIterator<Item = impl Into<Parameter>>) -> Self {
+        self.with_setting(Role::Scale, Values::per_column(scales), false)
+    }
+
+    pub(super) fn with_automatic_scales(self) -> Self {
+        self.with_setting(Role::Scale, Values::Automatic(Parameter::new(1.0), OnceLock::new()), true)
+    }
+
+    fn with_setting(mut self, role: Role, values: Values, is_default: bool) -> Self {
+        *self.setting_mut(role) = Setting { values, is_default };
         self
     }
 
-    pub(crate) fn with_scales(mut self, scales: impl IntoIterator<Item = impl Into<Parameter>>) -> Self {
-        let scales = scales.into_iter().enumerate().map(|(index, scale)| (Role::Scale(Some(index)), scale.into()));
-        self.parameters.splice(1..1, scales);
-        self
+    pub(crate) fn listed(&self) -> impl Iterator<Item = (&'static Definition, &Setting)> {
+        self.family.parameters.iter().zip(&self.settings)
     }
 
-    pub(crate) fn with_automatic_scale(self) -> Self {
-        Self { has_automatic_scale: true, ..self.with(Role::Scale(None), 1.0) }
+    pub(super) fn setting(&self, role: Role) -> Option<&Setting> {
+        self.listed().find_map(|(definition, setting)| (definition.role == role).then_some(setting))
     }
 
-    pub(super) fn expand_automatic_scale(&mut self, columns: usize) {
-        if std::mem::take(&mut self.has_automatic_scale) {
-            let (_, scale) = self.parameters.remove(1);
-            *self = self.clone().with_scales(vec![scale; columns]);
+    pub(super) fn setting_mut(&mut self, role: Role) -> &mut Setting {
+        let index = self.family.parameters.iter().position(|definition| definition.role == role);
+        &mut self.settings[index.expect("a family sets only its own parameters")]
+    }
+
+    /// The place among the kernel's parameters of the one that has this role in its own column `axis`.
+    pub(crate) fn position(&self, role: Role, axis: usize) -> Option<usize> {
+        let earlier = self.listed().take_while(|(definition, _)| definition.role != role);
+        Some(self.setting(role)?.values.index(axis) + earlier.map(|(_, s)| s.values.as_slice().len()).sum::<usize>())
+    }
+
+    /// The parameters for a user's kernel that wraps this one. Whoever holds them may set them.
+    pub(super) fn lend_parameters(&mut self) -> Vec<(&'static str, &mut Parameter)> {
+        let mut lent = Vec::new();
+        for (definition, Setting { values, is_default }) in self.family.parameters.iter().zip(&mut self.settings) {
+            if let Values::Automatic(one, columns) = values {
+                one.awaits_columns = true;
+                columns.get().copied().into_iter().for_each(|columns| values.expand(columns));
+            }
+            *is_default = false;
+            lent.extend(values.as_mut_slice().iter_mut().map(|parameter| (definition.name, parameter)));
         }
+        lent
     }
 
-    /// The number of scales, if there is one for each column.
-    pub(super) fn scale_count(&self) -> Option<usize> {
-        let is_scaled = self.family.is_stationary() && !self.family.is_constant() && self.family != Family::White;
-        let per_column = self.parameters.iter().filter(|(role, _)| matches!(role, Role::Scale(Some(_))));
-        (is_scaled && self.get(Role::Scale(None)).is_none()).then(|| per_column.count())
-    }
-
-    pub(crate) fn get(&self, role: Role) -> Option<f64> {
-        self.parameters.iter().rev().find(|(held, _)| *held == role).map(|(_, parameter)| parameter.value)
+    /// 0 if the family has no such parameter.
+    pub(crate) fn value(&self, role: Role) -> f64 {
+        self.setting(role).map_or(0.0, |setting| setting.values.as_slice()[0].value)
     }
 
     pub(crate) fn variance(&self) -> f64 {
-        self.parameters[0].1.value
+        self.value(Role::Variance)
     }
 
-    /// The scale of the kernel's own column `index`, or 1 if it has no scales.
-    pub(crate) fn scale(&self, index: usize) -> f64 {
-        match (self.parameters.get(1), self.parameters.get(1 + index)) {
-            (Some((Role::Scale(None), scale)), _) | (_, Some((Role::Scale(Some(_)), scale))) => scale.value,
-            _ => 1.0,
-        }
+    /// The scale of the kernel's own column `axis`, or 1 if it has none.
+    pub(crate) fn scale(&self, axis: usize) -> f64 {
+        let values = self.setting(Role::Scale).map(|setting| &setting.values);
+        values.and_then(|values| values.as_slice().get(values.index(axis))).map_or(1.0, |scale| scale.value)
     }
 
-    pub(super) fn shape(&self) -> Shape {
-        let degree = if let Family::Polynomial { degree } = self.family { degree } else { 0 };
-        Shape { value: self.get(Role::Shape).unwrap_or(0.0), degree }
+    /// The distance along `axis` in which its spectrum is given.
+    pub(crate) fn unit(&self, axis: usize) -> f64 {
+        if self.family.metric == Metric::Sine { self.value(Role::Shift) } else { self.scale(axis) }
     }
 
-    /// The metric's parameter.
-    pub(super) fn shift(&self) -> f64 {
-        self.get(Role::Period).or(self.get(Role::Offset)).unwrap_or(0.0)
+    pub(crate) fn is_stationary(&self) -> bool {
+        self.family.metric != Metric::Dot
     }
 
-    pub(super) fn bias(&self) -> f64 {
-        self.get(Role::Bias).unwrap_or(0.0)
+    pub(crate) fn smoothness(&self) -> f64 {
+        (self.family.smoothness)(self)
+    }
+
+    pub(super) fn constants(&self) -> Constants {
+        let [variance, bias, shape] = [Role::Variance, Role::Bias, Role::Shape].map(|role| self.value(role));
+        Constants { variance, bias, shape, degree: self.degree }
     }
 
     pub(super) fn eval(&self, a: &[f64], b: &[f64]) -> f64 {
-        let (shift, mut sum) = (self.shift(), 0.0);
-        for (index, (&a, &b)) in a.iter().zip(b).enumerate() {
-            let [left, right] = with_metric!(self.family, |M| M::term(a, b, self.scale(index).recip(), shift).factors);
+        if let Some(Setting { values: Values::Automatic(_, columns), .. }) = self.setting(Role::Scale) {
+            columns.get_or_init(|| a.len());
+        }
+        let (shift, constants, mut sum) = (self.value(Role::Shift), self.constants(), 0.0);
+        for (axis, (&a, &b)) in a.iter().zip(b).enumerate() {
+            let [left, right] =
+                with_metric!(self.family.metric, |M| M::term(a, b, self.scale(axis).recip(), shift)).factors;
             sum += left * right;
         }
-        self.bias() + self.variance() * with_profile!(self.family, |P| P::at(sum.at_most(FAR), self.shape()).value)
+        constants.bias + constants.variance * (self.family.profile.correlation)(sum.min(FAR), constants)
     }
 }
-
-/// Summed metrics are cut off here, so that no profile multiplies 0 by infinity.
-pub(super) const FAR: f64 = 1e280;

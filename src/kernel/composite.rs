@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::{Family, Form, Kernel, Part, Tree};
+use super::{BuiltIn, Constant, Form, Kernel, Part, Role, Tree};
 use crate::error::{Error, Result, ensure_indices};
-
+use crate::parameter::Parameter;
 /// How often sums and products may alternate. A long sum or a long product is one level.
 pub(crate) const MAX_DEPTH: usize = 256;
 pub(crate) const MAX_PARTS: usize = 10_000;
@@ -12,7 +12,7 @@ pub(crate) const MAX_PARTS: usize = 10_000;
 /// A kernel made of others, by `+`, `*`, [`on_columns`](Kernel::on_columns) or [`named`](Kernel::named).
 ///
 /// However it was put together, it has this one type and the same speed. A plain number as a factor stays fixed;
-/// a free [`Parameter`](crate::Parameter) as a factor is learned.
+/// a free [`Parameter`] as a factor is learned.
 ///
 /// ```
 /// use gaussian_process::Kernel;
@@ -93,23 +93,39 @@ impl Composite {
     }
 }
 
-/// A product has one scale, so each later factor holds a variance that the user left alone. Returns whether the
-/// tree has a variance.
+/// The data identify only one scale of a product. It goes to a factor whose variance the user set free, or else to the
+/// first with a variance; the other factors hold a variance that was left alone. Returns whether the tree has a variance.
 fn hold_redundant_variances(tree: &mut Tree<Part>, is_redundant: bool) -> bool {
+    let is_redundant = is_redundant || matches!(tree, Tree::Product(_)) && has_chosen_scale(tree);
     match tree {
-        Tree::Leaf(Part { form: Form::BuiltIn(kernel), .. }) if kernel.family != Family::Factor => {
-            if std::mem::take(&mut kernel.has_default_variance) {
-                kernel.parameters[0].1.is_fixed = is_redundant;
-            }
+        Tree::Leaf(Part { form: Form::BuiltIn(kernel), .. }) if *kernel.family != Constant::FACTOR => {
+            let variance = kernel.setting_mut(Role::Variance);
+            variance.values.as_mut_slice()[0].is_fixed |= variance.is_default && is_redundant;
             true
         }
         Tree::Leaf(_) => false,
+        // Holding one term takes away a sum's common scale.
         Tree::Sum(terms) => {
-            terms.iter_mut().fold(false, |seen, term| hold_redundant_variances(term, is_redundant && !seen) | seen)
+            let mut is_unheld = is_redundant;
+            terms.iter_mut().fold(false, |seen, term| {
+                let has_variance = hold_redundant_variances(term, is_unheld);
+                is_unheld &= !has_variance || has_chosen_scale(term);
+                seen | has_variance
+            })
         }
         Tree::Product(factors) => {
             factors.iter_mut().fold(false, |seen, factor| hold_redundant_variances(factor, is_redundant || seen) | seen)
         }
+    }
+}
+
+/// Whether variances that the user set free can scale the whole tree.
+fn has_chosen_scale(tree: &Tree<Part>) -> bool {
+    match tree {
+        Tree::Leaf(part) => (part.built_in().and_then(|kernel| kernel.setting(Role::Variance)))
+            .is_some_and(|variance| !variance.is_default && !variance.values.as_slice()[0].is_fixed),
+        Tree::Sum(terms) => terms.iter().all(has_chosen_scale),
+        Tree::Product(factors) => factors.iter().any(has_chosen_scale),
     }
 }
 
@@ -123,6 +139,16 @@ impl dyn Kernel {
 impl Kernel for Composite {
     fn eval(&self, a: &[f64], b: &[f64]) -> f64 {
         self.parts.as_ref().map_or(f64::NAN, |parts| parts.evaluate(&|part| part.eval(a, b)))
+    }
+
+    fn parameters_mut(&mut self) -> Vec<(&'static str, &mut Parameter)> {
+        let Ok(parts) = &mut self.parts else { return Vec::new() };
+        hold_redundant_variances(parts, false);
+        let lent = parts.leaves_mut().into_iter().flat_map(|part| match &mut part.form {
+            Form::BuiltIn(kernel) => kernel.lend_parameters(),
+            Form::Custom(kernel) => kernel.parameters_mut(),
+        });
+        lent.collect()
     }
 
     fn into_composite(self: Box<Self>) -> Composite {
@@ -173,12 +199,12 @@ pub(super) trait Scalar {
 
 impl Scalar for f64 {
     fn into_kernel(self) -> Composite {
-        crate::Parameter::fixed(self).into_kernel()
+        Parameter::fixed(self).into_kernel()
     }
 }
 
-impl Scalar for crate::Parameter {
+impl Scalar for Parameter {
     fn into_kernel(self) -> Composite {
-        Composite::of(Form::BuiltIn(super::BuiltIn::new(Family::Factor).with(super::Role::Variance, self)))
+        Composite::of(Form::BuiltIn(BuiltIn::new(&Constant::FACTOR).with(Role::Variance, self)))
     }
 }

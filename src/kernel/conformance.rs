@@ -2,8 +2,9 @@
 
 use ndarray::{Array2, ArrayView2};
 
-use super::{Covariance, Kernel, Pairs, Part, Tree};
+use super::{Covariance, Entry, Kernel, Pairs, Part, Tree};
 use crate::core::linalg::Factor;
+use crate::core::vectors::dot;
 use crate::error::{Error, Result};
 use crate::input::{AsPoints, Points, Span, ensure_symmetric};
 
@@ -50,30 +51,32 @@ fn check(kernel: &dyn Kernel, x: ArrayView2<f64>, tiled: ArrayView2<f64>) -> Res
         }
     }
 
-    let weights = Array2::from_shape_fn(tiled.dim(), |(i, j)| ((3 * i + 7 * j) as f64).cos());
-    let mut gradient = vec![0.0; covariance.parameter_count];
-    covariance.add_gradient(Pairs::grid(points.all(), points.all()), weights.as_slice().unwrap_or(&[]), &mut gradient);
+    // Weights uᵢvⱼ test both forms of the derivatives.
+    let [u, v] = [3.0, 7.0].map(|rate| (0..rows.len()).map(|i| (rate * i as f64).cos()).collect::<Vec<_>>());
+    let (weights, pairs) =
+        (Array2::from_shape_fn(tiled.dim(), |(i, j)| u[i] * v[j]), Pairs::grid(points.all(), points.all()));
+    let [mut gradient, mut products] = [1, v.len()].map(|width| vec![0.0; covariance.parameter_count * width]);
+    covariance.add_gradient(pairs, weights.as_slice().unwrap_or(&[]), &mut gradient);
+    covariance.add_products(pairs, &u, &mut products);
     let weighted_sum = |parts: &Tree<Part>| -> f64 {
         weights
             .indexed_iter()
             .map(|((i, j), weight)| weight * parts.evaluate(&|part| part.eval(&rows[i], &rows[j])))
             .sum()
     };
-    let listed =
-        parts.leaves().into_iter().flat_map(|part| part.parameters().into_iter().map(move |listed| (part, listed)));
-    for (index, (part, (role, parameter))) in listed.enumerate().filter(|(_, (_, (_, parameter)))| !parameter.is_fixed)
-    {
+    let entries = parts.leaves().into_iter().flat_map(Part::entries).enumerate();
+    for (index, Entry { name, parameter, .. }) in entries.filter(|(_, entry)| !entry.parameter.is_fixed) {
         let step = 1e-6 * if parameter.value == 0.0 { 1.0 } else { parameter.value.abs() };
         let [above, below] = [step, -step].map(|step| {
             let mut moved = parts.clone();
             let parameters = moved.leaves_mut().into_iter().flat_map(Part::parameters_mut);
-            parameters.skip(index).take(1).for_each(|(_, parameter)| parameter.value += step);
+            parameters.skip(index).take(1).for_each(|parameter| parameter.value += step);
             weighted_sum(&moved)
         });
-        let (exact, numerical) = (gradient[index], (above - below) / (2.0 * step));
+        let (exact, numerical) =
+            ([gradient[index], dot(&products[index * v.len()..][..v.len()], &v)], (above - below) / (2.0 * step));
         let slack = 1e-5 * numerical.abs() + 1e-13 * tiled.diag().sum() / step;
-        if !(-slack..=slack).contains(&(exact - numerical)) {
-            let name = part.name_of(role);
+        if let Some(exact) = exact.iter().find(|exact| !(-slack..=slack).contains(&(*exact - numerical))) {
             return Err(Error::invalid_kernel(format!(
                 "its slope by {name} is {exact:?}, but {numerical:?} by `eval`"
             )));

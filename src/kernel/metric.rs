@@ -4,6 +4,44 @@ use std::f64::consts::PI;
 
 use crate::core::simd::Real;
 
+/// Summed metrics are cut off here, so that no profile multiplies 0 by infinity.
+pub(super) const FAR: f64 = 1e280;
+
+/// Each has the [`Terms`] of the type with its name.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Metric {
+    Squared,
+    Sine,
+    Phase,
+    Dot,
+    Gap,
+    /// For a kernel that reads no column.
+    None,
+}
+
+/// `with_metric!(metric, |M| body)` runs `body` with `M` as the metric's [`Terms`].
+macro_rules! with_metric {
+    ($metric:expr, |$M:ident| $body:expr) => {
+        with_metric!($metric, $M, $body, Squared => Squared, Sine => Sine, Phase => Phase, Dot => Dot, Gap | None => Gap)
+    };
+    ($metric:expr, $M:ident, $body:expr, $($($name:ident)|+ => $terms:ident),*) => {
+        match $metric {$(
+            $($crate::kernel::metric::Metric::$name)|+ => {
+                type $M = $crate::kernel::metric::$terms;
+                $body
+            }
+        )*}
+    };
+}
+pub(super) use with_metric;
+
+impl Metric {
+    /// The flops of one term.
+    pub(super) fn flops(self) -> usize {
+        if self == Self::Sine { 40 } else { 4 }
+    }
+}
+
 /// One column's term, as two factors so that adding it to a sum is one fused instruction.
 pub(super) struct Term<R> {
     pub(super) factors: [R; 2],
@@ -13,7 +51,7 @@ pub(super) struct Term<R> {
 }
 
 /// Every metric subtracts coordinates before it scales them, which keeps the digits of timestamps.
-pub(super) trait Metric {
+pub(super) trait Terms {
     /// A term is proportional to the inverse scale to this power.
     const POWER: i32;
     /// Whether a term depends on the shift, which is a period or an offset.
@@ -27,7 +65,7 @@ pub(super) trait Metric {
 /// (δ/ℓ)²
 pub(super) struct Squared;
 
-impl Metric for Squared {
+impl Terms for Squared {
     const POWER: i32 = 2;
     const IS_CHEAP: bool = true;
 
@@ -41,7 +79,7 @@ impl Metric for Squared {
 /// (sin(πδ/p)/ℓ)²
 pub(super) struct Sine;
 
-impl Metric for Sine {
+impl Terms for Sine {
     const POWER: i32 = 2;
     const HAS_SHIFT: bool = true;
 
@@ -57,7 +95,7 @@ impl Metric for Sine {
 /// δ/p
 pub(super) struct Phase;
 
-impl Metric for Phase {
+impl Terms for Phase {
     const POWER: i32 = 1;
 
     #[inline(always)]
@@ -69,7 +107,7 @@ impl Metric for Phase {
 /// (x − c)(x′ − c)
 pub(super) struct Dot;
 
-impl Metric for Dot {
+impl Terms for Dot {
     const POWER: i32 = 0;
     const IS_CHEAP: bool = true;
     const HAS_SHIFT: bool = true;
@@ -84,7 +122,7 @@ impl Metric for Dot {
 /// |δ|, which unlike its square is 0 only for equal coordinates. No profile of it has a slope.
 pub(super) struct Gap;
 
-impl Metric for Gap {
+impl Terms for Gap {
     const POWER: i32 = 0;
 
     #[inline(always)]

@@ -24,23 +24,25 @@ mod conformance;
 pub(crate) mod covariance;
 mod erased;
 pub(crate) mod families;
+pub(crate) mod family;
 mod metric;
 mod part;
+mod profile;
+mod quantity;
 mod tree;
 
 use std::borrow::Borrow;
 use std::fmt::Debug;
 
-pub(crate) use built_in::{BuiltIn, Family, Role};
+pub(crate) use built_in::{BuiltIn, Setting, Values};
 pub use composite::Composite;
 pub use conformance::check_conformance;
 pub(crate) use covariance::{Covariance, Pairs};
-pub use families::{
-    Constant, Cosine, Linear, Matern12, Matern32, Matern52, Oscillator, Periodic, Polynomial, RationalQuadratic, Rbf,
-    SpectralMixture, White,
-};
+pub use families::*;
+pub(crate) use family::Role;
 use ndarray::Array2;
 pub(crate) use part::{Form, Part};
+pub(crate) use quantity::{Entry, Quantity, Range};
 pub(crate) use tree::Tree;
 
 use crate::error::Result;
@@ -81,7 +83,8 @@ pub trait Kernel: erased::Erased + Debug + Send + Sync + 'static {
     fn eval(&self, a: &[f64], b: &[f64]) -> f64;
 
     /// The parameters of a kernel of your own, by name. `fit` keeps a positive value positive, unless its bounds
-    /// reach below 0. Those of a built-in kernel are listed by the process that holds it.
+    /// reach below 0. Built-in kernels and composites list theirs too, so a kernel that holds one can pass them on. In
+    /// a model, a name that is listed several times gets an index, as in `length_scale[1]`.
     fn parameters_mut(&mut self) -> Vec<(&'static str, &mut Parameter)> {
         Vec::new()
     }

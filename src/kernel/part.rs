@@ -1,6 +1,7 @@
 //! One kernel inside a composite.
 
-use super::{BuiltIn, Family, Kernel, Role};
+use super::metric::Metric;
+use super::{BuiltIn, Entry, Kernel, Quantity, Setting, Values};
 use crate::error::{Error, Result, ensure_count, ensure_indices};
 use crate::parameter::Parameter;
 
@@ -24,7 +25,7 @@ impl Form {
     /// The name of the type, in snake case.
     pub(super) fn default_name(&self) -> String {
         let path = match self {
-            Self::BuiltIn(kernel) => return kernel.family.name().into(),
+            Self::BuiltIn(kernel) => return kernel.family.name.into(),
             Self::Custom(kernel) => (**kernel).type_name(),
         };
         let type_name = path.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or(path);
@@ -38,40 +39,63 @@ impl Form {
 }
 
 impl Part {
-    pub(crate) fn family(&self) -> Option<Family> {
-        if let Form::BuiltIn(kernel) = &self.form { Some(kernel.family) } else { None }
+    pub(crate) fn built_in(&self) -> Option<&BuiltIn> {
+        if let Form::BuiltIn(kernel) = &self.form { Some(kernel) } else { None }
     }
 
-    pub(crate) fn parameters(&self) -> Vec<(Role, Parameter)> {
+    /// Whether it reads no column.
+    pub(crate) fn is_constant(&self) -> bool {
+        self.built_in().is_some_and(|kernel| kernel.family.metric == Metric::None)
+    }
+
+    /// Its parameters, fixed ones included, in the order of [`parameters_mut`](Self::parameters_mut) and of gradients.
+    pub(crate) fn entries(&self) -> Vec<Entry> {
+        let path = |name: &str, index: Option<usize>| match index {
+            Some(index) => format!("{}.{name}[{index}]", self.name),
+            None => format!("{}.{name}", self.name),
+        };
+        let mut entries = Vec::new();
         match &self.form {
-            Form::BuiltIn(kernel) => kernel.parameters.clone(),
-            Form::Custom(_) => self.clone().parameters_mut().into_iter().map(|(role, value)| (role, *value)).collect(),
-        }
-    }
-
-    pub(crate) fn parameters_mut(&mut self) -> Vec<(Role, &mut Parameter)> {
-        match &mut self.form {
-            Form::BuiltIn(kernel) => kernel.parameters.iter_mut().map(|(role, value)| (*role, value)).collect(),
+            Form::BuiltIn(kernel) => {
+                for (definition, &Setting { ref values, is_default }) in kernel.listed() {
+                    for (index, &parameter) in values.as_slice().iter().enumerate() {
+                        let (axis, quantity) =
+                            (matches!(values, Values::PerColumn(_)).then_some(index), definition.quantity);
+                        entries.push(Entry {
+                            name: path(definition.name, axis),
+                            quantity,
+                            parameter,
+                            axis,
+                            is_default,
+                        });
+                    }
+                }
+            }
             Form::Custom(kernel) => {
-                kernel.parameters_mut().into_iter().map(|(name, value)| (Role::Custom(name), value)).collect()
+                let mut kernel = kernel.clone();
+                let (names, parameters): (Vec<_>, Vec<_>) = kernel.parameters_mut().into_iter().unzip();
+                for (place, (name, &mut parameter)) in names.iter().zip(parameters).enumerate() {
+                    let count = |names: &[&str]| names.iter().filter(|other| *other == name).count();
+                    let name = path(name, (count(&names) > 1).then(|| count(&names[..place])));
+                    entries.push(Entry { name, quantity: Quantity::Unknown, parameter, axis: None, is_default: false });
+                }
             }
         }
+        entries
     }
 
-    pub(crate) fn name_of(&self, role: Role) -> String {
-        match role {
-            Role::Scale(Some(index)) => format!("{}[{index}]", self.name_of(Role::Scale(None))),
-            _ => format!("{}.{}", self.name, role.name(self.family())),
+    pub(crate) fn parameters_mut(&mut self) -> Vec<&mut Parameter> {
+        match &mut self.form {
+            Form::BuiltIn(kernel) => {
+                kernel.settings.iter_mut().flat_map(|setting| setting.values.as_mut_slice()).collect()
+            }
+            Form::Custom(kernel) => kernel.parameters_mut().into_iter().map(|(_, parameter)| parameter).collect(),
         }
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
-        let parameters = self.parameters();
-        for (index, (role, parameter)) in parameters.iter().enumerate() {
-            parameter.validate(role.domain(), || self.name_of(*role))?;
-            if matches!(role, Role::Custom(_)) && parameters[..index].iter().any(|(other, _)| other == role) {
-                return Err(Error::invalid_kernel(format!("it lists {} twice", self.name_of(*role))));
-            }
+        for Entry { name, quantity, parameter, .. } in self.entries() {
+            parameter.validate(quantity.domain(), || name)?;
         }
         if self.columns.as_ref().is_some_and(Vec::is_empty) {
             return Err(Error::invalid_kernel(format!("{} is on no columns; choose at least one", self.name)));
@@ -90,25 +114,34 @@ impl Part {
             ensure_indices(&format!("on_columns of {}", self.name), columns, width)?;
         }
         let count = self.columns.as_ref().map_or(width, Vec::len);
-        if let Form::BuiltIn(kernel) = &mut self.form {
-            kernel.expand_automatic_scale(count);
+        match &mut self.form {
+            Form::BuiltIn(kernel) => kernel.settings.iter_mut().for_each(|setting| setting.values.expand(count)),
+            // How many columns reach a kernel inside it shows only in an evaluation.
+            Form::Custom(kernel) => {
+                if kernel.parameters_mut().iter().any(|(_, parameter)| parameter.awaits_columns) {
+                    kernel.eval(&vec![1.0; count], &vec![1.0; count]);
+                    kernel.parameters_mut();
+                }
+            }
         }
         self.ensure_column_count(count)
     }
 
     fn ensure_column_count(&self, count: usize) -> Result<()> {
-        let Form::BuiltIn(kernel) = &self.form else { return Ok(()) };
-        match kernel.scale_count() {
-            Some(scales) if scales != count => {
-                let what = format!("the length of {}", self.name_of(Role::Scale(None)));
-                ensure_count(what, scales, count, "one for each column that the kernel sees")
+        let Some(kernel) = self.built_in() else { return Ok(()) };
+        for (definition, setting) in kernel.listed() {
+            if let Values::PerColumn(all) = &setting.values
+                && all.len() != count
+            {
+                let what = format!("the length of {}.{}", self.name, definition.name);
+                return ensure_count(what, all.len(), count, "one for each column that the kernel sees");
             }
-            _ if kernel.family == Family::Oscillator => {
-                let what = format!("the number of columns that {} sees", self.name);
-                ensure_count(what, count, 1, "an oscillator has one input; choose it with `on_columns`")
-            }
-            _ => Ok(()),
         }
+        if count <= kernel.family.most_columns {
+            return Ok(());
+        }
+        let what = format!("the number of columns that {} sees", self.name);
+        ensure_count(what, count, kernel.family.most_columns, "it is valid in no more; choose with `on_columns`")
     }
 
     pub(crate) fn eval(&self, a: &[f64], b: &[f64]) -> f64 {

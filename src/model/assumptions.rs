@@ -55,7 +55,7 @@ impl Assumptions {
     /// Every parameter, fixed or free: the kernel's, the noise variance, then the mean's.
     pub(crate) fn parameters_mut(&mut self) -> Vec<&mut Parameter> {
         let of_kernel = self.kernel.leaves_mut().into_iter().flat_map(Part::parameters_mut);
-        of_kernel.map(|(_, parameter)| parameter).chain([&mut self.noise]).chain(self.mean.parameters_mut()).collect()
+        of_kernel.chain([&mut self.noise]).chain(self.mean.parameters_mut()).collect()
     }
 
     /// These assumptions with other values, in the order of [`parameters_mut`](Self::parameters_mut).
@@ -67,10 +67,8 @@ impl Assumptions {
 
     /// In the order of [`parameters_mut`](Self::parameters_mut).
     pub(crate) fn named_parameters(&self) -> impl Iterator<Item = NamedParameter> {
-        let of_part = |part: &Part| {
-            part.parameters().into_iter().map(|(role, value)| (part.name_of(role), value)).collect::<Vec<_>>()
-        };
-        let of_kernel = self.kernel.leaves().into_iter().flat_map(of_part);
+        let of_kernel =
+            self.kernel.leaves().into_iter().flat_map(Part::entries).map(|entry| (entry.name, entry.parameter));
         let all = of_kernel.chain([(NOISE.into(), self.noise)]).chain(self.mean.named_parameters());
         all.map(|(name, parameter)| NamedParameter { name, parameter })
     }

@@ -9,7 +9,7 @@ use super::LoadLimits;
 use super::format::{self, Node, Scales};
 use crate::error::{Error, Result, ensure_count};
 use crate::input::ensure_within;
-use crate::kernel::{BuiltIn, Composite, Family, Form, Part, Role, Tree};
+use crate::kernel::{BuiltIn, Composite, FAMILIES, Form, Part, Setting, Tree, Values};
 use crate::model::{GaussianProcess, Mean, Observations};
 use crate::parameter::{Parameter, Prior};
 use crate::solver::sparse::Inducing;
@@ -60,34 +60,34 @@ fn kernel(nodes: Vec<Node>) -> Result<Composite> {
 }
 
 fn part(format::Part { name, columns, variance, family }: format::Part) -> Part {
+    use Scales::Shared;
     use format::Family::*;
-    let scaled = |family, scales| match scales {
-        Scales::Shared(scale) => BuiltIn::new(family).with(Role::Scale(None), scale),
-        Scales::PerColumn(scales) => BuiltIn::new(family).with_scales(scales),
-        Scales::Automatic(scale) => BuiltIn::new(family).with_automatic_scale().with(Role::Scale(None), scale),
+    let (family, degree, others) = match family {
+        Rbf { length_scale } => ("rbf", 0, vec![length_scale]),
+        Matern12 { length_scale } => ("matern12", 0, vec![length_scale]),
+        Matern32 { length_scale } => ("matern32", 0, vec![length_scale]),
+        Matern52 { length_scale } => ("matern52", 0, vec![length_scale]),
+        RationalQuadratic { length_scale, alpha } => ("rational_quadratic", 0, vec![length_scale, Shared(alpha)]),
+        Periodic { length_scale, period } => ("periodic", 0, vec![length_scale, Shared(period)]),
+        Cosine { period } => ("cosine", 0, vec![period]),
+        Oscillator { period, quality } => ("oscillator", 0, vec![Shared(period), Shared(quality)]),
+        Linear { bias_variance, offset } => ("linear", 0, vec![Shared(bias_variance), Shared(offset)]),
+        Polynomial { degree, bias, offset } => ("polynomial", degree, vec![Shared(bias), Shared(offset)]),
+        White => ("white", 0, vec![]),
+        Constant => ("constant", 0, vec![]),
+        Factor => ("factor", 0, vec![]),
     };
-    let kernel = match family {
-        Rbf { length_scale } => scaled(Family::Rbf, length_scale),
-        Matern12 { length_scale } => scaled(Family::Matern12, length_scale),
-        Matern32 { length_scale } => scaled(Family::Matern32, length_scale),
-        Matern52 { length_scale } => scaled(Family::Matern52, length_scale),
-        RationalQuadratic { length_scale, alpha } => {
-            scaled(Family::RationalQuadratic, length_scale).with(Role::Shape, alpha)
-        }
-        Periodic { length_scale, period } => scaled(Family::Periodic, length_scale).with(Role::Period, period),
-        Cosine { period } => scaled(Family::Cosine, period),
-        Oscillator { period, quality } => scaled(Family::Oscillator, Scales::Shared(period)).with(Role::Shape, quality),
-        Linear { bias_variance, offset } => {
-            BuiltIn::new(Family::Linear).with(Role::Bias, bias_variance).with(Role::Offset, offset)
-        }
-        Polynomial { degree, bias, offset } => {
-            BuiltIn::new(Family::Polynomial { degree }).with(Role::Shape, bias).with(Role::Offset, offset)
-        }
-        White => BuiltIn::new(Family::White),
-        Constant => BuiltIn::new(Family::Constant),
-        Factor => BuiltIn::new(Family::Factor),
+    let setting = |saved| {
+        let values = match saved {
+            Shared(one) => Values::Shared(one.into()),
+            Scales::PerColumn(all) => Values::PerColumn(all.into_iter().map(Into::into).collect()),
+            Scales::Automatic(one) => Values::Automatic(one.into(), Default::default()),
+        };
+        Setting { is_default: family == "linear" && values.as_slice() == [Parameter::fixed(0.0)], values }
     };
-    Part { name, columns, form: Form::BuiltIn(kernel.with(Role::Variance, variance)) }
+    let settings = [Shared(variance)].into_iter().chain(others).map(setting).collect();
+    let family = FAMILIES.iter().find(|known| known.name == family).expect("format 1 has only these families");
+    Part { name, columns, form: Form::BuiltIn(BuiltIn { family, settings, degree }) }
 }
 
 fn solver(saved: &format::Solver) -> Result<Solver> {
@@ -130,6 +130,6 @@ fn points(columns: &format::Columns) -> Result<Array2<f64>> {
 impl From<format::Parameter> for Parameter {
     fn from(format::Parameter { value, fixed, bounds, prior }: format::Parameter) -> Self {
         let bounds = bounds.map(|ends| (ends.lower.unwrap_or(f64::NEG_INFINITY), ends.upper.unwrap_or(f64::INFINITY)));
-        Self { value, is_fixed: fixed, bounds, prior: prior.map(|prior| Prior(prior.0)) }
+        Self { is_fixed: fixed, bounds, prior: prior.map(|prior| Prior(prior.0)), ..Self::new(value) }
     }
 }

@@ -3,7 +3,7 @@
 use super::format::{self, Node, Scales};
 use crate::error::{Error, Result};
 use crate::input::Points;
-use crate::kernel::{BuiltIn, Family, Form, Part, Role, Tree};
+use crate::kernel::{BuiltIn, Form, Part, Role, Tree, Values};
 use crate::model::{GaussianProcess, Mean, MeanForm};
 use crate::parameter::Parameter;
 use crate::solver::{Method, Plan};
@@ -31,7 +31,8 @@ fn push_nodes(tree: &Tree<Part>, nodes: &mut Vec<Node>) -> Result<()> {
         Tree::Sum(terms) => (&terms[..], Node::Sum(terms.len())),
         Tree::Product(factors) => (&factors[..], Node::Product(factors.len())),
         Tree::Leaf(Part { name, columns, form: Form::BuiltIn(kernel) }) => {
-            let (name, columns, variance) = (name.clone(), columns.clone(), kernel.parameters[0].1.into());
+            let (name, columns, variance) =
+                (name.clone(), columns.clone(), kernel.settings[0].values.as_slice()[0].into());
             (&[][..], Node::Part(Box::new(format::Part { name, columns, variance, family: family(kernel) })))
         }
         Tree::Leaf(Part { name, .. }) => return Err(is_code(&format!("its kernel {name}"))),
@@ -43,27 +44,28 @@ fn push_nodes(tree: &Tree<Part>, nodes: &mut Vec<Node>) -> Result<()> {
 
 fn family(kernel: &BuiltIn) -> format::Family {
     use format::Family::*;
-    let get = |role| kernel.parameters.iter().find(|(held, _)| *held == role).expect("the family has it").1.into();
-    let per_column = kernel.parameters.iter().filter(|(role, _)| matches!(role, Role::Scale(Some(_))));
-    let scales = match kernel.get(Role::Scale(None)) {
-        Some(_) if kernel.has_automatic_scale => Scales::Automatic(get(Role::Scale(None))),
-        Some(_) => Scales::Shared(get(Role::Scale(None))),
-        None => Scales::PerColumn(per_column.map(|(_, scale)| (*scale).into()).collect()),
+    let get = |role| kernel.listed().find(|(definition, _)| definition.role == role).expect("the family has it").1;
+    let scales = || match &get(Role::Scale).values {
+        Values::Automatic(one, _) => Scales::Automatic((*one).into()),
+        Values::Shared(one) => Scales::Shared((*one).into()),
+        Values::PerColumn(all) => Scales::PerColumn(all.iter().copied().map(Into::into).collect()),
     };
-    match kernel.family {
-        Family::Rbf => Rbf { length_scale: scales },
-        Family::Matern12 => Matern12 { length_scale: scales },
-        Family::Matern32 => Matern32 { length_scale: scales },
-        Family::Matern52 => Matern52 { length_scale: scales },
-        Family::RationalQuadratic => RationalQuadratic { length_scale: scales, alpha: get(Role::Shape) },
-        Family::Periodic => Periodic { length_scale: scales, period: get(Role::Period) },
-        Family::Cosine => Cosine { period: scales },
-        Family::Oscillator => Oscillator { period: get(Role::Scale(None)), quality: get(Role::Shape) },
-        Family::Linear => Linear { bias_variance: get(Role::Bias), offset: get(Role::Offset) },
-        Family::Polynomial { degree } => Polynomial { degree, bias: get(Role::Shape), offset: get(Role::Offset) },
-        Family::White => White,
-        Family::Constant => Constant,
-        Family::Factor => Factor,
+    let get = |role| get(role).values.as_slice()[0].into();
+    match kernel.family.name {
+        "rbf" => Rbf { length_scale: scales() },
+        "matern12" => Matern12 { length_scale: scales() },
+        "matern32" => Matern32 { length_scale: scales() },
+        "matern52" => Matern52 { length_scale: scales() },
+        "rational_quadratic" => RationalQuadratic { length_scale: scales(), alpha: get(Role::Shape) },
+        "periodic" => Periodic { length_scale: scales(), period: get(Role::Shift) },
+        "cosine" => Cosine { period: scales() },
+        "oscillator" => Oscillator { period: get(Role::Scale), quality: get(Role::Shape) },
+        "linear" => Linear { bias_variance: get(Role::Bias), offset: get(Role::Shift) },
+        "polynomial" => Polynomial { degree: kernel.degree, bias: get(Role::Shape), offset: get(Role::Shift) },
+        "white" => White,
+        "constant" => Constant,
+        "factor" => Factor,
+        name => unreachable!("format 1 has no family {name}"),
     }
 }
 
@@ -106,7 +108,7 @@ fn is_code(what: &str) -> Error {
 }
 
 impl From<Parameter> for format::Parameter {
-    fn from(Parameter { value, is_fixed, bounds, prior }: Parameter) -> Self {
+    fn from(Parameter { value, is_fixed, bounds, prior, .. }: Parameter) -> Self {
         let finite = |end: f64| end.is_finite().then_some(end);
         let bounds = bounds.map(|(lower, upper)| format::Bounds { lower: finite(lower), upper: finite(upper) });
         Self { value, fixed: is_fixed, bounds, prior: prior.map(|prior| format::Prior(prior.0)) }

@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use approx::assert_relative_eq;
 use gaussian_process::kernel::*;
-use gaussian_process::{Error, GaussianProcess, Kernel, Parameter, Result};
+use gaussian_process::{Error, GaussianProcess, Kernel, Parameter, Result, Solver};
 use ndarray::{Array2, array};
 
 use crate::support::*;
@@ -18,7 +18,7 @@ pub fn every_kernel() -> Vec<Box<dyn Kernel>> {
         Matern52::new(0.4).boxed(),
         RationalQuadratic::ard([0.5, 1.0, 2.0], 0.6).boxed(),
         Periodic::ard([0.5, 1.0, 2.0], 0.6).boxed(),
-        Cosine::ard([0.5, 1.0, 2.0]).boxed(),
+        Cosine::ard([0.5, -1.0, 2.0]).boxed(),
         SpectralMixture::new([(1.0, 0.5, 0.3), (0.5, 2.0, 0.9)]).boxed(),
         Linear::new().with_bias_variance(0.3).with_offset(0.4).boxed(),
         Polynomial::new(3).with_bias(0.5).with_offset(0.1).boxed(),
@@ -116,6 +116,76 @@ fn names_are_unique_paths_and_redundant_variances_are_fixed() -> Result<()> {
     assert_eq!(GaussianProcess::new(gp.kernel())?.parameters(), gp.parameters());
     assert_error_mentions(gp.predict_component("season.rbf", &[[0.0, 0.0]]), &["factor"]);
     assert_error_mentions(gp.predict_component("seas", &[[0.0, 0.0]]), &["seas", "trend"]);
+    Ok(())
+}
+
+fn free_names(gp: &GaussianProcess) -> String {
+    let names = gp.parameters().into_iter().map(|parameter| parameter.name().to_owned());
+    names.filter(|name| !["noise_variance", "mean.constant"].contains(&&**name)).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn a_variance_that_was_set_free_is_the_only_scale_of_its_product() -> Result<()> {
+    let (rbf, three) = (|| Rbf::new(Parameter::fixed(1.0)), Parameter::new(3.0));
+    for (kernel, expected) in [
+        (three * rbf(), "factor.variance"),
+        (rbf() * three, "factor.variance"),
+        (3.0 * rbf(), "rbf.variance"),
+        (rbf() * rbf().with_variance(2.0), "rbf_2.variance"),
+        (rbf() + rbf() * three, "rbf.variance factor.variance"),
+        ((rbf() + rbf()) * three, "rbf_2.variance factor.variance"),
+        (three * (Constant::new(1.0) + rbf()), "factor.variance constant.variance"),
+    ] {
+        let gp = GaussianProcess::new(kernel)?;
+        assert_eq!(free_names(&gp), expected);
+        assert_eq!(GaussianProcess::new(gp.kernel())?.parameters(), gp.parameters());
+    }
+    Ok(())
+}
+
+/// Gives its kernel one more column: the square of the first.
+#[derive(Clone, Debug)]
+struct Wrapper<K>(K);
+
+impl<K: Kernel + Clone> Kernel for Wrapper<K> {
+    fn eval(&self, a: &[f64], b: &[f64]) -> f64 {
+        self.0.eval(&[a[0], a[0] * a[0]], &[b[0], b[0] * b[0]])
+    }
+
+    fn parameters_mut(&mut self) -> Vec<(&'static str, &mut Parameter)> {
+        self.0.parameters_mut()
+    }
+}
+
+#[test]
+fn a_wrapped_kernel_has_its_parameters_fitted() -> Result<()> {
+    let x = points(40, 1, 1);
+    let (y, mapped) = (targets(&x, 0.2), Array2::from_shape_fn((40, 2), |(i, j)| x[[i, 0]].powi(1 + j as i32)));
+    let wrapped = GaussianProcess::new(Wrapper(Rbf::new(9.0)))?.fit(&x, &y)?;
+    let values: Vec<f64> = wrapped.parameters().iter().map(|parameter| parameter.value()).collect();
+    let plain = GaussianProcess::new(Rbf::new(9.0))?.fit(&mapped, &y)?;
+    assert_relative_eq!(
+        plain.with_parameters(&values)?.log_marginal_likelihood(),
+        plain.log_marginal_likelihood(),
+        epsilon = 0.5
+    );
+
+    let product = Wrapper((Rbf::ard_auto() * Cosine::new(2.0)).boxed());
+    let names = "wrapper.variance[0] wrapper.length_scale[0] wrapper.length_scale[1] wrapper.period";
+    assert_eq!(free_names(&GaussianProcess::new(product.clone())?.condition(&[0.5], &[1.0])?), names);
+    check_conformance(&product, &x)
+}
+
+#[test]
+fn a_negative_period_is_the_same_series() -> Result<()> {
+    let x = points(30, 1, 1);
+    let y = targets(&x, 0.2);
+    let [dense, series] = [Solver::dense(), Solver::state_space()].map(|solver| {
+        let prior = GaussianProcess::builder(Matern32::new(1.0) * Cosine::new(-0.7)).noise_variance(0.1).solver(solver);
+        prior.build()?.condition(&x, &y)?.log_marginal_likelihood_gradient()
+    });
+    assert_close(&series?, &dense?, 1e-9);
+    assert_error_mentions(GaussianProcess::new(Cosine::new(0.0)), &["cosine.period", "negative"]);
     Ok(())
 }
 

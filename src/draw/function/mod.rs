@@ -1,6 +1,5 @@
 //! A function that is a sum of random waves, which can be evaluated and differentiated anywhere.
 
-mod frequency;
 mod sampler;
 
 use std::f64::consts::PI;

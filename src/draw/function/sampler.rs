@@ -10,14 +10,14 @@ use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Exp1, Open01};
 
-use super::frequency::{Tilt, choose, sign, spectrum};
 use super::{Affine, Features, Input, Waves};
 use crate::core::vectors::extremes;
 use crate::draw::{built_in, variance};
 use crate::error::{Error, Result};
 use crate::input::Points;
 use crate::kernel::covariance::{Axis, Leaf};
-use crate::kernel::{BuiltIn, Covariance, Family, Part, Role, Tree};
+use crate::kernel::family::{Frequencies, Rank, Resolution, Spectrum, Tilt, choose, random_sign};
+use crate::kernel::{BuiltIn, Covariance, Part, Tree};
 
 /// For each term of the kernel's sum.
 const WAVES: usize = 1024;
@@ -29,12 +29,10 @@ const HIGHEST_DEGREE: u32 = 16;
 impl Features {
     /// Succeeds if the kernel has waves.
     pub(crate) fn ensure_possible(kernel: &Tree<Part>) -> Result<()> {
-        let obstacle = |part: &Part| match part.family() {
+        let obstacle = |part: &Part| match part.built_in() {
             None => Some(format!("{} is not a built-in kernel, so its spectrum is unknown", part.name)),
-            Some(Family::Polynomial { degree }) if degree > HIGHEST_DEGREE => {
-                Some(format!("{} has the degree {degree}, and the limit is {HIGHEST_DEGREE}", part.name))
-            }
-            Some(_) => None,
+            Some(&BuiltIn { degree, .. }) => (degree > HIGHEST_DEGREE)
+                .then(|| format!("{} has the degree {degree}, and the limit is {HIGHEST_DEGREE}", part.name)),
         };
         kernel.leaves().into_iter().find_map(obstacle).map_or(Ok(()), |obstacle| {
             Err(Error::unsupported("draw a function", format!("{obstacle}; draw at points with `sample_posterior`")))
@@ -84,9 +82,11 @@ struct Sampler<'a> {
 impl Sampler<'_> {
     fn draw(term: &Tree<Leaf>, columns: &[Column], rng: &mut SmallRng) -> Waves {
         let varying: Vec<_> = term.leaves().into_iter().filter(|leaf| !leaf.axes.is_empty()).collect();
+        let is_sinusoid =
+            |kernel: &BuiltIn| kernel.is_stationary() && matches!(kernel.family.on_grid.rank, Rank::Finite);
         let count = match varying[..] {
             [] => FEW_WAVES,
-            [leaf] if leaf.part.family() == Some(Family::Cosine) && term.size().0 < 2 => FEW_WAVES,
+            [leaf] if is_sinusoid(built_in(leaf)) && term.size().0 < 2 => FEW_WAVES,
             _ => WAVES,
         };
         let phases = Affine { constants: (0..count).map(|_| 2.0 * rng.random::<f64>()).collect(), slopes: Vec::new() };
@@ -144,44 +144,38 @@ impl Sampler<'_> {
     }
 
     fn add_leaf(&mut self, kernel: &BuiltIn, axes: &[Axis], picks: &[Pick]) -> Vec<f64> {
-        let value = |role| kernel.get(role).unwrap_or(0.0);
-        match kernel.family {
-            Family::Constant | Family::Factor => {}
-            Family::Linear => {
-                let total = kernel.variance() + value(Role::Bias);
-                self.add_line(axes, value(Role::Offset), [value(Role::Bias) / total, kernel.variance() / total], picks);
-            }
-            Family::Polynomial { degree } => {
-                (0..degree).for_each(|_| self.add_line(axes, value(Role::Offset), [value(Role::Shape), 1.0], picks));
+        let spacings = axes.iter().map(|axis| self.columns[axis.column].spacing * axis.inverse_scale);
+        let finest = 1e-3 * spacings.filter(|spacing| *spacing > 0.0).fold(1.0, f64::min);
+        match (kernel.family.spectrum)(kernel, Resolution { columns: axes.len(), finest }) {
+            Spectrum::Constant => {}
+            Spectrum::Lines { count, origin, variances } => {
+                (0..count).for_each(|_| self.add_line(axes, origin, variances, picks));
             }
             // Uniform frequencies leave different whole numbers uncorrelated.
-            Family::White => {
+            Spectrum::White => {
                 let frequencies = self.for_picks(picks, 0.0, |rng| 2.0 * rng.random::<f64>());
                 self.waves
                     .phases
                     .slopes
                     .push((Input::Hash(axes.iter().map(|axis| axis.column).collect()), frequencies));
             }
-            _ => return self.add_frequencies(kernel, axes, picks),
+            Spectrum::Waves(spectrum) => return self.add_frequencies(kernel, axes, spectrum, picks),
         }
         vec![1.0; picks.len()]
     }
 
     /// A factor with random signs, and these variances of its constant and of each slope.
     fn add_line(&mut self, axes: &[Axis], origin: f64, [of_constant, of_slope]: [f64; 2], picks: &[Pick]) {
-        let constants = self.for_picks(picks, 1.0, |rng| sign(rng) * of_constant.sqrt());
+        let constants = self.for_picks(picks, 1.0, |rng| random_sign(rng) * of_constant.sqrt());
         let slopes = axes.iter().map(|&Axis { column, .. }| {
             let input = Input::Column { column, origin, near: f64::INFINITY };
-            (input, self.for_picks(picks, 0.0, |rng| sign(rng) * of_slope.sqrt()))
+            (input, self.for_picks(picks, 0.0, |rng| random_sign(rng) * of_slope.sqrt()))
         });
         let slopes = slopes.collect();
         self.waves.factors.push(Affine { constants, slopes });
     }
 
-    fn add_frequencies(&mut self, kernel: &BuiltIn, axes: &[Axis], picks: &[Pick]) -> Vec<f64> {
-        let spacings = axes.iter().map(|axis| self.columns[axis.column].spacing * axis.inverse_scale);
-        let spectrum = spectrum(kernel, axes, 1e-3 * spacings.filter(|spacing| *spacing > 0.0).fold(1.0, f64::min));
-        let inverse_unit = |axis: &Axis| kernel.get(Role::Period).map_or(axis.inverse_scale, f64::recip);
+    fn add_frequencies(&mut self, kernel: &BuiltIn, axes: &[Axis], spectrum: Frequencies, picks: &[Pick]) -> Vec<f64> {
         let (mut slopes, mut radians) = (vec![self.for_picks(&[], 0.0, |_| 0.0); axes.len()], vec![0.0; axes.len()]);
         let draw = |pick: &Pick| {
             let ratio = spectrum(pick.tilt, self.rng, &mut radians);
@@ -189,10 +183,10 @@ impl Sampler<'_> {
             ratio
         };
         let ratios = picks.iter().map(draw).collect();
-        for (axis, mut slopes) in axes.iter().zip(slopes) {
-            let (Axis { column, .. }, inverse_unit) = (*axis, inverse_unit(axis));
+        for (index, (&Axis { column, .. }, mut slopes)) in axes.iter().zip(slopes).enumerate() {
+            let inverse_unit = kernel.unit(index).recip();
             slopes.iter_mut().for_each(|slope| *slope = *slope / PI * inverse_unit);
-            let input = Input::Column { column, origin: self.columns[column].origin, near: 1e3 / inverse_unit };
+            let input = Input::Column { column, origin: self.columns[column].origin, near: 1e3 / inverse_unit.abs() };
             self.waves.phases.slopes.push((input, slopes));
         }
         ratios

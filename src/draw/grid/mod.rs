@@ -22,7 +22,8 @@ use crate::core::linalg::{self, Root, rounding_tolerances};
 use crate::error::{Error, Result};
 use crate::input::{Points, Span};
 use crate::kernel::covariance::Leaf;
-use crate::kernel::{Covariance, Family, Tree};
+use crate::kernel::family::Rank;
+use crate::kernel::{Covariance, Tree};
 
 pub(crate) struct GridSampler<'a> {
     sites: Sites,
@@ -44,9 +45,9 @@ struct Sites {
 impl<'a> GridSampler<'a> {
     /// Nothing if the kernel doesn't suit, or a root of the covariance matrix gives `count` draws sooner.
     pub(crate) fn new(kernel: &Covariance, lattice: Lattice, anchors: &'a Points, count: usize) -> Option<Self> {
-        use Family::{Constant, Cosine, Factor, Linear, Polynomial, White};
-        let is_finite =
-            |leaf: &&Leaf| matches!(leaf.part.family(), Some(Linear | Polynomial { .. } | Cosine | Constant | Factor));
+        let is_finite = |leaf: &&Leaf| {
+            leaf.part.built_in().is_some_and(|kernel| matches!(kernel.family.on_grid.rank, Rank::Finite))
+        };
         let (finite, others) =
             kernel.tree.terms().iter().cloned().partition(|term| term.leaves().iter().all(is_finite));
         let sum = |terms: Vec<_>| (!terms.is_empty()).then(|| Covariance { tree: Tree::Sum(terms), ..*kernel });
@@ -54,7 +55,7 @@ impl<'a> GridSampler<'a> {
         for axis in kernel.tree.leaves_mut().into_iter().flat_map(|leaf| &mut leaf.axes) {
             axis.column = lattice.axes.iter().position(|levels| levels.column == axis.column)?;
         }
-        let has_white = kernel.tree.leaves().into_iter().any(|leaf| built_in(leaf).family == White);
+        let has_white = kernel.tree.leaves().into_iter().any(|leaf| built_in(leaf).smoothness() == 0.0);
         let (anchor_nodes, loose) = lattice.place(anchors, has_white);
         let sites = Sites { kernel, lattice, loose };
         let plan = Plan::cheapest(&sites, anchors.len(), count)?;

@@ -3,8 +3,6 @@
 //! Matérn and rational quadratic kernels are mixtures of Gaussians, which are such products. Taking the wide ones out
 //! leaves a valid kernel that vanishes nearby. What was taken out is smooth, so its roots have low rank.
 
-use std::f64::consts::TAU;
-
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 use rand::rngs::SmallRng;
 use rand_distr::{Distribution, StandardNormal};
@@ -17,7 +15,8 @@ use crate::draw::{built_in, variance};
 use crate::error::Result;
 use crate::input::Span;
 use crate::kernel::covariance::{self, Leaf};
-use crate::kernel::{BuiltIn, Covariance, Family, Form, Part, Role, Tree};
+use crate::kernel::family::{Rank, Separation};
+use crate::kernel::{BuiltIn, Covariance, Form, Part, Rbf, Role, Tree};
 
 /// Past this, a product of mixtures is left to padding.
 const MOST_TERMS: usize = 4096;
@@ -45,24 +44,19 @@ pub(super) fn split(tree: &Tree<Leaf>, reach: &[(usize, f64)]) -> Option<Vec<Sep
 
 fn split_leaf(leaf: &Leaf, reach: &[(usize, f64)]) -> Option<Vec<Separable>> {
     let (kernel, variance) = (built_in(leaf), built_in(leaf).variance());
-    let mixture = match kernel.family {
-        Family::Matern12 => Some((0.5, -0.5)),
-        Family::Matern32 => Some((1.5, -0.5)),
-        Family::Matern52 => Some((2.5, -0.5)),
-        Family::RationalQuadratic => kernel.get(Role::Shape).map(|alpha| (alpha, 0.5)),
-        _ => None,
-    };
     let nearest = reach.iter().map(|&(axis, distance)| distance * inverse_scale(leaf, axis)).fold(f64::MAX, f64::min);
-    let Some((shape, power)) = mixture.filter(|_| nearest > 0.0) else {
-        let is_product = leaf.axes.len() < 2 || matches!(kernel.family, Family::Rbf | Family::Periodic | Family::White);
-        return is_product.then(|| vec![Separable::of(variance, kernel.clone(), leaf.axes.clone())]);
+    let whole = || vec![Separable::of(variance, kernel.clone(), leaf.axes.clone())];
+    let (shape, power) = match kernel.family.on_grid.separation {
+        Separation::GaussianMixture { shape, power } if nearest > 0.0 => (shape(kernel), power),
+        Separation::Product => return Some(whole()),
+        Separation::GaussianMixture { .. } | Separation::None => return (leaf.axes.len() < 2).then(whole),
     };
     let gaussian = |(logarithm, weight): (f64, f64)| {
         let narrowing = f64::exp(power * logarithm);
         let narrow =
             |axis: &covariance::Axis| covariance::Axis { inverse_scale: axis.inverse_scale * narrowing, ..*axis };
         (weight * (-0.5 * (nearest * narrowing).powi(2)).exp() > f64::EPSILON).then(|| {
-            Separable::of(variance * weight, BuiltIn::new(Family::Rbf), leaf.axes.iter().map(narrow).collect())
+            Separable::of(variance * weight, BuiltIn::new(&Rbf::FAMILY), leaf.axes.iter().map(narrow).collect())
         })
     };
     Some(log_gamma_quadrature(shape).filter_map(gaussian).collect())
@@ -81,20 +75,15 @@ fn log_gamma_quadrature(shape: f64) -> impl Iterator<Item = (f64, f64)> {
 
 /// Whether the kernel is below rounding wherever two points are at least this far apart on the axis.
 pub(super) fn has_vanished(tree: &Tree<Leaf>, axis: usize, distance: f64) -> bool {
-    let envelope = |leaf: &Leaf| match built_in(leaf).family {
-        Family::Periodic | Family::Cosine => built_in(leaf).variance(),
-        Family::Oscillator => {
-            let damping = 0.5 / built_in(leaf).get(Role::Shape).unwrap_or(0.5);
-            let radians = TAU * distance * inverse_scale(leaf, axis);
-            built_in(leaf).variance() * (1.0 + damping * radians) * (-radians * damping.min(0.5 / damping)).exp()
-        }
-        _ => on_axis(std::slice::from_ref(leaf), axis, &[0.0], &[distance])[[0, 0]],
+    let envelope = |leaf: &Leaf| match built_in(leaf).family.on_grid.envelope {
+        Some(bound) => built_in(leaf).variance() * bound(built_in(leaf), distance * inverse_scale(leaf, axis)),
+        None => on_axis(std::slice::from_ref(leaf), axis, &[0.0], &[distance])[[0, 0]],
     };
     tree.evaluate(&envelope) <= f64::EPSILON * variance(tree)
 }
 
 fn inverse_scale(leaf: &Leaf, axis: usize) -> f64 {
-    leaf.axes.iter().find(|own| own.column == axis).map_or(0.0, |own| own.inverse_scale)
+    leaf.axes.iter().find(|own| own.column == axis).map_or(0.0, |own| own.inverse_scale.abs())
 }
 
 /// The product of the leaves, for points that differ only on this axis and have only that column.
@@ -132,11 +121,12 @@ impl Separable {
     pub(super) fn rank(&self, axis: usize, length: f64) -> f64 {
         let (mut bandwidth, mut harmonics) = (0.0, 1.0);
         for leaf in self.leaves.iter().filter(|leaf| inverse_scale(leaf, axis) > 0.0) {
-            match built_in(leaf).family {
-                Family::Rbf => bandwidth = inverse_scale(leaf, axis).hypot(bandwidth),
-                Family::Periodic => harmonics *= 10.0 + 16.0 * inverse_scale(leaf, axis),
-                Family::Cosine => harmonics *= 2.0,
-                _ => return f64::INFINITY,
+            match built_in(leaf).family.on_grid.rank {
+                Rank::Bandlimited => bandwidth = inverse_scale(leaf, axis).hypot(bandwidth),
+                Rank::Harmonics(count) => harmonics *= count(inverse_scale(leaf, axis)),
+                // Of the stationary kernels, only a sinusoid.
+                Rank::Finite => harmonics *= 2.0,
+                Rank::Full => return f64::INFINITY,
             }
         }
         harmonics * (1.0 + 2.5 * bandwidth * length + 6.0 * (bandwidth * length).min(1.0).sqrt())

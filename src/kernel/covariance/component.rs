@@ -2,7 +2,7 @@
 
 use super::{Covariance, Leaf};
 use crate::error::{Error, Result};
-use crate::kernel::{Family, Tree};
+use crate::kernel::Tree;
 
 impl Covariance {
     /// The terms that `name` stands for, with any factors around them. Leaves keep their `first_parameter`, which
@@ -26,9 +26,7 @@ impl Covariance {
 /// Drops the terms without a named leaf, from a tree that has one. Fails if the name covers part of a product.
 fn prune(tree: &Tree<Leaf>, is_named: &impl Fn(&Leaf) -> bool) -> Option<Tree<Leaf>> {
     let any_named = |tree: &Tree<Leaf>| tree.leaves().into_iter().any(is_named);
-    let is_whole = |tree: &Tree<Leaf>| {
-        tree.leaves().into_iter().all(|leaf| is_named(leaf) || leaf.part.family().is_some_and(Family::is_constant))
-    };
+    let is_whole = |tree: &Tree<Leaf>| tree.leaves().into_iter().all(|leaf| is_named(leaf) || leaf.part.is_constant());
     match tree {
         Tree::Leaf(_) => Some(tree.clone()),
         Tree::Sum(terms) => {

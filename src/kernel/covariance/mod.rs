@@ -13,7 +13,7 @@ pub(crate) use pairs::{Pairs, tiles};
 pub(crate) use vectorised::Axis;
 use vectorised::Vectorised;
 
-use super::{Family, Form, Part, Tree};
+use super::{Form, Part, Tree};
 use crate::core::vectors::{add_scaled, multiply};
 use crate::error::{Error, Result};
 
@@ -45,17 +45,15 @@ impl Covariance {
         let tree = parts.try_map(&mut |part| {
             let mut part = part.clone();
             part.adopt_width(width)?;
-            let scale = |index| if let Form::BuiltIn(kernel) = &part.form { kernel.scale(index) } else { 1.0 };
-            let columns =
-                if part.family().is_some_and(Family::is_constant) { Vec::new() } else { part.columns_of(width) };
+            let scale = |index| part.built_in().map_or(1.0, |kernel| kernel.scale(index));
+            let columns = if part.is_constant() { Vec::new() } else { part.columns_of(width) };
             let axis = |(index, column)| Axis { column, inverse_scale: scale(index).recip() };
             let axes: Vec<Axis> = columns.into_iter().enumerate().map(axis).collect();
-            flops_per_entry += match part.family() {
-                Some(Family::Periodic) => 40 + 40 * axes.len(),
-                Some(_) => 40 + 4 * axes.len(),
+            flops_per_entry += match part.built_in() {
+                Some(kernel) => 40 + kernel.family.metric.flops() * axes.len(),
                 None => 400 + 40 * axes.len(),
             };
-            has_custom_part |= part.family().is_none();
+            has_custom_part |= part.built_in().is_none();
             let first_parameter = parameter_count;
             parameter_count += part.parameters_mut().len();
             Ok::<_, Error>(Leaf { part, axes, first_parameter })
@@ -72,11 +70,23 @@ impl Covariance {
 
     /// Adds Σ weights × ∂k/∂θ, over the pairs, to the entry of each parameter θ.
     pub(crate) fn add_gradient(&self, pairs: Pairs, weights: &[f64], gradient: &mut [f64]) {
-        descend(&self.tree, pairs, &weights[..pairs.len()], &mut |leaf, weights| {
-            let (axes, gradient) = (&leaf.axes, &mut gradient[leaf.first_parameter..]);
-            match &leaf.part.form {
-                Form::BuiltIn(kernel) => Vectorised { kernel, axes }.add_gradient(pairs, weights, gradient),
-                Form::Custom(kernel) => Numerical::new(&**kernel, axes, pairs).add_gradient(weights, gradient),
+        self.add_derivatives(pairs, &weights[..pairs.len()], gradient, 1);
+    }
+
+    /// Adds Σᵢ weightsᵢ ∂k(aᵢ, bⱼ)/∂θ to `out[θ * b.len() + j]`, for a grid of pairs with one weight for each point of
+    /// `a`. Fixed parameters may be skipped.
+    pub(crate) fn add_products(&self, pairs: Pairs, weights: &[f64], out: &mut [f64]) {
+        let mut tile = Vec::with_capacity(pairs.len());
+        weights[..pairs.rows()].iter().for_each(|weight| tile.resize(tile.len() + pairs.width, *weight));
+        self.add_derivatives(pairs, &tile, out, pairs.width);
+    }
+
+    fn add_derivatives(&self, pairs: Pairs, weights: &[f64], out: &mut [f64], width: usize) {
+        descend(&self.tree, pairs, weights, &mut |Leaf { part, axes, first_parameter }, weights| {
+            let sums = Sums { values: &mut out[first_parameter * width..], width };
+            match &part.form {
+                Form::BuiltIn(kernel) => Vectorised { kernel, axes }.add_derivatives(pairs, weights, sums),
+                Form::Custom(kernel) => Numerical::new(&**kernel, axes, pairs).add_derivatives(weights, sums),
             }
         });
     }
@@ -107,7 +117,7 @@ impl Covariance {
     /// The variance at every point, if the covariance is known to depend only on the difference of two points.
     pub(crate) fn stationary_variance(&self) -> Option<f64> {
         let variance = self.tree.evaluate(&|leaf| match &leaf.part.form {
-            Form::BuiltIn(kernel) if kernel.family.is_stationary() => kernel.variance(),
+            Form::BuiltIn(kernel) if kernel.is_stationary() => kernel.variance(),
             _ => f64::NAN,
         });
         (!variance.is_nan()).then_some(variance)
@@ -115,6 +125,26 @@ impl Covariance {
 
     pub(crate) fn is_stationary(&self) -> bool {
         self.stationary_variance().is_some()
+    }
+}
+
+/// Where weighted derivatives are added up. Each parameter has `width` sums: one for the whole tile, or one for each of
+/// its columns.
+struct Sums<'a> {
+    values: &'a mut [f64],
+    width: usize,
+}
+
+impl Sums<'_> {
+    fn of(&mut self, parameter: usize) -> &mut [f64] {
+        &mut self.values[parameter * self.width..][..self.width]
+    }
+
+    fn add_tile(&mut self, parameter: usize, tile: &[f64]) {
+        match self.of(parameter) {
+            [total] => *total += tile.iter().fold(0.0, |sum: f64, term| sum.algebraic_add(*term)),
+            sums => tile.chunks(sums.len()).for_each(|row| add_scaled(sums, 1.0, row)),
+        }
     }
 }
 

@@ -1,7 +1,6 @@
 //! Tiles of a user's kernel, from its `eval` and central differences of it.
 
-use super::{Axis, Pairs};
-use crate::core::vectors::dot;
+use super::{Axis, Pairs, Sums};
 use crate::input::Span;
 use crate::kernel::Kernel;
 
@@ -53,8 +52,8 @@ impl<'a> Numerical<'a> {
         upper
     }
 
-    /// Adds Σ weights × ∂k/∂θ to the entry of each free parameter θ.
-    pub(super) fn add_gradient(&self, weights: &[f64], gradient: &mut [f64]) {
+    /// Adds weights × ∂k/∂θ to the sums of each free parameter θ.
+    pub(super) fn add_derivatives(&self, weights: &[f64], mut sums: Sums) {
         let mut listed = self.kernel.clone_boxed();
         for (index, (_, parameter)) in listed.parameters_mut().into_iter().enumerate().filter(|(_, p)| !p.1.is_fixed) {
             let step = RELATIVE_STEP * if parameter.value == 0.0 { 1.0 } else { parameter.value.abs() };
@@ -66,8 +65,9 @@ impl<'a> Numerical<'a> {
                 moved
             });
             if values[0] > values[1] {
-                let difference = self.difference((&*above, &self.b), (&*below, &self.b));
-                gradient[index] += dot(weights, &difference) / (values[0] - values[1]);
+                let mut terms = self.difference((&*above, &self.b), (&*below, &self.b));
+                terms.iter_mut().zip(weights).for_each(|(term, weight)| *term *= weight / (values[0] - values[1]));
+                sums.add_tile(index, &terms);
             }
         }
     }

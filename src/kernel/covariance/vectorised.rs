@@ -1,10 +1,10 @@
 //! Tiles of a built-in kernel. The metric is summed row by row; the profile then runs over the whole tile at once.
 
-use super::Pairs;
+use super::{Pairs, Sums};
 use crate::core::simd::{Lanes, Real, Simd, in_lanes, with_simd};
 use crate::core::vectors::{multiply, products};
-use crate::kernel::built_in::{BuiltIn, FAR, Family, Profile, Role, with_metric, with_profile};
-use crate::kernel::metric::Metric;
+use crate::kernel::metric::{FAR, Terms, with_metric};
+use crate::kernel::{BuiltIn, Role};
 
 /// A column that a kernel sees, and the inverse of its scale there.
 #[derive(Clone, Copy, Debug)]
@@ -23,32 +23,22 @@ pub(super) struct Vectorised<'a> {
 impl Vectorised<'_> {
     pub(super) fn fill(self, pairs: Pairs, out: &mut [f64]) {
         self.sum_metric(pairs, out);
-        with_profile!(self.kernel.family, |P| with_simd!(|simd| self.apply_profile::<_, P>(simd, out)));
+        (self.kernel.family.profile.apply)(self.kernel.constants(), out);
     }
 
-    /// Adds Σ weights × ∂k/∂θ to the entry of each parameter θ.
-    pub(super) fn add_gradient(self, pairs: Pairs, weights: &[f64], gradient: &mut [f64]) {
-        let (by_metric, [by_variance, by_shape]) = self.pull_through_profile(pairs, weights);
-        let (mut by_scale, mut by_shift) = (0.0, 0.0);
-        for (index, &axis) in self.axes.iter().enumerate() {
-            let [scale, shift] = with_metric!(self.kernel.family, |M| {
-                with_simd!(|simd| self.pull_to_axis::<_, M>(simd, pairs, axis, &by_metric))
-            });
-            if matches!(self.kernel.parameters.get(1), Some((Role::Scale(Some(_)), _))) {
-                gradient[1 + index] += scale;
-            }
-            (by_scale, by_shift) = (by_scale + scale, by_shift + shift);
+    /// Adds weights × ∂k/∂θ to the sums of each parameter θ.
+    pub(super) fn add_derivatives(self, pairs: Pairs, weights: &[f64], mut sums: Sums) {
+        let position = |role| self.kernel.position(role, 0);
+        let mut terms = vec![0.0; if sums.width > 1 { 2 * weights.len() } else { 0 }];
+        let (by_metric, totals) = self.pull_through_profile(pairs, weights, &mut terms);
+        for (index, role) in [Role::Variance, Role::Shape].into_iter().enumerate() {
+            let tile = terms.chunks(weights.len()).nth(index).unwrap_or(&totals[index..=index]);
+            position(role).into_iter().for_each(|parameter| sums.add_tile(parameter, tile));
         }
-        for ((role, _), entry) in self.kernel.parameters.iter().zip(gradient) {
-            *entry += match role {
-                Role::Variance => by_variance,
-                Role::Scale(None) => by_scale,
-                Role::Shape => by_shape,
-                Role::Period | Role::Offset => by_shift,
-                Role::Bias => weights.iter().sum(),
-                Role::Scale(Some(_)) | Role::Custom(_) => 0.0,
-            };
-        }
+        position(Role::Bias).into_iter().for_each(|parameter| sums.add_tile(parameter, weights));
+        with_metric!(self.kernel.family.metric, |M| {
+            with_simd!(|simd| self.pull_to_metric::<_, M>(simd, pairs, &by_metric, &mut sums))
+        });
     }
 
     /// See [`Covariance::add_slopes`](super::Covariance::add_slopes); `factor` multiplies every set of weights.
@@ -56,11 +46,11 @@ impl Vectorised<'_> {
         // A single column of pairs is the same tile as a single row, which fills the lanes.
         let is_column = pairs.runs.is_none() && pairs.width == 1;
         let along_lanes = if is_column { Pairs::grid(pairs.b, pairs.a) } else { pairs };
-        let (by_metric, _) = self.pull_through_profile(along_lanes, factor);
+        let (by_metric, _) = self.pull_through_profile(along_lanes, factor, &mut []);
         // Two sets share the work on the coordinates, and a lone one is no quicker.
         let mut tiles = [products(&by_metric, sets[0].0), by_metric];
         multiply(&mut tiles[1], sets[sets.len() - 1].0);
-        with_metric!(self.kernel.family, |M| with_simd!(|simd| for &axis in self.axes {
+        with_metric!(self.kernel.family.metric, |M| with_simd!(|simd| for &axis in self.axes {
             if is_column {
                 for ((_, slopes), tile) in sets.iter_mut().zip(&tiles) {
                     slopes[axis.column] += self.pull_to_point::<_, M>(simd, pairs, axis, tile);
@@ -71,28 +61,27 @@ impl Vectorised<'_> {
         }));
     }
 
-    /// Looking it up passes the scale of every column, so a metric without one doesn't.
-    #[inline(always)]
-    fn shift<M: Metric>(self) -> f64 {
-        if M::HAS_SHIFT { self.kernel.shift() } else { 0.0 }
-    }
-
     fn sum_metric(self, pairs: Pairs, out: &mut [f64]) {
-        with_metric!(self.kernel.family, |M| with_simd!(|simd| self.sum_terms::<_, M>(simd, pairs, out)));
+        with_metric!(self.kernel.family.metric, |M| with_simd!(|simd| self.sum_terms::<_, M>(simd, pairs, out)));
     }
 
-    /// The tile weights × ∂k/∂metric, and the weighted sums of ∂k by the variance and by the shape.
-    fn pull_through_profile(self, pairs: Pairs, weights: &[f64]) -> (Vec<f64>, [f64; 2]) {
+    /// The tile weights × ∂k/∂metric. For the rest, see [`CompiledProfile::differentiate`].
+    ///
+    /// [`CompiledProfile::differentiate`]: crate::kernel::profile::CompiledProfile::differentiate
+    fn pull_through_profile(self, pairs: Pairs, weights: &[f64], terms: &mut [f64]) -> (Vec<f64>, [f64; 2]) {
         let mut tile = vec![0.0; weights.len()];
         self.sum_metric(pairs, &mut tile);
-        let sums = with_profile!(self.kernel.family, |P| with_simd!(
-            |simd| self.weigh_profile::<_, P>(simd, weights, &mut tile)
-        ));
-        (tile, sums)
+        let totals = (self.kernel.family.profile.differentiate)(self.kernel.constants(), weights, &mut tile, terms);
+        (tile, totals)
     }
 
     #[inline(always)]
-    fn sum_terms<S: Simd, M: Metric>(self, simd: S, pairs: Pairs, out: &mut [f64]) {
+    fn shift<M: Terms>(self) -> f64 {
+        if M::HAS_SHIFT { self.kernel.value(Role::Shift) } else { 0.0 }
+    }
+
+    #[inline(always)]
+    fn sum_terms<S: Simd, M: Terms>(self, simd: S, pairs: Pairs, out: &mut [f64]) {
         let mut row = 0;
         // Several rows at once share each load of the second points. Sixteen registers have room for two.
         while M::IS_CHEAP && pairs.runs.is_none() && row + 4 <= pairs.rows() {
@@ -110,7 +99,7 @@ impl Vectorised<'_> {
     }
 
     #[inline(always)]
-    fn sum_rows<S: Simd, M: Metric, const ROWS: usize>(self, simd: S, pairs: Pairs, first: usize, out: &mut [f64]) {
+    fn sum_rows<S: Simd, M: Terms, const ROWS: usize>(self, simd: S, pairs: Pairs, first: usize, out: &mut [f64]) {
         let shift = self.shift::<M>();
         in_lanes!(simd, pairs.width, |at, zero| {
             let mut sums = [zero; ROWS];
@@ -127,52 +116,46 @@ impl Vectorised<'_> {
         });
     }
 
+    /// Adds weights × the derivatives of each column's term to the sums of its scale and of the shift.
     #[inline(always)]
-    fn apply_profile<S: Simd, P: Profile>(self, simd: S, tile: &mut [f64]) {
-        let (variance, bias, shape) = (self.kernel.variance(), self.kernel.bias(), self.kernel.shape());
-        in_lanes!(simd, tile.len(), |at, zero| {
-            let correlation = P::at(zero.load(&tile[at..]), shape).value;
-            correlation.mul_add(zero.splat(variance), zero.splat(bias)).store(&mut tile[at..]);
-        });
-    }
-
-    #[inline(always)]
-    fn weigh_profile<S: Simd, P: Profile>(self, simd: S, weights: &[f64], tile: &mut [f64]) -> [f64; 2] {
-        let (variance, shape) = (self.kernel.variance(), self.kernel.shape());
-        let [mut by_variance, mut by_shape] = [Lanes::<S, 1>::zero(simd); 2];
-        in_lanes!(simd, tile.len(), |at, zero| {
-            let (curve, weight) = (P::at(zero.load(&tile[at..]), shape), zero.load(&weights[at..]));
-            by_variance = by_variance + (weight * curve.value).fold();
-            by_shape = by_shape + (weight * curve.by_shape).fold();
-            (weight * variance * curve.slope).store(&mut tile[at..]);
-        });
-        [by_variance.sum(), by_shape.sum() * variance]
-    }
-
-    /// The weighted sums of one column's term by its scale and by the shift.
-    #[inline(always)]
-    fn pull_to_axis<S: Simd, M: Metric>(self, simd: S, pairs: Pairs, axis: Axis, weights: &[f64]) -> [f64; 2] {
-        let shift = self.shift::<M>();
-        let mut totals = [Lanes::<S, 1>::zero(simd); 2];
-        in_lanes!(simd, pairs.width, |at, zero| {
-            let (mut terms, mut by_shift) = (zero, zero);
-            for (row, weights) in weights.chunks_exact(pairs.width).enumerate() {
-                let ([a, b], weight) = (pairs.load(zero, axis.column, row, at), zero.load(&weights[at..]));
-                // The scale is the same throughout, and multiplies the sums.
-                let term = M::term(a, b, 1.0, shift);
-                terms = (weight * term.factors[0]).mul_add(term.factors[1], terms);
-                if M::HAS_SHIFT {
-                    by_shift = weight.mul_add(term.by_shift, by_shift);
+    fn pull_to_metric<S: Simd, M: Terms>(self, simd: S, pairs: Pairs, weights: &[f64], sums: &mut Sums) {
+        let (shift, of_shift) = (self.shift::<M>(), self.kernel.position(Role::Shift, 0));
+        let [of_first_scale, of_second_scale] = [0, 1].map(|axis| self.kernel.position(Role::Scale, axis));
+        for (index, axis) in self.axes.iter().enumerate() {
+            let of_scale = of_first_scale.zip(of_second_scale).map(|(first, second)| first + index * (second - first));
+            // The scale is the same throughout, and multiplies the sums: in two steps, since their product may overflow.
+            let scaling = axis.inverse_scale.powi(M::POWER);
+            let targets = [(of_scale, axis.inverse_scale * f64::from(-M::POWER)), (of_shift, 1.0)];
+            let mut totals = [Lanes::<S, 1>::zero(simd); 2];
+            in_lanes!(simd, pairs.width, |at, zero| {
+                let mut columns = [zero; 2];
+                for (row, weights) in weights.chunks_exact(pairs.width).enumerate() {
+                    let ([a, b], weight) = (pairs.load(zero, axis.column, row, at), zero.load(&weights[at..]));
+                    let term = M::term(a, b, 1.0, shift);
+                    columns[0] = (weight * term.factors[0]).mul_add(term.factors[1], columns[0]);
+                    if M::HAS_SHIFT {
+                        columns[1] = weight.mul_add(term.by_shift, columns[1]);
+                    }
+                }
+                for k in 0..1 + usize::from(M::HAS_SHIFT) {
+                    if sums.width == 1 {
+                        totals[k] = totals[k] + columns[k].fold();
+                    } else if let (Some(parameter), factor) = targets[k] {
+                        let sums = &mut sums.of(parameter)[at..];
+                        (columns[k] * scaling * factor + zero.load(sums)).store(sums);
+                    }
+                }
+            });
+            for k in 0..1 + usize::from(M::HAS_SHIFT) {
+                if let (Some(parameter), factor) = targets[k] {
+                    sums.of(parameter)[0] += totals[k].sum() * scaling * factor;
                 }
             }
-            totals = [totals[0] + terms.fold(), totals[1] + by_shift.fold()];
-        });
-        let scaling = axis.inverse_scale.powi(M::POWER);
-        [totals[0].sum() * scaling * axis.inverse_scale * f64::from(-M::POWER), totals[1].sum() * scaling]
+        }
     }
 
     #[inline(always)]
-    fn pull_to_points<S: Simd, M: Metric>(
+    fn pull_to_points<S: Simd, M: Terms>(
         self,
         simd: S,
         pairs: Pairs,
@@ -204,7 +187,7 @@ impl Vectorised<'_> {
 
     /// As [`pull_to_points`](Self::pull_to_points) for one point, with the rows along the lanes.
     #[inline(always)]
-    fn pull_to_point<S: Simd, M: Metric>(self, simd: S, pairs: Pairs, axis: Axis, weights: &[f64]) -> f64 {
+    fn pull_to_point<S: Simd, M: Terms>(self, simd: S, pairs: Pairs, axis: Axis, weights: &[f64]) -> f64 {
         let (a, b, shift) = (pairs.a.column(axis.column), pairs.b.column(axis.column)[0], self.shift::<M>());
         let mut sum = Lanes::<S, 1>::zero(simd);
         in_lanes!(simd, a.len(), |at, zero| {

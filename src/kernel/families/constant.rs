@@ -16,13 +16,29 @@ family! {
 impl Constant {
     /// A level with this variance.
     pub fn new(variance: impl Into<Parameter>) -> Self {
-        Self(BuiltIn::new(Family::Constant)).with_variance(variance)
+        Self(BuiltIn::new(&Self::FAMILY)).with_variance(variance)
     }
+}
+
+impl Constant {
+    pub(crate) const FAMILY: Family = Family {
+        name: "constant",
+        parameters: &[Definition::VARIANCE],
+        most_columns: usize::MAX,
+        metric: Metric::None,
+        profile: CompiledProfile::of::<Self>(),
+        smoothness: |_| f64::INFINITY,
+        spectrum: |_, _| Spectrum::Constant,
+        state_space: |_| Some(Dynamics::Level { memory: f64::INFINITY }),
+        on_grid: OnGrid::TREND,
+    };
+    /// The number in `2.0 * kernel`.
+    pub(crate) const FACTOR: Family = Family { name: "factor", ..Self::FAMILY };
 }
 
 impl Profile for Constant {
     #[inline(always)]
-    fn at<R: Real>(sum: R, _: Shape) -> Curve<R> {
+    fn at<R: Real>(sum: R, _: Constants) -> Curve<R> {
         Curve::new(sum.splat(1.0), sum.splat(0.0))
     }
 }
@@ -45,13 +61,27 @@ family! {
 impl White {
     /// Independent values with this variance.
     pub fn new(variance: impl Into<Parameter>) -> Self {
-        Self(BuiltIn::new(Family::White)).with_variance(variance)
+        Self(BuiltIn::new(&Self::FAMILY)).with_variance(variance)
     }
+}
+
+impl White {
+    pub(crate) const FAMILY: Family = Family {
+        name: "white",
+        parameters: &[Definition::VARIANCE],
+        most_columns: usize::MAX,
+        metric: Metric::Gap,
+        profile: CompiledProfile::of::<Self>(),
+        smoothness: |_| 0.0,
+        spectrum: |_, _| Spectrum::White,
+        state_space: |_| Some(Dynamics::Level { memory: 0f64.next_up() }),
+        on_grid: OnGrid::monotone(Separation::Product, Rank::Full),
+    };
 }
 
 impl Profile for White {
     #[inline(always)]
-    fn at<R: Real>(gap: R, _: Shape) -> Curve<R> {
+    fn at<R: Real>(gap: R, _: Constants) -> Curve<R> {
         Curve::new(gap.if_below(0f64.next_up(), gap.splat(1.0), gap.splat(0.0)), gap.splat(0.0))
     }
 }

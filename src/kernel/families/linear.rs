@@ -1,5 +1,7 @@
 use super::*;
 
+const OFFSET: Definition = Definition::new("offset", Role::Shift, Quantity::Position).or(Parameter::new(0.0));
+
 family! {
     /// For straight lines and planes: σ_b² + σ² (x − c)·(x′ − c).
     ///
@@ -22,7 +24,7 @@ family! {
 impl Linear {
     /// Lines through the origin, whose slopes have variance 1.
     pub fn new() -> Self {
-        Self(BuiltIn::new(Family::Linear)).with_bias_variance(Parameter::fixed(0.0)).with_offset(Parameter::fixed(0.0))
+        Self(BuiltIn::new(&Self::FAMILY))
     }
 
     /// Sets σ_b², the variance of the value at the offset.
@@ -34,7 +36,7 @@ impl Linear {
     /// Sets c, which is subtracted from every coordinate.
     #[must_use]
     pub fn with_offset(self, offset: impl Into<Parameter>) -> Self {
-        Self(self.0.with(Role::Offset, offset))
+        Self(self.0.with(Role::Shift, offset))
     }
 }
 
@@ -44,9 +46,31 @@ impl Default for Linear {
     }
 }
 
+impl Linear {
+    pub(crate) const FAMILY: Family = Family {
+        name: "linear",
+        parameters: &[
+            Definition::VARIANCE,
+            Definition::new("bias_variance", Role::Bias, Quantity::Variance).or(Parameter::fixed(0.0)),
+            OFFSET.or(Parameter::fixed(0.0)),
+        ],
+        most_columns: usize::MAX,
+        metric: Metric::Dot,
+        profile: CompiledProfile::of::<Self>(),
+        smoothness: |_| f64::INFINITY,
+        spectrum: |kernel, _| {
+            let variances = [kernel.value(Role::Bias), kernel.variance()];
+            let shares = variances.map(|variance| variance / (variances[0] + variances[1]));
+            Spectrum::Lines { count: 1, origin: kernel.value(Role::Shift), variances: shares }
+        },
+        state_space: |_| None,
+        on_grid: OnGrid::TREND,
+    };
+}
+
 impl Profile for Linear {
     #[inline(always)]
-    fn at<R: Real>(product: R, _: Shape) -> Curve<R> {
+    fn at<R: Real>(product: R, _: Constants) -> Curve<R> {
         Curve::new(product, product.splat(1.0))
     }
 }
@@ -68,7 +92,7 @@ family! {
 impl Polynomial {
     /// Polynomials up to this degree, with variance 1, bias 1 and offset 0.
     pub fn new(degree: u32) -> Self {
-        Self(BuiltIn::new(Family::Polynomial { degree })).with_bias(1.0).with_offset(0.0)
+        Self(BuiltIn { degree, ..BuiltIn::new(&Self::FAMILY) })
     }
 
     /// Sets b, which is positive and has the squared units of the inputs.
@@ -80,13 +104,31 @@ impl Polynomial {
     /// Sets c, which is subtracted from every coordinate.
     #[must_use]
     pub fn with_offset(self, offset: impl Into<Parameter>) -> Self {
-        Self(self.0.with(Role::Offset, offset))
+        Self(self.0.with(Role::Shift, offset))
     }
+}
+
+impl Polynomial {
+    pub(crate) const FAMILY: Family = Family {
+        name: "polynomial",
+        parameters: &[Definition::VARIANCE, Definition::new("bias", Role::Shape, Quantity::SquaredLength), OFFSET],
+        most_columns: usize::MAX,
+        metric: Metric::Dot,
+        profile: CompiledProfile::of::<Self>(),
+        smoothness: |_| f64::INFINITY,
+        spectrum: |kernel, _| Spectrum::Lines {
+            count: kernel.degree,
+            origin: kernel.value(Role::Shift),
+            variances: [kernel.value(Role::Shape), 1.0],
+        },
+        state_space: |_| None,
+        on_grid: OnGrid::TREND,
+    };
 }
 
 impl Profile for Polynomial {
     #[inline(always)]
-    fn at<R: Real>(product: R, Shape { value: bias, degree }: Shape) -> Curve<R> {
+    fn at<R: Real>(product: R, Constants { shape: bias, degree, .. }: Constants) -> Curve<R> {
         let (base, mut power) = (product + bias, product.splat(1.0));
         let Some(mut exponent) = degree.checked_sub(1) else { return Curve::new(power, power.splat(0.0)) };
         let mut square = base;

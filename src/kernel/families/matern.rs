@@ -1,4 +1,21 @@
+use libm::lgamma;
+
 use super::*;
+
+/// The family with ν = `STATES` − ½.
+const fn half_integer<P: Profile, const STATES: usize>(name: &'static str) -> Family {
+    Family {
+        name,
+        parameters: &[Definition::VARIANCE, Definition::LENGTH_SCALE],
+        most_columns: usize::MAX,
+        metric: Metric::Squared,
+        profile: CompiledProfile::of::<P>(),
+        smoothness: |_| STATES as f64 - 0.5,
+        spectrum: student,
+        state_space: |_| Some(Dynamics::Cascade { states: STATES }),
+        on_grid: OnGrid::monotone(Separation::GaussianMixture { shape: BuiltIn::smoothness, power: -0.5 }, Rank::Full),
+    }
+}
 
 family! {
     /// The exponential kernel, for functions that are continuous but have no slope: σ² e⁻ʳ.
@@ -15,9 +32,13 @@ family! {
 }
 length_scale_constructors!(Matern12);
 
+impl Matern12 {
+    pub(crate) const FAMILY: Family = half_integer::<Self, 1>("matern12");
+}
+
 impl Profile for Matern12 {
     #[inline(always)]
-    fn at<R: Real>(squared: R, _: Shape) -> Curve<R> {
+    fn at<R: Real>(squared: R, _: Constants) -> Curve<R> {
         let distance = squared.sqrt();
         let value = (-distance).exp();
         // At the kink, the mean of the slopes on either side.
@@ -39,9 +60,13 @@ family! {
 }
 length_scale_constructors!(Matern32);
 
+impl Matern32 {
+    pub(crate) const FAMILY: Family = half_integer::<Self, 2>("matern32");
+}
+
 impl Profile for Matern32 {
     #[inline(always)]
-    fn at<R: Real>(squared: R, _: Shape) -> Curve<R> {
+    fn at<R: Real>(squared: R, _: Constants) -> Curve<R> {
         let a = (squared * 3.0).sqrt();
         let decay = (-a).exp();
         Curve::new(a.mul_add(decay, decay), decay * -1.5)
@@ -62,11 +87,30 @@ family! {
 }
 length_scale_constructors!(Matern52);
 
+impl Matern52 {
+    pub(crate) const FAMILY: Family = half_integer::<Self, 3>("matern52");
+}
+
 impl Profile for Matern52 {
     #[inline(always)]
-    fn at<R: Real>(squared: R, _: Shape) -> Curve<R> {
+    fn at<R: Real>(squared: R, _: Constants) -> Curve<R> {
         let a = (squared * 5.0).sqrt();
         let decay = (-a).exp();
         Curve::new(a.polynomial([1.0, 1.0, 1.0 / 3.0]) * decay, a.mul_add(decay, decay) * (-5.0 / 6.0))
     }
+}
+
+/// The spectrum is Student's t, in which b = 1/(1 + ω²/2ν) is Beta(ν, d/2). Under q its logarithm is uniform.
+fn student(kernel: &BuiltIn, Resolution { columns, finest }: Resolution) -> Spectrum<'_> {
+    let nu = kernel.smoothness();
+    let (half, depth) = (0.5 * columns as f64, (-2.0 * finest.ln()).min(-f64::EPSILON.ln() / nu));
+    let constant = lgamma(nu) + lgamma(half) - lgamma(nu + half) - depth.ln();
+    Spectrum::Waves(Box::new(move |tilt, rng, out| {
+        out.fill_with(|| rng.sample(StandardNormal));
+        let square: f64 = out.iter().map(|normal| normal * normal).sum();
+        let odds = tilt.map_or_else(|| 0.5 * square / gamma(nu, rng), |share| (share * depth).exp_m1());
+        out.iter_mut().for_each(|normal| *normal *= (2.0 * nu * odds / square).sqrt());
+        let fall = odds.ln_1p();
+        if fall > depth { 0.0 } else { (constant + nu * fall + (1.0 - half) * (odds.ln() - fall)).exp() }
+    }))
 }

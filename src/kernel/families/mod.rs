@@ -1,4 +1,4 @@
-//! The built-in kernels: a public type, its constructors and its profile.
+//! The built-in kernels: each is a public type, its constructors, its descriptor and its profile.
 
 mod constant;
 mod cosine;
@@ -10,21 +10,47 @@ mod rational_quadratic;
 mod rbf;
 mod spectral_mixture;
 
-pub use constant::{Constant, White};
-pub use cosine::Cosine;
-pub use linear::{Linear, Polynomial};
-pub use matern::{Matern12, Matern32, Matern52};
-pub use oscillator::Oscillator;
-pub use periodic::Periodic;
-pub use rational_quadratic::RationalQuadratic;
-pub use rbf::Rbf;
+use rand::RngExt;
+use rand::rngs::SmallRng;
+use rand_distr::{Distribution as _, Gamma, StandardNormal};
 pub use spectral_mixture::SpectralMixture;
 
-use super::built_in::{BuiltIn, Curve, Family, Profile, Role, Shape};
 use super::composite::operators;
-use super::{Composite, Form, Kernel};
+use super::family::*;
+use super::metric::Metric;
+use super::profile::{CompiledProfile, Constants, Curve, Profile};
+use super::{BuiltIn, Composite, Form, Kernel, Quantity, Range};
 use crate::core::simd::Real;
 use crate::parameter::Parameter;
+
+/// Exports the families' types, and lists their descriptors for loading.
+macro_rules! register {
+    ($($module:ident::$name:ident,)*) => {
+        $(pub use $module::$name;)*
+
+        #[cfg(feature = "serde")]
+        pub(crate) const FAMILIES: &[&Family] = &[&Constant::FACTOR, $(&$name::FAMILY),*];
+    };
+}
+
+register! {
+    constant::Constant,
+    constant::White,
+    cosine::Cosine,
+    linear::Linear,
+    linear::Polynomial,
+    matern::Matern12,
+    matern::Matern32,
+    matern::Matern52,
+    oscillator::Oscillator,
+    periodic::Periodic,
+    rational_quadratic::RationalQuadratic,
+    rbf::Rbf,
+}
+
+fn gamma(shape: f64, rng: &mut SmallRng) -> f64 {
+    Gamma::new(shape, 1.0).expect("the shape is positive").sample(rng)
+}
 
 /// Declares the public type of a family.
 macro_rules! family {
@@ -46,6 +72,10 @@ macro_rules! family {
                 self.0.eval(a, b)
             }
 
+            fn parameters_mut(&mut self) -> Vec<(&'static str, &mut Parameter)> {
+                self.0.lend_parameters()
+            }
+
             fn into_composite(self: Box<Self>) -> Composite {
                 Composite::of(Form::BuiltIn(self.0))
             }
@@ -61,7 +91,7 @@ macro_rules! length_scale_constructors {
         impl $name {
             /// One length scale for all columns, and variance 1.
             pub fn new(length_scale: impl Into<Parameter> $(, $other: impl Into<Parameter>)?) -> Self {
-                Self(BuiltIn::new(Family::$name).with(Role::Scale(None), length_scale)$(.with(Role::$role, $other))?)
+                Self(BuiltIn::new(&Self::FAMILY).with(Role::Scale, length_scale)$(.with(Role::$role, $other))?)
             }
 
             /// One length scale for each column (automatic relevance determination).
@@ -69,12 +99,12 @@ macro_rules! length_scale_constructors {
                 length_scales: impl IntoIterator<Item = impl Into<Parameter>>
                 $(, $other: impl Into<Parameter>)?
             ) -> Self {
-                Self(BuiltIn::new(Family::$name).with_scales(length_scales)$(.with(Role::$role, $other))?)
+                Self(BuiltIn::new(&Self::FAMILY).with_scales(length_scales)$(.with(Role::$role, $other))?)
             }
 
             /// A length scale of 1 for each column, however many the first observations have.
             pub fn ard_auto($($other: impl Into<Parameter>)?) -> Self {
-                Self(BuiltIn::new(Family::$name).with_automatic_scale()$(.with(Role::$role, $other))?)
+                Self(BuiltIn::new(&Self::FAMILY).with_automatic_scales()$(.with(Role::$role, $other))?)
             }
         }
     };

@@ -1,6 +1,10 @@
-use std::f64::consts::{PI, TAU};
+use std::f64::consts::{FRAC_PI_2, PI, TAU};
+
+use rand_distr::OpenClosed01;
 
 use super::*;
+
+const QUALITY: Range = Range { smooth: 20.0, rough: 0.6, bounds: (1e-3, 1e6), median: 3.0, log_std_dev: 2.5 };
 
 family! {
     /// For a damped harmonic oscillator that white noise drives, in one column.
@@ -22,17 +26,55 @@ family! {
 impl Oscillator {
     /// An oscillator with this undamped period and quality factor, and variance 1.
     pub fn new(period: impl Into<Parameter>, quality: impl Into<Parameter>) -> Self {
-        Self(BuiltIn::new(Family::Oscillator).with(Role::Scale(None), period).with(Role::Shape, quality))
+        Self(BuiltIn::new(&Self::FAMILY).with(Role::Scale, period).with(Role::Shape, quality))
     }
+}
+
+impl Oscillator {
+    pub(crate) const FAMILY: Family = Family {
+        name: "oscillator",
+        parameters: &[
+            Definition::VARIANCE,
+            Definition::new("period", Role::Scale, Quantity::Period { has_harmonics: false }),
+            Definition::new("quality", Role::Shape, Quantity::Unitless(QUALITY)),
+        ],
+        most_columns: 1,
+        metric: Metric::Squared,
+        profile: CompiledProfile::of::<Self>(),
+        smoothness: |_| 1.5,
+        spectrum: resonance,
+        state_space: |kernel| Some(Dynamics::Oscillator { damping: 0.5 / kernel.value(Role::Shape) }),
+        on_grid: OnGrid { separation: Separation::Product, rank: Rank::Full, envelope: Some(envelope) },
+    };
 }
 
 impl Profile for Oscillator {
     #[inline(always)]
-    fn at<R: Real>(squared: R, Shape { value: quality, .. }: Shape) -> Curve<R> {
+    fn at<R: Real>(squared: R, Constants { shape: quality, .. }: Constants) -> Curve<R> {
         let (u, damping) = (squared.sqrt() * TAU, 0.5 / quality);
         let Motion { cos, sinc, lag } = Motion::after(u, damping);
         Curve { value: cos + sinc * u * damping, slope: sinc * (-2.0 * PI * PI), by_shape: lag * (damping / quality) }
     }
+}
+
+/// For the spectrum 1/((1 − w²)² + w²/Q²), the gap w − 1/w is Cauchy, and its root w has the chance 1/(1 + w²). Under
+/// q the logarithm of the gap's tail probability is uniform.
+fn resonance(kernel: &BuiltIn, Resolution { finest, .. }: Resolution) -> Spectrum<'_> {
+    let quality = kernel.value(Role::Shape);
+    let least = (finest / quality.max(1.0)).max(f64::EPSILON);
+    Spectrum::Waves(Box::new(move |tilt, rng, out| {
+        let tail = tilt.map_or_else(|| rng.sample(OpenClosed01), |share| least.powf(share));
+        let half_gap = 0.5 / (quality * (FRAC_PI_2 * tail).tan());
+        let high = half_gap + half_gap.hypot(1.0);
+        let (root, ratio) = choose(&[high.recip(), high], tilt.is_some(), rng);
+        out.fill(TAU * random_sign(rng) * [high, high.recip()][root]);
+        if tail < least { 0.0 } else { -ratio / (tail * least.ln()) }
+    }))
+}
+
+fn envelope(kernel: &BuiltIn, periods: f64) -> f64 {
+    let (damping, radians) = (0.5 / kernel.value(Role::Shape), TAU * periods);
+    (1.0 + damping * radians) * (-radians * damping.min(0.5 / damping)).exp()
 }
 
 /// The free motion of an oscillator, in forms that stay accurate through critical damping.

@@ -1,4 +1,7 @@
+use super::rbf::draw_gaussian;
 use super::*;
+
+const ALPHA: Range = Range { smooth: 1.0, rough: 1.0, bounds: (1e-3, 1e6), median: 1.0, log_std_dev: 2.0 };
 
 family! {
     /// For smooth functions that vary on many scales: σ² (1 + r²/2α)^−α.
@@ -15,13 +18,39 @@ family! {
 }
 length_scale_constructors!(RationalQuadratic, alpha: Shape);
 
+impl RationalQuadratic {
+    pub(crate) const FAMILY: Family = Family {
+        name: "rational_quadratic",
+        parameters: &[
+            Definition::VARIANCE,
+            Definition::LENGTH_SCALE,
+            Definition::new("alpha", Role::Shape, Quantity::Unitless(ALPHA)),
+        ],
+        most_columns: usize::MAX,
+        metric: Metric::Squared,
+        profile: CompiledProfile::of::<Self>(),
+        smoothness: |_| f64::INFINITY,
+        spectrum: |kernel, _| {
+            Spectrum::Waves(Box::new(|tilt, rng, out| {
+                draw_gaussian((gamma(alpha(kernel), rng) / alpha(kernel)).sqrt(), tilt, rng, out)
+            }))
+        },
+        state_space: |_| None,
+        on_grid: OnGrid::monotone(Separation::GaussianMixture { shape: alpha, power: 0.5 }, Rank::Full),
+    };
+}
+
 impl Profile for RationalQuadratic {
     #[inline(always)]
-    fn at<R: Real>(squared: R, Shape { value: alpha, .. }: Shape) -> Curve<R> {
+    fn at<R: Real>(squared: R, Constants { shape: alpha, .. }: Constants) -> Curve<R> {
         let excess = (squared * (0.5 / alpha)).at_most(1e300);
         let log = excess.ln_1p();
         let value = (log * -alpha).exp();
         let over_base = value / (excess + 1.0);
         Curve { value, slope: over_base * -0.5, by_shape: over_base * excess - value * log }
     }
+}
+
+fn alpha(kernel: &BuiltIn) -> f64 {
+    kernel.value(Role::Shape)
 }

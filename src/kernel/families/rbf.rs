@@ -16,10 +16,35 @@ family! {
 }
 length_scale_constructors!(Rbf);
 
+impl Rbf {
+    pub(crate) const FAMILY: Family = Family {
+        name: "rbf",
+        parameters: &[Definition::VARIANCE, Definition::LENGTH_SCALE],
+        most_columns: usize::MAX,
+        metric: Metric::Squared,
+        profile: CompiledProfile::of::<Self>(),
+        smoothness: |_| f64::INFINITY,
+        spectrum: |_, _| Spectrum::Waves(Box::new(|tilt, rng, out| draw_gaussian(1.0, tilt, rng, out))),
+        state_space: |_| None,
+        on_grid: OnGrid::monotone(Separation::Product, Rank::Bandlimited),
+    };
+}
+
 impl Profile for Rbf {
     #[inline(always)]
-    fn at<R: Real>(squared: R, _: Shape) -> Curve<R> {
+    fn at<R: Real>(squared: R, _: Constants) -> Curve<R> {
         let value = (squared * -0.5).exp();
         Curve::new(value, value * -0.5)
     }
+}
+
+/// A Gaussian spectrum. Its q is wider, so that it reaches the frequencies whose variance is near rounding.
+pub(super) fn draw_gaussian(spread: f64, tilt: Tilt, rng: &mut SmallRng, out: &mut [f64]) -> f64 {
+    let (columns, mut square) = (out.len() as f64, 0.0);
+    let widening = 1.0 + 20.0 / columns;
+    for frequency in out {
+        let normal = rng.sample::<f64, _>(StandardNormal) * if tilt.is_some() { widening.sqrt() } else { 1.0 };
+        (*frequency, square) = (spread * normal, square + normal * normal);
+    }
+    (0.5 * (square * (1.0 - widening.recip()) - columns * widening.ln())).exp()
 }

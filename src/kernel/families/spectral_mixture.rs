@@ -40,6 +40,10 @@ impl Kernel for SpectralMixture {
         self.0.eval(a, b)
     }
 
+    fn parameters_mut(&mut self) -> Vec<(&'static str, &mut Parameter)> {
+        self.0.parameters_mut()
+    }
+
     fn into_composite(self: Box<Self>) -> Composite {
         self.0
     }

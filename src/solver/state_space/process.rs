@@ -10,7 +10,7 @@ use super::stack::Batch;
 use crate::core::simd::{Lanes, Real, Simd};
 use crate::kernel::covariance::Leaf;
 use crate::kernel::families::oscillator::Motion;
-use crate::kernel::{Family, Form, Role};
+use crate::kernel::family::{Dynamics, Role};
 
 /// e⁻ᵘ counts as 0 from here on, which keeps subnormal numbers out of the recursions.
 const FORGOTTEN: f64 = 80.0;
@@ -18,25 +18,17 @@ const FORGOTTEN: f64 = 80.0;
 /// The leaf of a kernel, for a variance of 1.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Process {
-    kind: Kind,
+    dynamics: Dynamics,
     pub(super) dimension: usize,
     pub(super) variance: f64,
-    /// The length scale or the period.
+    /// The length scale or the period. In one column its sign makes no difference.
     scale: f64,
     /// Turns a gap into u.
     pub(super) rate: f64,
+    /// The place of its variance in a gradient, which also tells it from other processes.
     pub(super) first_parameter: usize,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Kind {
-    /// A cascade in which each state decays, and is fed by the next.
-    Matern,
-    /// Position and velocity, with the damping ratio ζ.
-    Oscillator(f64),
-    Cosine,
-    /// One state that is kept across gaps below this, and drawn anew across others.
-    Level(f64),
+    /// The places of those parameters.
+    scale_and_shape: [Option<usize>; 2],
 }
 
 /// One entry of a process's matrices.
@@ -58,19 +50,23 @@ impl Cell {
 impl Process {
     /// Nothing if the kernel has no state-space form.
     pub(super) fn of(leaf: &Leaf) -> Option<Self> {
-        let Form::BuiltIn(kernel) = &leaf.part.form else { return None };
-        let (kind, dimension, rate) = match kernel.family {
-            Family::Matern12 => (Kind::Matern, 1, 1.0),
-            Family::Matern32 => (Kind::Matern, 2, 3f64.sqrt()),
-            Family::Matern52 => (Kind::Matern, 3, 5f64.sqrt()),
-            Family::Oscillator => (Kind::Oscillator(0.5 / kernel.get(Role::Shape)?), 2, TAU),
-            Family::Cosine => (Kind::Cosine, 2, TAU),
-            Family::Constant | Family::Factor => (Kind::Level(f64::INFINITY), 1, 0.0),
-            Family::White => (Kind::Level(0f64.next_up()), 1, 0.0),
-            _ => return None,
+        let kernel = leaf.part.built_in().filter(|_| leaf.axes.len() <= 1)?;
+        let dynamics = (kernel.family.state_space)(kernel)?;
+        let (dimension, rate) = match dynamics {
+            Dynamics::Cascade { states } => (states, ((2 * states - 1) as f64).sqrt()),
+            Dynamics::Oscillator { .. } | Dynamics::Rotation => (2, TAU),
+            Dynamics::Level { .. } => (1, 0.0),
         };
-        let (variance, scale, first_parameter) = (kernel.variance(), kernel.scale(0), leaf.first_parameter);
-        (leaf.axes.len() <= 1).then(|| Self { kind, dimension, variance, scale, rate: rate / scale, first_parameter })
+        let position = |role| Some(leaf.first_parameter + kernel.position(role, 0)?);
+        Some(Self {
+            dynamics,
+            dimension,
+            variance: kernel.variance(),
+            scale: kernel.scale(0),
+            rate: rate / kernel.scale(0).abs(),
+            first_parameter: position(Role::Variance)?,
+            scale_and_shape: [Role::Scale, Role::Shape].map(position),
+        })
     }
 
     /// The row and the column of each cell.
@@ -82,20 +78,20 @@ impl Process {
     /// An entry of P∞.
     #[inline(always)]
     pub(super) fn stationary(&self, i: usize, j: usize) -> f64 {
-        match (self.kind, self.dimension) {
-            (Kind::Matern, 2) => [[1.0, 1.0], [1.0, 2.0]][i][j],
-            (Kind::Matern, 3) => [[3.0, 3.0, 2.0], [3.0, 4.0, 4.0], [2.0, 4.0, 8.0]][i][j] / 3.0,
+        match (self.dynamics, self.dimension) {
+            (Dynamics::Cascade { .. }, 2) => [[1.0, 1.0], [1.0, 2.0]][i][j],
+            (Dynamics::Cascade { .. }, 3) => [[3.0, 3.0, 2.0], [3.0, 4.0, 4.0], [2.0, 4.0, 8.0]][i][j] / 3.0,
             _ => f64::from(i == j),
         }
     }
 
     /// An entry of F.
     pub(super) fn drift(&self, i: usize, j: usize) -> f64 {
-        match self.kind {
-            Kind::Matern => f64::from(i + 1 == j) - f64::from(i == j),
-            Kind::Oscillator(damping) => [[0.0, 1.0], [-1.0, -2.0 * damping]][i][j],
-            Kind::Cosine => [[0.0, 1.0], [-1.0, 0.0]][i][j],
-            Kind::Level(_) => 0.0,
+        match self.dynamics {
+            Dynamics::Cascade { .. } => f64::from(i + 1 == j) - f64::from(i == j),
+            Dynamics::Oscillator { damping } => [[0.0, 1.0], [-1.0, -2.0 * damping]][i][j],
+            Dynamics::Rotation => [[0.0, 1.0], [-1.0, 0.0]][i][j],
+            Dynamics::Level { .. } => 0.0,
         }
     }
 
@@ -113,8 +109,8 @@ impl Process {
                     }
                 };
             }
-            match self.kind {
-                Kind::Matern => {
+            match self.dynamics {
+                Dynamics::Cascade { .. } => {
                     let (u, decay) = decayed(u);
                     let (powers, tails) =
                         ([decay, decay * u, decay * u * u * 0.5], poisson_tails(u * 2.0, decay * decay));
@@ -126,7 +122,7 @@ impl Process {
                         }
                     }
                 }
-                Kind::Oscillator(zeta) => {
+                Dynamics::Oscillator { damping: zeta } => {
                     let (u, (twice, decay)) = (u.at_most(1e100), decayed(u * (2.0 * zeta)));
                     let Motion { cos, sinc, lag } = Motion::after(u, zeta);
                     let (sin, lost) = (sinc * u, poisson_tails(twice, decay)[0]);
@@ -136,13 +132,13 @@ impl Process {
                     let across = sin * u + lag * zeta;
                     store!(by_damping = [-lag, -across, across, across * (2.0 * zeta) - sin * 2.0 - lag]);
                 }
-                Kind::Cosine => {
+                Dynamics::Rotation => {
                     let ((sin, cos), kept) =
-                        ((gap * (2.0 / self.scale)).sin_cos_pi(), gap.if_below(f64::INFINITY, one, zero));
+                        ((gap * (2.0 / self.scale.abs())).sin_cos_pi(), gap.if_below(f64::INFINITY, one, zero));
                     store!(transition = [cos * kept, sin * kept, -sin * kept, cos * kept]);
                     store!(noise = [one - kept, zero, zero, one - kept]);
                 }
-                Kind::Level(memory) => {
+                Dynamics::Level { memory } => {
                     store!(transition = [gap.if_below(memory, one, zero)]);
                     store!(noise = [gap.if_below(memory, zero, one)]);
                 }
@@ -158,13 +154,13 @@ impl Process {
             for k in (0..size).filter(|&k| self.drift(i, k) != 0.0) {
                 by_u += by_cell * cells[k * size + j].transition * self.drift(i, k);
             }
-            if let Kind::Oscillator(zeta) = self.kind {
-                gradient[self.first_parameter + 2] += by_cell * cell.by_damping * (-2.0 * zeta * zeta);
+            if let (Dynamics::Oscillator { damping: zeta }, Some(quality)) = (self.dynamics, self.scale_and_shape[1]) {
+                gradient[quality] += by_cell * cell.by_damping * (-2.0 * zeta * zeta);
             }
         }
-        if self.rate > 0.0 {
+        if let Some(scale) = self.scale_and_shape[0] {
             let u = Batch::from_fn(|at| (gaps[at] * self.rate).min(1e100));
-            gradient[self.first_parameter + 1] += by_u * u * -self.scale.recip();
+            gradient[scale] += by_u * u * -self.scale.recip();
         }
     }
 }

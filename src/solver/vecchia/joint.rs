@@ -17,7 +17,6 @@ use crate::core::parallel;
 use crate::error::{Error, Result};
 use crate::input::Points;
 use crate::kernel::Covariance;
-use crate::kernel::Family::{Matern12, Matern32, Matern52};
 use crate::kernel::covariance::Leaf;
 use crate::solver::Problem;
 
@@ -148,7 +147,7 @@ impl Prior {
             return root.map(Self::Exact).map_err(Error::from_kernel_matrix);
         }
         // Without noise, near points screen a rough function from far ones much better than a smooth one.
-        let is_rough = |leaf: &Leaf| matches!(leaf.part.family(), Some(Matern12 | Matern32 | Matern52));
+        let is_rough = |leaf: &Leaf| leaf.part.built_in().is_some_and(|kernel| kernel.smoothness().is_finite());
         let is_screened = kernel.tree.leaves().into_iter().all(|leaf| leaf.axes.is_empty() || is_rough(leaf));
         let count = observed.graph.asked.clamp(if is_screened { 20 } else { 50 }, 60);
         let graph = Arc::new(Graph::new(kernel, points, count)?);

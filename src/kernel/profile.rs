@@ -1,0 +1,85 @@
+//! The correlation as a function of the summed metric: written once, and compiled for one pair and for tiles.
+
+use crate::core::simd::{Lanes, Real, Simd, in_lanes, with_simd};
+
+pub(super) trait Profile {
+    fn at<R: Real>(sum: R, constants: Constants) -> Curve<R>;
+}
+
+/// What a kernel depends on besides its metric.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Constants {
+    pub(super) variance: f64,
+    pub(super) bias: f64,
+    pub(super) shape: f64,
+    pub(super) degree: u32,
+}
+
+pub(super) struct Curve<R> {
+    pub(super) value: R,
+    /// The derivative by the summed metric.
+    pub(super) slope: R,
+    pub(super) by_shape: R,
+}
+
+impl<R: Real> Curve<R> {
+    #[inline(always)]
+    pub(super) fn new(value: R, slope: R) -> Self {
+        Self { value, slope, by_shape: value.splat(0.0) }
+    }
+}
+
+/// A [`Profile`] without its type, at the price of one indirect call a tile.
+pub(super) struct CompiledProfile {
+    pub(super) correlation: fn(f64, Constants) -> f64,
+    /// Replaces a tile of summed metrics by covariances.
+    pub(super) apply: fn(Constants, &mut [f64]),
+    /// Replaces a tile of summed metrics by weights × ∂k/∂metric. The last argument receives two tiles, of weights
+    /// × ∂k by the variance and by the shape. If it is empty, the sums of those tiles are returned instead.
+    pub(super) differentiate: fn(Constants, &[f64], &mut [f64], &mut [f64]) -> [f64; 2],
+}
+
+impl CompiledProfile {
+    pub(super) const fn of<P: Profile>() -> Self {
+        Self {
+            correlation: |sum, constants| P::at(sum, constants).value,
+            apply: |constants, tile| with_simd!(|simd| apply::<_, P>(simd, constants, tile)),
+            differentiate: |constants, weights, tile, terms| {
+                with_simd!(|simd| differentiate::<_, P>(simd, constants, weights, tile, terms))
+            },
+        }
+    }
+}
+
+#[inline(always)]
+fn apply<S: Simd, P: Profile>(simd: S, constants: Constants, tile: &mut [f64]) {
+    in_lanes!(simd, tile.len(), |at, zero| {
+        let correlation = P::at(zero.load(&tile[at..]), constants).value;
+        correlation.mul_add(zero.splat(constants.variance), zero.splat(constants.bias)).store(&mut tile[at..]);
+    });
+}
+
+#[inline(always)]
+fn differentiate<S: Simd, P: Profile>(
+    simd: S,
+    constants: Constants,
+    weights: &[f64],
+    tile: &mut [f64],
+    terms: &mut [f64],
+) -> [f64; 2] {
+    let (variance_terms, shape_terms) = terms.split_at_mut(terms.len() / 2);
+    let [mut by_variance, mut by_shape] = [Lanes::<S, 1>::zero(simd); 2];
+    in_lanes!(simd, tile.len(), |at, zero| {
+        let (curve, weight) = (P::at(zero.load(&tile[at..]), constants), zero.load(&weights[at..]));
+        let scaled = weight * constants.variance;
+        (scaled * curve.slope).store(&mut tile[at..]);
+        if variance_terms.is_empty() {
+            by_variance = by_variance + (weight * curve.value).fold();
+            by_shape = by_shape + (weight * curve.by_shape).fold();
+        } else {
+            (weight * curve.value).store(&mut variance_terms[at..]);
+            (scaled * curve.by_shape).store(&mut shape_terms[at..]);
+        }
+    });
+    [by_variance.sum(), by_shape.sum() * constants.variance]
+}
