@@ -57,7 +57,7 @@ impl Cholesky {
         x.assign(b);
         if !x.is_empty() {
             parallel::map(
-                2 * b.len() * b.nrows(),
+                parallel::flops([2, b.len(), b.nrows()]),
                 x.axis_chunks_iter_mut(Axis(1), self.0.block_width()),
                 |mut block| {
                     self.0.forward_many(block.view_mut());

@@ -2,6 +2,7 @@
 
 use ndarray::{Array1, Array2, ArrayBase, ArrayRef, ArrayView1, Axis, CowArray, Data, Dimension, Ix1, Ix2, aview2};
 
+use super::ensure_room;
 use crate::error::{Result, ensure_count};
 
 /// Points, one a row: a 2-D array or view in any layout, or a slice, array or `Vec` of rows. A 1-D list of numbers
@@ -23,7 +24,7 @@ pub trait AsPoints {
     /// The points as a matrix, borrowed if their layout allows.
     ///
     /// # Errors
-    /// If the rows differ in length.
+    /// If the rows differ in length, or there is no memory to gather them.
     fn as_points(&self) -> Result<CowArray<'_, f64, Ix2>>;
 }
 
@@ -87,6 +88,7 @@ macro_rules! separate_rows {
                 if let Some(index) = self.iter().position(|row| row.len() != width) {
                     ensure_count(format!("the length of row {index}"), self[index].len(), width, "that of row 0")?;
                 }
+                ensure_room(self.len(), width)?;
                 Ok(Array2::from_shape_fn((self.len(), width), |(row, column)| self[row][column]).into())
             }
         }

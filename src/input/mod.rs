@@ -9,7 +9,7 @@ pub use forms::{AsPoints, AsValues};
 use ndarray::{ArrayView, ArrayView1, ArrayView2, Dimension, IntoDimension, Zip, s};
 pub(crate) use points::{Points, Span};
 
-use crate::core::linalg::collected;
+use crate::core::linalg::{collected, ensure_available};
 use crate::core::parallel::{self, blocks};
 use crate::core::simd::with_simd;
 use crate::error::{Error, Result, ensure_count};
@@ -19,12 +19,17 @@ pub(crate) const LARGEST: f64 = 1e100;
 /// The largest variance: the square of [`LARGEST`], with room to spare.
 pub(crate) const LARGEST_VARIANCE: f64 = 1e250;
 
-/// The numbers in their logical order.
+/// The numbers in their logical order. Where they may be many, [`ensure_room`] comes first.
 pub(crate) fn copied<D: Dimension>(array: ArrayView<f64, D>) -> Vec<f64> {
     match array.as_slice() {
         Some(values) => collected(values.iter().copied()),
         None => array.as_standard_layout().into_owned().into_raw_vec_and_offset().0,
     }
+}
+
+/// Succeeds if there is memory for a copy of this many rows and columns of the user's.
+pub(crate) fn ensure_room(rows: usize, columns: usize) -> Result<()> {
+    ensure_available(rows, columns).map_err(Error::too_large("a copy of the input", "use fewer rows"))
 }
 
 /// Succeeds if every number lies in `low..=high`, and otherwise names the first that doesn't.
@@ -76,7 +81,9 @@ pub(crate) fn ensure_symmetric(argument: &'static str, matrix: ArrayView2<f64>) 
             Zip::from(block).and(mirror.t()).fold(true, |all, a, b| all & (a == b) & (a.abs() <= LARGEST_VARIANCE))
         })
     };
-    if !parallel::map(20 * matrix.len(), blocks(0..matrix.nrows(), 32).rev(), is_plain).contains(&false) {
+    if !parallel::map(parallel::flops([20, matrix.len()]), blocks(0..matrix.nrows(), 32).rev(), is_plain)
+        .contains(&false)
+    {
         return Ok(());
     }
     ensure_within(argument, matrix, -LARGEST_VARIANCE, LARGEST_VARIANCE)?;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayView2, Axis, concatenate};
+use ndarray::{Array2, ArrayView2, Axis};
 
 use super::copied;
 
@@ -51,7 +51,11 @@ impl Points {
 
     /// These points followed by `later`.
     pub(crate) fn join(&self, later: &Self) -> Self {
-        Self::new(concatenate(Axis(0), &[self.view(), later.view()]).expect("the widths were checked").view())
+        let mut columns = Array2::zeros((self.width(), self.len() + later.len()));
+        let (mut first, mut second) = columns.view_mut().split_at(Axis(1), self.len());
+        first.assign(&self.columns);
+        second.assign(&later.columns);
+        Self { columns }
     }
 
     /// The distinct points in sorted order, and the index among them of each row.

@@ -6,7 +6,7 @@ use ndarray::{ArrayView1, ArrayView2};
 
 use crate::core::segments::Segment;
 use crate::error::{Result, ensure_count};
-use crate::input::{LARGEST_VARIANCE, Points, copied, ensure_points, ensure_values, ensure_within};
+use crate::input::{LARGEST_VARIANCE, Points, copied, ensure_points, ensure_room, ensure_values, ensure_within};
 use crate::solver::join_known_noise;
 
 /// Checked rows.
@@ -32,6 +32,7 @@ impl Observations {
             ensure_count("the length of noise_variances", known.len(), x.nrows(), "one value for each row")?;
             ensure_within("noise_variances", known, 0.0, LARGEST_VARIANCE)?;
         }
+        ensure_room(x.nrows(), x.ncols() + 2 + usize::from(known_noise.is_some()))?; // with the residuals
         let known_noise = known_noise.map(|known| Arc::new(copied(known)));
         Ok(Self { x: Arc::new(Points::new(x)), y: copied(y), known_noise })
     }

@@ -41,7 +41,7 @@ impl Expansion {
 
     /// L⁻ᵀz, the weight of each centre in the mean.
     pub(super) fn weights(&self) -> &[f64] {
-        parallel::cached::<Vec<_>>(&self.weights, || {
+        self.weights.get_or_init(|| {
             let mut weights = self.whitened.clone();
             self.factor.backward(&mut weights);
             weights
@@ -85,7 +85,7 @@ impl Expansion {
     /// How many queries to project at a time, and the flops for all of them.
     fn blocking(&self, queries: usize) -> (usize, usize) {
         let flops = queries * (self.centres.len() + 1) * (self.centres.len() + self.kernel.flops_per_entry);
-        let threads = if parallel::is_worthwhile(flops) { rayon::current_num_threads() } else { 1 };
+        let threads = parallel::threads(flops);
         // Few centres leave room in the cache for more queries. One or two queries are quickest alone.
         let widest = self.factor.block_width().max((4096 / (self.centres.len() + 16)) / 32 * 32);
         (if queries <= 2 { 1 } else { queries.div_ceil(threads).next_multiple_of(8).min(widest) }, flops)

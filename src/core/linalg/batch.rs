@@ -1,7 +1,6 @@
 //! Cholesky factors of many small matrices at once, one in each SIMD lane.
 
-use super::memory::Rows;
-use super::panel::{Row, WIDTH};
+use super::rows::{Row, Rows, WIDTH};
 use crate::core::simd::{Lanes, Real, Simd, with_simd};
 
 /// The number of matrices in a batch.

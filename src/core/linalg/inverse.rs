@@ -6,10 +6,11 @@ use std::sync::Mutex;
 
 use ndarray::{Array2, s};
 
-use super::factor::{Factor, group_size};
-use super::memory::Rows;
-use super::panel::{Panel, Row, WIDTH};
-use super::{OutOfMemory, matrix, mirror_lower, zeros};
+use super::array::{matrix, mirror_lower};
+use super::factor::Factor;
+use super::memory::{OutOfMemory, zeros};
+use super::panel::{Panel, group_size};
+use super::rows::{Row, Rows, WIDTH};
 use crate::core::parallel::{self, blocks};
 
 impl Factor {

@@ -1,15 +1,17 @@
 //! Large allocations that fail with an error, and are cheap to touch for the first time.
+//!
+//! A limit on the address space makes the allocator fail. Under a control group's limit it succeeds, and the process is
+//! killed once it touches the pages, so that limit is looked up beforehand.
 
 use std::alloc::{Layout, alloc_zeroed};
-use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
 use ndarray::Array2;
 
-use super::panel::{Row, WIDTH};
-
-/// The most bytes in one dense allocation.
-pub(crate) const MEMORY_LIMIT: usize = 16usize.saturating_mul(1 << 30);
+/// The most bytes in one allocation.
+pub(crate) const MEMORY_LIMIT: usize = if usize::BITS > 32 { (16u64 << 30) as usize } else { isize::MAX as usize };
+/// Looking up a control group's use takes about 100 µs, which is little beside filling this many bytes.
+const WORTH_LOOKING_UP: u128 = 16 << 20;
 
 /// An allocation that is past [`MEMORY_LIMIT`], or that the system refused.
 #[derive(Clone, Copy, Debug)]
@@ -17,14 +19,42 @@ pub(crate) struct OutOfMemory {
     pub(crate) bytes: u128,
 }
 
-/// Runs `allocate` on the number of entries in a matrix, if that is within the limit.
+/// Runs `allocate` on the number of entries in a matrix, if there may be room for it.
 pub(super) fn within_limit<T>(
     rows: usize,
     columns: usize,
     allocate: impl FnOnce(usize) -> Option<T>,
 ) -> Result<T, OutOfMemory> {
-    let bytes = (rows as u128 * columns as u128).saturating_mul(size_of::<f64>() as u128);
-    (bytes <= MEMORY_LIMIT as u128).then(|| allocate(rows * columns)).flatten().ok_or(OutOfMemory { bytes })
+    granted(bytes_of(rows, columns), || allocate(rows * columns))
+}
+
+pub(super) fn bytes_of(rows: usize, columns: usize) -> u128 {
+    (rows as u128 * columns as u128).saturating_mul(size_of::<f64>() as u128)
+}
+
+fn granted<T>(bytes: u128, allocate: impl FnOnce() -> Option<T>) -> Result<T, OutOfMemory> {
+    let fits_group = || bytes < WORTH_LOOKING_UP || room_in_control_group().is_none_or(|room| bytes <= room.into());
+    (bytes <= MEMORY_LIMIT as u128 && fits_group()).then(allocate).flatten().ok_or(OutOfMemory { bytes })
+}
+
+/// The bytes that this process's control group may yet take, if it has a limit. Cached files make way, so they count
+/// as room. Pages that were allocated but never touched do too, so ask for the sum of what will be filled together.
+#[cfg(target_os = "linux")]
+fn room_in_control_group() -> Option<u64> {
+    use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+    static LIMITED: std::sync::LazyLock<Option<System>> = std::sync::LazyLock::new(|| {
+        let (mut system, id) = (System::new().ok()?, sysinfo::get_current_pid().ok()?);
+        let nothing = ProcessRefreshKind::nothing().without_tasks();
+        system.refresh_processes_specifics(ProcessesToUpdate::Some(&[id]), false, nothing);
+        system.process(id)?.cgroup_limits().map(|_| system)
+    });
+    let limits = LIMITED.as_ref()?.processes().values().next()?.cgroup_limits()?;
+    Some(limits.total_memory.saturating_sub(limits.rss))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn room_in_control_group() -> Option<u64> {
+    None
 }
 
 /// Succeeds if such a matrix could be had, by a trial allocation that is never touched.
@@ -48,7 +78,28 @@ pub(super) fn zeroed(length: usize) -> Option<Vec<f64>> {
     Some(values)
 }
 
-/// Collects values that may be many, such as a column of the data, into huge pages.
+/// An empty list with room for `length` values, in huge pages.
+pub(crate) fn try_with_capacity<T>(length: usize) -> Result<Vec<T>, OutOfMemory> {
+    let mut values = Vec::new();
+    granted(length as u128 * size_of::<T>() as u128, || values.try_reserve_exact(length).ok())?;
+    ask_for_huge_pages(values.spare_capacity_mut());
+    Ok(values)
+}
+
+/// `values.collect()`, for values that may be too many.
+pub(crate) fn try_collected<T>(values: impl ExactSizeIterator<Item = T>) -> Result<Vec<T>, OutOfMemory> {
+    let mut all = try_with_capacity(values.len())?;
+    all.extend(values);
+    Ok(all)
+}
+
+/// `vec![value; length]`, for a length that may be too great.
+#[allow(dead_code)]
+pub(crate) fn try_filled<T: Clone>(value: T, length: usize) -> Result<Vec<T>, OutOfMemory> {
+    try_collected(std::iter::repeat_n(value, length))
+}
+
+/// Collects many values into huge pages, where [`ensure_available`] has found room for them.
 pub(crate) fn collected(values: impl ExactSizeIterator<Item = f64>) -> Vec<f64> {
     let mut all = Vec::with_capacity(values.len());
     ask_for_huge_pages(all.spare_capacity_mut());
@@ -72,52 +123,3 @@ fn ask_for_huge_pages<T>(values: &mut [T]) {
 
 #[cfg(not(target_os = "linux"))]
 fn ask_for_huge_pages<T>(_: &mut [T]) {}
-
-/// Starts to load any address into the second-level cache. Large solves gain a third from it.
-#[inline(always)]
-pub(super) fn prefetch(_address: *const f64) {
-    #[cfg(target_arch = "x86_64")]
-    #[expect(unsafe_code)]
-    // SAFETY: every x86-64 processor has the instruction, which reads nothing that a program sees and never faults.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch(_address.cast(), std::arch::x86_64::_MM_HINT_T1);
-    }
-}
-
-/// Rows of a panel, initially zero, that start on a cache line.
-#[derive(Debug)]
-pub(super) struct Rows(Vec<f64>);
-
-const CACHE_LINE: usize = 64;
-const SLACK: usize = CACHE_LINE / size_of::<f64>();
-
-impl Rows {
-    /// For working space, which is small beside a factor that already exists.
-    pub(super) fn scratch(count: usize) -> Self {
-        Self(vec![0.0; count * WIDTH + SLACK])
-    }
-
-    pub(super) fn new(count: usize) -> Result<Self, OutOfMemory> {
-        within_limit(count, WIDTH, |length| zeroed(length + SLACK).map(Self))
-    }
-
-    fn aligned(&self) -> std::ops::Range<usize> {
-        let start = self.0.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<f64>();
-        start..start + self.0.len() - SLACK
-    }
-}
-
-impl Deref for Rows {
-    type Target = [Row];
-
-    fn deref(&self) -> &[Row] {
-        self.0[self.aligned()].as_chunks().0
-    }
-}
-
-impl DerefMut for Rows {
-    fn deref_mut(&mut self) -> &mut [Row] {
-        let aligned = self.aligned();
-        self.0[aligned].as_chunks_mut().0
-    }
-}

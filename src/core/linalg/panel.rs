@@ -7,22 +7,20 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use ndarray::{ArrayView2, ArrayViewMut2, s};
-
-use super::array::copy_transposed;
-use super::matrix_mut;
-use super::memory::prefetch;
-use super::registers::{HEIGHT, across, down_columns, flushed, reduced, store};
+use super::registers::{HEIGHT, across, down_columns, flushed, prefetch, reduced, store};
+use super::rows::{Row, WIDTH};
 use crate::core::parallel::blocks;
 use crate::core::simd::{Real, with_simd};
-
-pub(super) const WIDTH: usize = 32;
-pub(super) type Row = [f64; WIDTH];
 
 /// The terms of a sum that are taken at once, so that their rows stay in the nearest caches.
 const DEPTH: usize = 128;
 /// The strips, and the panels, that are worked on together, so that their rows stay in the second-level cache.
 pub(super) const GROUP: usize = 4;
+
+/// The panels to solve together. More of them read the factor less often, but share out less evenly.
+pub(super) fn group_size(size: usize) -> usize {
+    (size / 1024 + 1).min(GROUP)
+}
 
 /// Right-hand sides that are solved in place.
 pub(super) struct Panel<'a> {
@@ -142,27 +140,6 @@ pub(super) fn subtract_product(tile: &mut [Row; WIDTH], (height, width): (usize,
             let terms = down_columns(a, i).zip(b).inspect(|_| ahead.fetch());
             store(reduced(zero, column, &tile[i..], terms), column, &mut tile[i..]);
         })
-    })
-}
-
-/// Copies up to [`WIDTH`] columns into a panel.
-pub(super) fn pack(panel: &mut [Row], from: ArrayView2<f64>) {
-    if from.ncols() == WIDTH && from.strides()[1] == 1 {
-        let rows = from.outer_iter().filter_map(|row| row.to_slice()?.first_chunk());
-        with_simd!(|_simd| panel.iter_mut().zip(rows).for_each(|(to, from)| *to = *from));
-    } else {
-        let to = matrix_mut(from.nrows(), WIDTH, panel.as_flattened_mut());
-        copy_transposed(to.slice_move(s![.., ..from.ncols()]), from.t());
-    }
-}
-
-/// Combines each entry of `out`, which has up to [`WIDTH`] columns, with that of a panel and a factor for its column.
-pub(super) fn unpack(mut out: ArrayViewMut2<f64>, panel: &[Row], factors: &Row, combine: impl Fn(f64, f64) -> f64) {
-    with_simd!(|_simd| for (mut out, row) in out.outer_iter_mut().zip(panel) {
-        match out.as_slice_mut().and_then(|out| out.first_chunk_mut::<WIDTH>()) {
-            Some(out) => *out = from_fn(|j| combine(out[j], row[j] * factors[j])),
-            None => (0..out.len()).for_each(|j| out[j] = combine(out[j], row[j] * factors[j])),
-        }
     })
 }
 

@@ -2,8 +2,10 @@
 
 use ndarray::{Array2, s};
 
+use super::array::{matrix, matrix_mut};
+use super::entries::{Entries, Failure, fill_row};
 use super::memory::{within_limit, zeroed};
-use super::{Entries, Failure, fill_row, matrix, matrix_mut, multiply_add};
+use super::product::multiply_add;
 use crate::core::parallel::{self, blocks};
 use crate::core::simd::with_simd;
 
@@ -100,7 +102,7 @@ impl<'a> Pivoting<'a> {
     /// The rows of A − R Rᵀ in these places, one after another.
     fn residuals(&self, places: &[usize]) -> Result<Vec<f64>, Failure> {
         let mut residuals = within_limit(places.len(), self.rows.len(), zeroed)?;
-        let flops = residuals.len() * self.entries.flops_per_entry();
+        let flops = parallel::flops([residuals.len(), self.entries.flops_per_entry()]);
         parallel::map(flops, places.iter().zip(residuals.chunks_mut(self.rows.len())), |(&place, residual)| {
             fill_row(self.entries, self.rows[place], residual);
             swap_all(residual, &self.swaps, 0);
@@ -125,7 +127,11 @@ impl<'a> Pivoting<'a> {
     /// Adds the column of a pivot, from its residual in the places that are still open.
     fn push(&mut self, pivot: usize, residual: &[f64]) -> Result<(), Failure> {
         let (size, start, open) = (self.rows.len(), self.columns.len(), self.swaps.len());
-        within_limit(start / size + 1, size, |_| self.columns.try_reserve(size).ok())?;
+        if self.columns.capacity() < start + size {
+            // Room for a quarter more columns at a time.
+            let reserve = |length| self.columns.try_reserve_exact(length - start).ok();
+            within_limit(start / size * 5 / 4 + 8, size, reserve)?;
+        }
         self.columns.resize(start + open, 0.0);
         self.columns.extend_from_slice(residual);
         let reciprocal = (self.scores[pivot] * self.tolerances[pivot]).sqrt().recip();

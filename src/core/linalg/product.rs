@@ -1,34 +1,43 @@
 //! Matrix products, shared out among threads.
 
+use faer::linalg::matmul::matmul;
+use faer::{Accum, MatMut, MatRef, Par};
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
 use super::array::mirror_lower;
-use super::backend;
-use super::memory::Rows;
-use super::panel::{WIDTH, pack, subtract_product, unpack};
+use super::panel::subtract_product;
+use super::rows::{Rows, WIDTH, pack, unpack};
 use crate::core::parallel;
 
 /// The entries that are copied into panels at a time.
 const PACKED: usize = 1 << 18;
 
-/// The part of `flops` that is ours to share out.
-pub(super) fn shareable(flops: usize) -> usize {
-    if backend::HAS_OWN_THREADS { 0 } else { flops }
-}
-
 /// out += factor·a·b
 pub(crate) fn multiply_add(mut out: ArrayViewMut2<f64>, factor: f64, a: ArrayView2<f64>, b: ArrayView2<f64>) {
     // A thin product takes as long to read its factors as one of 16 rows takes to compute.
-    let flops = shareable(2 * out.nrows().max(16) * out.ncols() * a.ncols());
+    let flops = parallel::flops([2, out.nrows().max(16), out.ncols(), a.ncols()]);
     if out.nrows() > out.ncols() {
         multiply_add(out.reversed_axes(), factor, b.t(), a.t());
     } else if parallel::is_worthwhile(flops) {
-        let width = out.ncols().div_ceil(rayon::current_num_threads()).next_multiple_of(8);
+        let width = out.ncols().div_ceil(parallel::threads(flops)).next_multiple_of(8);
         let pieces = out.axis_chunks_iter_mut(Axis(1), width).zip(b.axis_chunks_iter(Axis(1), width));
-        parallel::map(flops, pieces, |(out, b)| backend::multiply_add(out, factor, a, b));
+        parallel::map(flops, pieces, |(out, b)| multiply_add_here(out, factor, a, b));
     } else {
-        backend::multiply_add(out, factor, a, b);
+        multiply_add_here(out, factor, a, b);
     }
+}
+
+/// As [`multiply_add`], on the calling thread. The threads of faer itself spin, which would starve a busy pool.
+#[expect(unsafe_code, reason = "a strided view can only change its type through a pointer")]
+pub(crate) fn multiply_add_here(mut out: ArrayViewMut2<f64>, factor: f64, a: ArrayView2<f64>, b: ArrayView2<f64>) {
+    // SAFETY: each view has the elements of one that is borrowed until the call ends, uniquely in the case of `out`.
+    let (out, [a, b]) = unsafe {
+        (
+            MatMut::from_raw_parts_mut(out.as_mut_ptr(), out.nrows(), out.ncols(), out.strides()[0], out.strides()[1]),
+            [a, b].map(|x| MatRef::from_raw_parts(x.as_ptr(), x.nrows(), x.ncols(), x.strides()[0], x.strides()[1])),
+        )
+    };
+    matmul(out, Accum::Add, a, b, factor, Par::Seq);
 }
 
 /// out += factor·aᵀa, for a symmetric `out`.
@@ -53,7 +62,7 @@ fn add_lower_gram(mut out: ArrayViewMut2<f64>, factor: f64, a: ArrayView2<f64>, 
         });
         let panel = |index: usize| &packed[index * depth..][..a.nrows()];
         let bands = out.axis_chunks_iter_mut(Axis(0), WIDTH).enumerate().rev();
-        parallel::map(size * shared, bands, |(i, mut band)| {
+        parallel::map(parallel::flops([size, shared]), bands, |(i, mut band)| {
             for (j, out) in band.axis_chunks_iter_mut(Axis(1), WIDTH).enumerate().take(i + 1) {
                 let mut tile = [[0.0; WIDTH]; WIDTH];
                 subtract_product(&mut tile, out.dim(), panel(i), panel(j));

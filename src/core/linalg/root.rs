@@ -7,11 +7,14 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::{Rng, RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 
-use super::factor::{Factor, Judge, Verdict, used_part};
-use super::panel::WIDTH;
+use super::array::matrix;
+use super::cholesky::{Judge, Verdict};
+use super::entries::{Entries, Failure, fill_row};
+use super::factor::{Factor, used_part};
+use super::memory::zeros;
 use super::pivoting::Pivoted;
-use super::product::shareable;
-use super::{Entries, Failure, add_gram, backend, fill_row, matrix, multiply_add, zeros};
+use super::product::{add_gram, multiply_add, multiply_add_here};
+use super::rows::WIDTH;
 use crate::core::parallel;
 use crate::core::vectors::rows_of_mut;
 
@@ -107,10 +110,10 @@ impl Root {
     pub(crate) fn apply(&self, normals: ArrayView2<f64>, mut out: ArrayViewMut2<f64>) {
         match &self.0 {
             Form::Plain { factor, skipped, corrections } => {
-                let flops = shareable(out.nrows().max(16) * factor.size().pow(2));
+                let flops = parallel::flops([out.nrows().max(16), factor.size(), factor.size()]);
                 let strips = factor.strips().rev().zip(out.axis_chunks_iter_mut(Axis(1), WIDTH).rev());
                 parallel::map(flops, strips, |((rows, strip), out)| {
-                    backend::multiply_add(out, 1.0, normals.slice(s![.., ..rows.end]), used_part(&rows, strip));
+                    multiply_add_here(out, 1.0, normals.slice(s![.., ..rows.end]), used_part(&rows, strip));
                 });
                 let mut added = Array2::zeros((out.nrows(), skipped.len()));
                 multiply_add(added.view_mut(), 1.0, normals, corrections.t());
@@ -140,12 +143,13 @@ fn corrections(
     skipped: &[usize],
 ) -> Result<Array2<f64>, Failure> {
     let mut corrections = zeros(skipped.len(), factor.size())?;
-    let flops = corrections.len() * entries.flops_per_entry();
+    let flops = parallel::flops([corrections.len(), entries.flops_per_entry()]);
     parallel::map(flops, skipped.iter().zip(rows_of_mut(corrections.view_mut())), |(&row, solved)| {
         fill_row(entries, row, solved)
     });
     let mut remainder = Array2::from_shape_fn((skipped.len(), skipped.len()), |(i, j)| corrections[[i, skipped[j]]]);
-    let (flops, blocks) = (corrections.len() * factor.size(), corrections.axis_chunks_iter_mut(Axis(0), WIDTH));
+    let flops = parallel::flops([corrections.len(), factor.size()]);
+    let blocks = corrections.axis_chunks_iter_mut(Axis(0), WIDTH);
     parallel::map(flops, blocks, |block| factor.forward_many(block.reversed_axes()));
     add_gram(remainder.view_mut(), -1.0, corrections.t());
     for ((i, j), &value) in remainder.indexed_iter() {

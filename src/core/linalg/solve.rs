@@ -5,10 +5,11 @@
 
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
-use super::factor::{Factor, group_size};
-use super::memory::Rows;
-use super::panel::{Panel, Row, Triangle, WIDTH, pack, unpack};
+use super::factor::Factor;
+use super::panel::{Panel, Triangle, group_size};
 use super::registers::{HEIGHT, across, flushed, less, width_of};
+use super::rows::{Row, Rows, WIDTH, pack, unpack};
+use crate::core::parallel;
 use crate::core::simd::{Lanes, Real, Simd, with_simd};
 
 /// Up to this many right-hand sides are solved faster one by one than in a panel.
@@ -63,7 +64,11 @@ impl Factor {
     }
 
     pub(super) fn with_triangle(&self, work: impl FnOnce(&Triangle)) {
-        work(&Triangle { strip: &|index| self.strip(index), size: self.size(), negligible: self.negligible });
+        let strip = |index| {
+            parallel::heartbeat();
+            self.strip(index)
+        };
+        work(&Triangle { strip: &strip, size: self.size(), negligible: self.negligible });
     }
 
     fn solve_many(

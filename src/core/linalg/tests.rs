@@ -1,5 +1,8 @@
 //! Every routine against plain code, on each instruction set, on both sides of each boundary.
 
+use std::borrow::Cow;
+use std::ops::Range;
+
 use approx::assert_relative_eq;
 use ndarray::{Array2, ArrayView2, s};
 use rand::{RngExt, SeedableRng, rngs::StdRng};

@@ -49,9 +49,9 @@ impl Basis {
         start: impl Fn() -> State + Sync,
         visit: impl Fn(&mut State, Range<usize>, ArrayViewMut2<f64>) + Sync,
     ) -> Vec<State> {
-        let runs = rayon::current_num_threads() * (ROOM_FOR_RUNS / self.len().pow(2)).clamp(1, 16);
-        let run = x.len().div_ceil(runs).next_multiple_of(BLOCK);
         let flops = (x.len() * self.len()).saturating_mul(self.kernel.flops_per_entry + solves * self.len());
+        let runs = parallel::threads(flops) * (ROOM_FOR_RUNS / self.len().pow(2)).clamp(1, 16);
+        let run = x.len().div_ceil(runs).next_multiple_of(BLOCK);
         parallel::map(flops, blocks(0..x.len(), run), |run| {
             let (mut state, mut room) = (start(), vec![0.0; self.len() * BLOCK.min(run.len())]);
             for rows in blocks(run, BLOCK) {

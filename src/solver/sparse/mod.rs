@@ -27,7 +27,6 @@ use super::expansion::Expansion;
 use super::jitter::draw_noise;
 use super::{Evidence, Gradient, Plan, Posterior, Predictor, Problem};
 use crate::core::linalg::{Factor, Failure, OutOfMemory};
-use crate::core::parallel;
 use crate::core::vectors::{add_scaled, column_products, dot, products, rows_of};
 use crate::error::{Error, Result};
 use crate::input::{Points, ensure_points};
@@ -123,7 +122,7 @@ impl Posterior for Sparse {
         let visit = |weights: &mut Vec<f64>, rows, cross: ArrayViewMut2<f64>| {
             weights.extend(self.weights_of(rows, cross.view()));
         };
-        parallel::cached(&self.weights, || basis.sweep(problem.x.all(), 0, Vec::new, visit).concat()).into()
+        self.weights.get_or_init(|| basis.sweep(problem.x.all(), 0, Vec::new, visit).concat()).into()
     }
 
     fn gradient(&self) -> Result<Gradient> {

@@ -74,10 +74,10 @@ impl<const N: usize> Series<N> {
                 return Ok(());
             }
         }
-        let size = count.div_ceil(rayon::current_num_threads()).min(GROUP_VALUES / (observed + width)).clamp(1, GROUP);
+        let flops = count * (observed + width) * 200 * N;
+        let size = count.div_ceil(parallel::threads(flops)).min(GROUP_VALUES / (observed + width)).clamp(1, GROUP);
         let mut seeded = |count: usize| (0..count).map(|_| SmallRng::from_rng(rng)).collect::<Vec<_>>();
         let groups = draws.axis_chunks_iter_mut(Axis(0), size).map(|draws| (seeded(draws.nrows()), draws));
-        let flops = count * (observed + width) * 200 * N;
         if observed == 0 {
             let (times, order) = Order::sorted(queries.column(0));
             parallel::map(flops, groups, |(mut rngs, mut draws)| {

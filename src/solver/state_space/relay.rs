@@ -29,7 +29,7 @@ pub(super) fn relay<State: Baton, Output: Send>(
         let (end, output) = leg(0..len, start);
         return (end, vec![output]);
     }
-    let share = len.div_ceil(rayon::current_num_threads());
+    let share = len.div_ceil(parallel::threads(flops));
     let guesses = parallel::map(flops, blocks(0..len, share), |steps| {
         let mut state = if steps.start == 0 { start } else { blank }.clone();
         let guess = |steps: Range<usize>| {
