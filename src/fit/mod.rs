@@ -110,7 +110,8 @@ impl GaussianProcess {
         let given = self.assumptions.for_width(rows.x.width())?;
         // Only inducing points serve both with and without the copies.
         let carries_over = |plan: &Plan| originals.is_none() || matches!(plan, Plan::Sparse(_));
-        let current = || self.solved.as_ref().map(|solved| solved.posterior.plan()).filter(carries_over);
+        let current =
+            || self.solved.as_ref().map(|solved| solved.posterior.factorisation().plan()).filter(carries_over);
         let effort = if is_search { Effort::Search(scout::scout(&given, &rows)) } else { Effort::Refine(current()) };
         let Learned { assumptions, plan, report, is_cautious } = Learned::new(&given, &rows, effort, on_progress)
             .map_err(|error| match (error, &originals) {

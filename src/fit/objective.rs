@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use ndarray::s;
+use ndarray::{Array1, Axis, aview1, s};
 
 use super::Callback;
 use super::caution::Caution;
@@ -15,7 +15,7 @@ use crate::core::vectors::{add_scaled, dot};
 use crate::error::{Error, Result};
 use crate::kernel::Covariance;
 use crate::model::{Assumptions, Mean, Observations, Progress};
-use crate::solver::{NoiseFree, Plan, Posterior};
+use crate::solver::{NoiseFree, Plan, Solution};
 
 /// One evaluation.
 #[derive(Clone, Debug)]
@@ -108,22 +108,20 @@ impl<'a, 'b> Objective<'a, 'b> {
         let kernel = Arc::new(Covariance::new(&assumptions.kernel, self.rows.x.width())?);
         let (problem, mut residuals) = assumptions.pose(&kernel, self.rows)?;
         let plan = plan.map_or_else(|| assumptions.solver.plan(&problem), |plan| Ok(plan.clone()))?;
-        let mut posterior = plan.solve(problem.clone(), residuals.clone())?;
+        let posterior = plan.solve(problem.clone(), [std::slice::from_ref(&residuals), &self.trend.basis].concat())?;
 
         let mut best = values.to_vec();
-        let misfit = self.remove_trend(&*posterior, &mut residuals, &mut best[kernel.parameter_count + 1..])?;
+        let (misfit, mixing) =
+            self.remove_trend(&*posterior, &mut residuals, &mut best[kernel.parameter_count + 1..])?;
         // Multiplying A by c is dividing the residuals by √c, and the best c makes the misfit 1 a row.
         let scale = if self.space.scaled_together.is_some() { misfit / count as f64 } else { 1.0 };
         self.space.scaled_together.iter().flatten().for_each(|&index| best[index] *= scale);
-        let mut evidence = posterior.evidence();
-        evidence.misfit = misfit / scale;
-        let mut height = evidence.total(count) - 0.5 * count as f64 * scale.ln();
+        let complexity = posterior.factorisation().complexity();
+        let mut height = -0.5 * (complexity + misfit / scale + count as f64 * (std::f64::consts::TAU * scale).ln());
 
         residuals.iter_mut().for_each(|residual| *residual *= scale.sqrt().recip());
         let noise_free = NoiseFree::of(None, &problem, &residuals)?;
-        if with_gradient || noise_free.is_some() {
-            posterior = posterior.with_residuals(residuals.clone());
-        }
+        let posterior = posterior.combined((mixing / scale.sqrt()).insert_axis(Axis(1)).view());
         noise_free.map_or(Ok(()), |rows| rows.ensure_reproduced(&*posterior, || Ok((problem, residuals))))?;
         let mut gradient = if with_gradient { self.gradient(&*posterior, scale)? } else { Vec::new() };
         let free = self.space.slots.iter().enumerate().filter(|(_, slot)| !slot.parameter.is_fixed);
@@ -139,40 +137,37 @@ impl<'a, 'b> Objective<'a, 'b> {
         Ok(Trial { height, values: best, gradient, plan })
     }
 
-    /// Generalised least squares: moves the best trend from the residuals to the coefficients. Returns the misfit.
+    /// Generalised least squares: moves the best trend from the residuals to the coefficients. Returns the misfit, and
+    /// the new residuals as a combination of the targets.
     fn remove_trend(
         &self,
-        posterior: &dyn Posterior,
-        residuals: &mut Vec<f64>,
+        posterior: &dyn Solution,
+        residuals: &mut [f64],
         coefficients: &mut [f64],
-    ) -> Result<f64> {
-        let (Trend { basis, recipes }, misfit) = (self.trend, posterior.evidence().misfit);
-        if basis.is_empty() {
-            return Ok(misfit);
-        }
-        let mut columns = basis.clone();
-        columns.push(std::mem::take(residuals));
-        let gram = posterior.gram(&columns);
-        *residuals = columns.swap_remove(basis.len());
+    ) -> Result<(f64, Array1<f64>)> {
+        let (Trend { basis, recipes }, gram) = (self.trend, posterior.gram());
         let factor =
-            Factor::new(&gram.slice(s![..-1, ..-1])).map_err(Error::from_matrix("the mean's normal equations"))?;
-        let mut amounts = gram.slice(s![-1, ..-1]).to_vec();
+            Factor::new(&gram.slice(s![1.., 1..])).map_err(Error::from_matrix("the mean's normal equations"))?;
+        let mut amounts = gram.slice(s![0, 1..]).to_vec();
         factor.forward(&mut amounts);
         let explained = dot(&amounts, &amounts);
         factor.backward(&mut amounts);
+        let mixing = [1.0].into_iter().chain(amounts.iter().map(|amount| -amount)).collect();
         for ((amount, direction), recipe) in amounts.into_iter().zip(basis).zip(recipes) {
             add_scaled(residuals, -amount, direction);
             add_scaled(coefficients, amount, recipe);
         }
-        Ok(misfit - explained)
+        Ok((gram[[0, 0]] - explained, mixing))
     }
 
     /// The closed forms are at an optimum, so holding them still gives the whole derivative.
-    fn gradient(&self, posterior: &dyn Posterior, scale: f64) -> Result<Vec<f64>> {
-        let mut gradient = posterior.gradient()?.into_vec();
+    fn gradient(&self, posterior: &dyn Solution, scale: f64) -> Result<Vec<f64>> {
+        let crate::solver::Gradient { kernel: mut gradient, noise } = posterior.gradient()?;
+        gradient.push(aview1(&noise).sum());
         for (index, slot) in self.space.slots.iter().filter(|slot| slot.kind == Kind::Coefficient).enumerate() {
             let is_climbed = !slot.parameter.is_fixed && !slot.parameter.is_unconstrained();
-            let slope = if is_climbed { dot(&posterior.weights(), &Mean::regressor(index, &self.rows.x)) } else { 0.0 };
+            let slope =
+                if is_climbed { dot(&posterior.weights(0), &Mean::regressor(index, &self.rows.x)) } else { 0.0 };
             gradient.push(slope / scale.sqrt());
         }
         Ok(gradient)

@@ -56,12 +56,11 @@ impl SampledFunction {
         Features::ensure_possible(&process.assumptions.kernel)?;
         let (seed, mut prior, mut correction) = (rng.next_u64(), OnceLock::new(), None);
         if let (Some(solved), Some(rows)) = (&process.solved, process.observations.joined()) {
-            let (problem, residuals) = process.assumptions.pose(&solved.kernel, &rows)?;
             let (features, anchors) =
-                (Features::new(&solved.kernel, &rows.x, seed), solved.posterior.anchors(&problem));
+                (Features::new(&solved.kernel, &rows.x, seed), solved.posterior.factorisation().anchors());
             let mut at_anchors = vec![0.0; anchors.len()];
             features.add_values(anchors.view(), &mut at_anchors);
-            correction = Some(solved.posterior.correction(&problem, &residuals, &at_anchors, rng)?);
+            correction = Some(solved.posterior.correction(&at_anchors, rng)?);
             prior = (anchors.width(), features).into();
         }
         Ok(Self { process: process.clone(), seed, prior, correction })
@@ -89,7 +88,7 @@ impl SampledFunction {
         let mut values = self.process.mean().values(x)?;
         prior.add_values(x, &mut values);
         if let (Some(correction), Some(solved)) = (&self.correction, &self.process.solved) {
-            correction.predict(&solved.kernel, x, &mut values, None)?;
+            correction.predict(&solved.kernel, x, &mut [&mut values], None)?;
         }
         Error::ensure_in_range("a draw", &values)?;
         Ok(values.into())

@@ -9,7 +9,7 @@ impl GaussianProcess {
     /// The inducing points, one a row, if the solver is sparse and there are observations. With room for every row,
     /// they are the observed points.
     pub fn inducing_points(&self) -> Option<Array2<f64>> {
-        let points = match self.solved_sparsely()?.posterior.plan() {
+        let points = match self.solved_sparsely()?.posterior.factorisation().plan() {
             Plan::Sparse(inducing) => inducing.points,
             _ => self.observations.joined()?.x.clone(),
         };

@@ -97,13 +97,13 @@ impl GaussianProcess {
     /// The log density of the targets under the prior, also called the evidence; 0 without observations. It excludes
     /// the priors of parameters. An approximate solver gives its own objective.
     pub fn log_marginal_likelihood(&self) -> f64 {
-        self.solved.as_ref().map_or(0.0, |solved| solved.posterior.evidence().total(self.observation_count()))
+        self.solved.as_ref().map_or(0.0, |solved| solved.evidence(self.observation_count()))
     }
 
     /// The share of each observation's variance that had to be added to it because the covariance was singular to
     /// rounding: 0, or else 10⁻¹², 10⁻¹⁰ or 10⁻⁸.
     pub fn jitter(&self) -> f64 {
-        self.solved.as_ref().map_or(0.0, |solved| solved.posterior.jitter())
+        self.solved.as_ref().map_or(0.0, |solved| solved.posterior.factorisation().jitter())
     }
 
     /// The number of observations.
@@ -134,7 +134,9 @@ impl GaussianProcess {
     /// The solver. Once there are observations, the default gives way to the one that it chose.
     pub fn solver(&self) -> Solver {
         let asked = &self.assumptions.solver;
-        self.solved.as_ref().map_or_else(|| asked.clone(), |solved| asked.resolved(&solved.posterior.plan()))
+        self.solved
+            .as_ref()
+            .map_or_else(|| asked.clone(), |solved| asked.resolved(&solved.posterior.factorisation().plan()))
     }
 }
 

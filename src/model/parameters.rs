@@ -40,7 +40,11 @@ impl GaussianProcess {
         ensure_count("the length of values", values.len(), free.len(), "one for each of `parameters()`")?;
         free.into_iter().zip(values).for_each(|(parameter, value)| parameter.value = *value);
         assumptions.validate()?;
-        Self::solve(assumptions, self.observations.clone(), self.solved.as_ref().map(|solved| solved.posterior.plan()))
+        Self::solve(
+            assumptions,
+            self.observations.clone(),
+            self.solved.as_ref().map(|solved| solved.posterior.factorisation().plan()),
+        )
     }
 
     /// The sum of the log densities of the free parameters' priors.
@@ -59,9 +63,9 @@ impl GaussianProcess {
         let (Some(solved), Some(rows)) = (&self.solved, self.observations.joined()) else {
             return Ok(Array1::zeros(self.parameters().len()));
         };
-        let (gradient, weights) = (solved.posterior.gradient()?, solved.posterior.weights());
+        let (gradient, weights) = (solved.posterior.gradient()?, solved.posterior.weights(0));
         let by_mean = (0..self.mean().parameters().len()).map(|index| dot(&weights, &Mean::regressor(index, &rows.x)));
-        let all = gradient.into_vec().into_iter().chain(by_mean);
+        let all = gradient.kernel.into_iter().chain([ndarray::aview1(&gradient.noise).sum()]).chain(by_mean);
         let mut assumptions = (*self.assumptions).clone();
         let free = all
             .zip(assumptions.parameters_mut())

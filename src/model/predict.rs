@@ -79,7 +79,11 @@ impl GaussianProcess {
     /// If a result is beyond the range of `f64`.
     pub fn leave_one_out(&self) -> Result<Prediction> {
         let Some(solved) = &self.solved else { return Ok(Prediction::default()) };
-        let (errors, variances) = solved.posterior.leave_one_out();
+        let (left_out, weights) = (solved.posterior.factorisation().left_out(), solved.posterior.weights(0));
+        let errors = weights.iter().zip(&left_out.precisions).map(|(weight, precision)| weight / precision);
+        let unexplained = |row: usize| left_out.unexplained.as_ref().map_or(0.0, |unexplained| unexplained[row]);
+        let variances: Vec<f64> =
+            (0..weights.len()).map(|row| left_out.precisions[row].recip() + unexplained(row)).collect();
         let mean: Array1<f64> =
             self.observations.iter().flat_map(|rows| &rows.y).zip(errors).map(|(y, error)| y - error).collect();
         solved.kernel.ensure_finite("a prediction", mean.iter().chain(&variances))?;
@@ -94,7 +98,7 @@ impl GaussianProcess {
     fn predict_mean_of(&self, x: ArrayView2<f64>) -> Result<Array1<f64>> {
         let Some(solved) = self.solved_for(x)? else { return Ok(Array1::zeros(0)) };
         let mut mean = self.mean().values(x)?;
-        solved.predictor.predict(&solved.kernel, x, &mut mean, None)?;
+        solved.predictor.predict(&solved.kernel, x, &mut [&mut mean], None)?;
         solved.kernel.ensure_finite("a mean", &mean)?;
         Ok(mean.into())
     }
@@ -106,7 +110,7 @@ impl GaussianProcess {
         };
         kernel.spot_check(x)?;
         let mut mean = self.mean().values(x)?;
-        let covariance = predictor.joint(x, &mut mean)?;
+        let covariance = predictor.joint(x, &mut [&mut mean])?;
         kernel.ensure_finite(
             "the joint prediction",
             mean.iter().chain(covariance.iter().filter(|_| kernel.has_custom_part)),
@@ -119,7 +123,7 @@ impl GaussianProcess {
         let solved = self.solved_for(x)?;
         let mut slopes = Slopes { of_mean: Array2::zeros(x.dim()), of_variance: Array2::zeros(x.dim()) };
         if let Some(Solved { kernel, predictor, .. }) = solved.as_deref() {
-            predictor.slopes(x, slopes.of_mean.view_mut(), slopes.of_variance.view_mut())?;
+            predictor.slopes(x, &mut [slopes.of_mean.view_mut()], slopes.of_variance.view_mut())?;
             self.mean().add_slopes(x, |column| self.difference_step(x, column), slopes.of_mean.view_mut())?;
             kernel.ensure_finite("a slope", slopes.of_mean.iter().chain(&slopes.of_variance))?;
         }
@@ -137,7 +141,7 @@ impl GaussianProcess {
 impl Solved {
     fn predict(&self, part: &Covariance, x: ArrayView2<f64>, mut mean: Vec<f64>) -> Result<Prediction> {
         let mut variance = vec![0.0; x.nrows()];
-        self.predictor.predict(part, x, &mut mean, Some(&mut variance))?;
+        self.predictor.predict(part, x, &mut [&mut mean], Some(&mut variance))?;
         part.ensure_finite("a prediction", mean.iter().chain(&variance))?;
         Ok(Prediction { mean: mean.into(), variance: variance.into() })
     }

@@ -3,8 +3,7 @@
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, aview1};
 use rand::Rng;
 
-use super::{GaussianProcess, Observations, Solved};
-use crate::core::segments::Segments;
+use super::{GaussianProcess, Solved};
 use crate::core::{linalg, parallel};
 use crate::draw::{GridSampler, Lattice};
 use crate::error::{Error, Result};
@@ -25,7 +24,7 @@ impl GaussianProcess {
         mut rng: &mut (impl Rng + ?Sized),
     ) -> Result<Array2<f64>> {
         let x = x.as_points()?;
-        self.sample(self.prior_for(x.view())?.as_deref(), &Segments::default(), x.view(), count, &mut rng)
+        self.sample(self.prior_for(x.view())?.as_deref(), x.view(), count, &mut rng)
     }
 
     /// `count` draws of the function at the points `x`, one a row, given the observations. They have no measurement
@@ -50,14 +49,12 @@ impl GaussianProcess {
         mut rng: &mut (impl Rng + ?Sized),
     ) -> Result<Array2<f64>> {
         let x = x.as_points()?;
-        self.sample(self.solved_for(x.view())?.as_deref(), &self.observations, x.view(), count, &mut rng)
+        self.sample(self.solved_for(x.view())?.as_deref(), x.view(), count, &mut rng)
     }
 
-    /// `rows` are those that `solved` is conditioned on.
     fn sample(
         &self,
         solved: Option<&Solved>,
-        rows: &Segments<Observations>,
         x: ArrayView2<f64>,
         count: usize,
         rng: &mut dyn Rng,
@@ -67,7 +64,7 @@ impl GaussianProcess {
         if let Some(solved) = solved.filter(|_| count > 0) {
             solved.kernel.spot_check(x)?;
             draws.assign(&aview1(&self.mean().values(x)?));
-            if !self.sample_on_grid(solved, rows, x, draws.view_mut(), rng)? {
+            if !self.sample_on_grid(solved, x, draws.view_mut(), rng)? {
                 solved.predictor.sample(x, draws.view_mut(), rng)?;
             }
             solved.kernel.ensure_finite("a draw", &draws)?;
@@ -79,7 +76,6 @@ impl GaussianProcess {
     fn sample_on_grid(
         &self,
         Solved { kernel, posterior, predictor, .. }: &Solved,
-        rows: &Segments<Observations>,
         x: ArrayView2<f64>,
         mut draws: ArrayViewMut2<f64>,
         rng: &mut dyn Rng,
@@ -87,13 +83,12 @@ impl GaussianProcess {
         let Some(lattice) = predictor.anchor_weights().and_then(|_| Lattice::find(x)) else {
             return Ok(false);
         };
-        let (problem, residuals) = self.assumptions.pose_all(kernel, rows)?;
-        let anchors = posterior.anchors(&problem);
+        let anchors = posterior.factorisation().anchors();
         let Some(sampler) = GridSampler::new(kernel, lattice, &anchors, draws.nrows()) else { return Ok(false) };
         let mut weights = sampler.add_draws(x, draws.view_mut(), rng)?;
         if anchors.len() > 0 {
             for mut row in weights.rows_mut() {
-                let correction = posterior.correction(&problem, &residuals, &row.to_vec(), rng)?;
+                let correction = posterior.correction(&row.to_vec(), rng)?;
                 row.assign(&aview1(correction.anchor_weights().unwrap_or_default()));
             }
             let flops = x.nrows() * anchors.len() * (kernel.flops_per_entry + 2 * draws.nrows());

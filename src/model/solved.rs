@@ -10,21 +10,26 @@ use crate::core::segments::Segments;
 use crate::error::{Error, Result};
 use crate::input::ensure_points;
 use crate::kernel::Covariance;
-use crate::solver::{NoiseFree, Plan, Posterior, Predictor, Problem};
+use crate::solver::{NoiseFree, Plan, Predictor, Problem, Solution};
 
 /// A solver's answer.
 #[derive(Clone, Debug)]
 pub(crate) struct Solved {
     pub(crate) kernel: Arc<Covariance>,
-    pub(crate) posterior: Arc<dyn Posterior>,
+    pub(crate) posterior: Arc<dyn Solution>,
     pub(super) predictor: Arc<dyn Predictor>,
     /// Nothing if noise keeps every row clear of rounding.
     noise_free: Option<NoiseFree>,
 }
 
 impl Solved {
-    fn new(kernel: Arc<Covariance>, posterior: Arc<dyn Posterior>, noise_free: Option<NoiseFree>) -> Self {
+    fn new(kernel: Arc<Covariance>, posterior: Arc<dyn Solution>, noise_free: Option<NoiseFree>) -> Self {
         Self { kernel, predictor: posterior.clone().predictor(), posterior, noise_free }
+    }
+
+    pub(super) fn evidence(&self, rows: usize) -> f64 {
+        let (complexity, misfit) = (self.posterior.factorisation().complexity(), self.posterior.gram()[[0, 0]]);
+        0.0 - 0.5 * (complexity + misfit + rows as f64 * std::f64::consts::TAU.ln())
     }
 }
 
@@ -46,7 +51,7 @@ impl GaussianProcess {
         }
         let (later, residuals) = self.assumptions.pose(&earlier.kernel, &rows)?;
         let noise_free = NoiseFree::of(earlier.noise_free, &later, &residuals)?;
-        let Some(posterior) = earlier.posterior.extend(&later, &residuals)? else {
+        let Some(posterior) = earlier.posterior.extend(&later, &[residuals])? else {
             return Self::solve((*self.assumptions).clone(), observations, None);
         };
         Self::accept(self.assumptions.clone(), observations, Solved::new(later.kernel, posterior, noise_free))
@@ -63,7 +68,7 @@ impl GaussianProcess {
         let (problem, residuals) = assumptions.pose(&kernel, &rows)?;
         let noise_free = NoiseFree::of(None, &problem, &residuals)?;
         let plan = plan.map_or_else(|| assumptions.solver.plan(&problem), Ok)?;
-        let posterior = plan.solve(problem, residuals)?;
+        let posterior = plan.solve(problem, vec![residuals])?;
         Self::accept(Arc::new(assumptions), rows.into(), Solved::new(kernel, posterior, noise_free))
     }
 
@@ -71,7 +76,7 @@ impl GaussianProcess {
         if let Some(rows) = solved.noise_free {
             rows.ensure_reproduced(&*solved.posterior, || assumptions.pose_all(&solved.kernel, &observations))?;
         }
-        Error::ensure_in_range("the log marginal likelihood", [&solved.posterior.evidence().total(0)])?;
+        Error::ensure_in_range("the log marginal likelihood", [&solved.evidence(0)])?;
         Ok(Self { assumptions, observations, solved: Some(solved), report: None })
     }
 
@@ -96,7 +101,7 @@ impl GaussianProcess {
         let kernel = Arc::new(Covariance::new(&assumptions.kernel, queries.ncols())?);
         kernel.spot_check(queries)?;
         let problem = Problem::empty(kernel.clone());
-        let posterior = assumptions.solver.plan(&problem)?.solve(problem, Vec::new())?;
+        let posterior = assumptions.solver.plan(&problem)?.solve(problem, vec![Vec::new()])?;
         Ok(Some(Cow::Owned(Solved::new(kernel, posterior, None))))
     }
 }

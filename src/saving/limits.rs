@@ -5,7 +5,7 @@ use crate::error::{Error, Result};
 use crate::input::Points;
 use crate::kernel::Covariance;
 use crate::model::Assumptions;
-use crate::solver::state_space;
+use crate::solver::Method;
 
 /// The most that loading a model may cost, by an estimate made before any work. It needs the feature `serde`.
 ///
@@ -43,24 +43,15 @@ impl LoadLimits {
         // Each part may hold a length scale for each column, in a few copies.
         self.ensure(512.0 * assumptions.kernel.leaves().len() as f64 * x.width() as f64, 0.0)?;
         let kernel = Covariance::new(&assumptions.kernel, x.width())?;
-        let (n, entry) = (x.len() as f64, kernel.flops_per_entry as f64);
-        let factor = |size: f64| size * size * (size / 3.0 + entry / 2.0);
-        let dense = || self.ensure(8.0 * n * n, factor(n));
-        let sparse = |m: f64| self.ensure(40.0 * m * m, n * m * (2.0 * m + entry) + 3.0 * factor(m));
-        let series = |states: f64| self.ensure(n * states * states, n * (10.0 * states.powi(3) + entry));
-        match solver {
-            Solver::Automatic if !state_space::is_preferred(&kernel, x.len()) => dense(),
-            Solver::Automatic | Solver::StateSpace => series(state_space::dimension(&kernel)? as f64),
-            Solver::Sparse { chosen: Some(points), .. } | Solver::SparseAt(points) => {
-                sparse(points.first().map_or(0, Vec::len) as f64)
+        // A choice that was saved stands, whatever the solver would decide on these rows.
+        let cost = match solver {
+            Solver::Sparse { chosen: Some(points), .. } => {
+                Method::Sparse(points.first().map_or(0, Vec::len)).cost(&kernel, x.len())
             }
-            Solver::Sparse { count, .. } if *count < x.len() => sparse(*count as f64),
-            Solver::Vecchia { neighbours, .. } => {
-                let (m, probes) = (n.min(*neighbours as f64), 100.0 * x.width() as f64 * entry);
-                self.ensure(12.0 * n * m, n * factor(m) + probes)
-            }
-            Solver::Dense | Solver::Sparse { .. } => dense(),
-        }
+            Solver::Vecchia { neighbours, extents: Some(_) } => Method::Vecchia(*neighbours).cost(&kernel, x.len()),
+            _ => assumptions.solver.cost(&kernel, x.len()),
+        }?;
+        self.ensure(cost.bytes, cost.operations)
     }
 
     fn ensure(self, bytes: f64, operations: f64) -> Result<()> {

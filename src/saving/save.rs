@@ -16,7 +16,10 @@ pub(super) fn model(process: &GaussianProcess) -> Result<format::Model> {
         kernel,
         noise_variance: process.assumptions.noise.into(),
         mean: mean(process.mean())?,
-        solver: solver(&process.assumptions.solver.0, process.solved.as_ref().map(|solved| solved.posterior.plan())),
+        solver: solver(
+            &process.assumptions.solver.0,
+            process.solved.as_ref().map(|solved| solved.posterior.factorisation().plan()),
+        ),
         observations: process.observations.joined().map(|rows| format::Observations {
             x: columns(&rows.x),
             y: rows.y.clone(),

@@ -3,11 +3,10 @@
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
-use super::dense::Dense;
-use super::sparse::{Inducing, Sparse};
+use super::sparse::{self, Inducing};
 use super::state_space::{self, Order};
-use super::vecchia::{self, Graph, MOST_NEIGHBOURS, Vecchia};
-use super::{Posterior, Problem};
+use super::vecchia::{self, Graph, MOST_NEIGHBOURS};
+use super::{Jitter, Problem, Solution, dense};
 use crate::error::{Error, Result};
 use crate::input::AsPoints;
 use crate::kernel::Covariance;
@@ -123,37 +122,48 @@ impl Solver {
         }
     }
 
+    /// The method that runs on this many rows, which is never the automatic one. Without a kernel to look at, that
+    /// counts as dense.
+    fn decide(&self, kernel: Option<&Covariance>, rows: usize) -> Method {
+        match self.0 {
+            Method::Automatic if kernel.is_some_and(|kernel| state_space::is_preferred(kernel, rows)) => {
+                Method::StateSpace
+            }
+            Method::Automatic => Method::Dense,
+            Method::Sparse(count) if count >= rows => Method::Dense,
+            Method::SparseAt(_) if rows == 0 => Method::Dense,
+            Method::Vecchia(count) if vecchia::is_dense(count, rows) => Method::Dense,
+            ref asked => asked.clone(),
+        }
+    }
+
     /// Whether it has too little room to be exact on this many rows.
     pub(crate) fn approximates(&self, rows: usize) -> bool {
-        match self.0 {
-            Method::Sparse(count) | Method::Vecchia(count) => count < rows,
-            Method::SparseAt(_) => true,
-            Method::Automatic | Method::Dense | Method::StateSpace => false,
+        match self.decide(None, rows) {
+            Method::Vecchia(count) => count < rows,
+            method => matches!(method, Method::Sparse(_) | Method::SparseAt(_)),
         }
     }
 
     /// Whether a plan that was made for `earlier` rows may be extended to `rows`.
     pub(crate) fn may_extend(&self, kernel: &Covariance, earlier: usize, rows: usize) -> bool {
-        match self.0 {
-            Method::Automatic => state_space::is_preferred(kernel, earlier) == state_space::is_preferred(kernel, rows),
-            Method::Sparse(count) => count >= rows,
-            Method::Vecchia(count) => vecchia::is_dense(count, rows),
-            _ => true,
-        }
+        self.decide(Some(kernel), earlier) == self.decide(Some(kernel), rows)
     }
 
     pub(crate) fn plan(&self, problem: &Problem) -> Result<Plan> {
-        Ok(match &self.0 {
-            Method::Automatic if state_space::is_preferred(&problem.kernel, problem.len()) => {
-                state_space::plan(problem)?
-            }
+        Ok(match self.decide(Some(&problem.kernel), problem.len()) {
+            Method::Automatic | Method::Dense => Plan::Dense,
             Method::StateSpace => state_space::plan(problem)?,
-            Method::Sparse(count) if *count < problem.len() => Plan::Sparse(Inducing::choose(problem, *count)?),
-            Method::SparseAt(inducing) if problem.len() > 0 => Plan::Sparse(inducing.clone()),
-            Method::Vecchia(count) if vecchia::is_dense(*count, problem.len()) => Plan::Dense,
-            Method::Vecchia(count) => Plan::Vecchia(Graph::new(&problem.kernel, &problem.x, *count)?.into()),
-            Method::Automatic | Method::Dense | Method::Sparse(_) | Method::SparseAt(_) => Plan::Dense,
+            Method::Sparse(count) => Plan::Sparse(Inducing::choose(problem, count)?),
+            Method::SparseAt(inducing) => Plan::Sparse(inducing),
+            Method::Vecchia(count) => Plan::Vecchia(Graph::new(&problem.kernel, &problem.x, count)?.into()),
         })
+    }
+
+    /// An estimate for planning and solving this many rows.
+    #[cfg(feature = "serde")]
+    pub(crate) fn cost(&self, kernel: &Covariance, rows: usize) -> Result<Cost> {
+        self.decide(Some(kernel), rows).cost(kernel, rows)
     }
 
     /// The solver that `plan` came to.
@@ -163,6 +173,39 @@ impl Solver {
             Plan::StateSpace(_) => Self::state_space(),
             _ => self.clone(),
         }
+    }
+}
+
+/// What a solve takes, roughly.
+#[cfg(feature = "serde")]
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Cost {
+    /// Beside the data.
+    pub(crate) bytes: f64,
+    pub(crate) operations: f64,
+}
+
+#[cfg(feature = "serde")]
+impl Method {
+    /// An estimate for this very method, even where a [`Solver`] would turn to another.
+    pub(crate) fn cost(&self, kernel: &Covariance, rows: usize) -> Result<Cost> {
+        let (n, entry) = (rows as f64, kernel.flops_per_entry as f64);
+        let factor = |size: f64| size * size * (size / 3.0 + entry / 2.0);
+        let sparse = |m: f64| (40.0 * m * m, n * m * (2.0 * m + entry) + 3.0 * factor(m));
+        let (bytes, operations) = match self {
+            Self::Automatic | Self::Dense => (8.0 * n * n, factor(n)),
+            Self::StateSpace => {
+                let states = state_space::dimension(kernel)? as f64;
+                (n * states * states, n * (10.0 * states.powi(3) + entry))
+            }
+            Self::Sparse(count) => sparse(*count as f64),
+            Self::SparseAt(inducing) => sparse(inducing.points.len() as f64),
+            Self::Vecchia(neighbours) => {
+                let (m, probes) = (n.min(*neighbours as f64), 100.0 * kernel.width as f64 * entry);
+                (12.0 * n * m, n * factor(m) + probes)
+            }
+        };
+        Ok(Cost { bytes, operations })
     }
 }
 
@@ -190,12 +233,14 @@ pub(crate) enum Plan {
 }
 
 impl Plan {
-    pub(crate) fn solve(&self, problem: Problem, residuals: Vec<f64>) -> Result<Arc<dyn Posterior>> {
-        Ok(match self {
-            Self::Dense => Arc::new(Dense::new(problem, residuals)?),
-            Self::StateSpace(order) => state_space::solve(problem, residuals, order.clone())?,
-            Self::Sparse(inducing) => Arc::new(Sparse::new(problem, inducing.clone(), residuals)?),
-            Self::Vecchia(graph) => Arc::new(Vecchia::new(problem, graph.clone(), &residuals)?),
+    /// Factors with the least jitter that works, and solves for the columns of `targets`, of which there is at least one.
+    pub(crate) fn solve(&self, problem: Problem, targets: Vec<Vec<f64>>) -> Result<Arc<dyn Solution>> {
+        let targets = Arc::new(targets);
+        Jitter::least(&problem, |problem, jitter| match self {
+            Self::Dense => dense::solve(problem, jitter, targets.clone()),
+            Self::StateSpace(order) => state_space::solve(problem, jitter, targets.clone(), order.clone()),
+            Self::Sparse(inducing) => sparse::solve(problem, jitter, targets.clone(), inducing),
+            Self::Vecchia(graph) => vecchia::solve(problem, jitter, targets.clone(), graph),
         })
     }
 

@@ -3,58 +3,71 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use ndarray::Array2;
+use ndarray::{Array2, ArrayView2};
 
+use super::columns::{self, Targets};
 use super::expansion::Expansion;
-use super::jitter::Jitter;
-use super::{Evidence, Gradient, Plan, Posterior, Predictor, Problem, inner_products, left_out};
+use super::jitter::{Jitter, is_clear};
+use super::{Factorisation, Gradient, LeftOut, Plan, Predictor, Problem, Solution};
 use crate::core::linalg::{Factor, Failure, OutOfMemory, TILE};
 use crate::core::parallel::blocks;
-use crate::core::vectors::{dot, largest};
+use crate::core::vectors::add_scaled;
 use crate::error::{Error, Result};
 use crate::kernel::Pairs;
 
 #[derive(Debug)]
-pub(super) struct Dense {
-    problem: Problem,
-    jitter: Jitter,
-    residuals: Vec<f64>,
-    /// Around the observations, with L and L⁻¹r.
+pub(super) struct Cholesky {
+    pub(super) problem: Problem,
+    pub(super) jitter: Jitter,
+    /// L
+    pub(super) factor: Factor,
+}
+
+#[derive(Debug)]
+struct Dense {
+    cholesky: Arc<Cholesky>,
+    targets: Targets,
+    /// Around the observations, with L and L⁻¹T.
     expansion: Arc<Expansion>,
 }
 
-impl Dense {
-    pub(super) fn new(problem: Problem, residuals: Vec<f64>) -> Result<Self> {
-        let (factor, jitter) = factor_with_least_jitter(&problem)?;
-        Ok(Self::from_factor(problem, jitter, factor, residuals))
-    }
-
-    fn from_factor(problem: Problem, jitter: Jitter, factor: Factor, residuals: Vec<f64>) -> Self {
-        let mut whitened = residuals.clone();
-        factor.forward(&mut whitened);
-        let expansion = Expansion::new(problem.kernel.clone(), problem.x.clone(), factor, whitened).into();
-        Self { problem, jitter, residuals, expansion }
-    }
+pub(super) fn solve(problem: Problem, jitter: Jitter, targets: Targets) -> Result<Arc<dyn Solution>> {
+    Ok(Arc::new(Cholesky::new(problem, jitter)?).whiten(targets))
 }
 
-pub(super) fn factor_with_least_jitter(problem: &Problem) -> Result<(Factor, Jitter)> {
-    Jitter::least(|jitter| Ok((factor(problem, jitter, &Factor::default())?, jitter)))
-}
+impl Cholesky {
+    pub(super) fn new(problem: Problem, jitter: Jitter) -> Result<Self> {
+        Self::continuing(&Factor::default(), problem, jitter)
+    }
 
-/// Factors A, from the factor of its first rows. A pivot that is too small is blamed on the kernel.
-fn factor(problem: &Problem, jitter: Jitter, earlier: &Factor) -> Result<Factor> {
-    let mut matrix = problem.kernel.gram(problem.x.all())?;
-    let variances: Vec<f64> =
-        matrix.diagonal.iter().enumerate().map(|(row, prior)| prior + problem.noise(row)).collect();
-    let largest = largest(&variances);
-    matrix.diagonal = variances.iter().map(|&variance| variance + jitter.added(variance, largest)).collect();
-    let factor = earlier.extend(&matrix).map_err(|failure| match failure {
-        Failure::Memory(memory) => too_large(problem, memory),
-        Failure::Pivot { value, .. } => Error::indefinite_kernel(value),
-    })?;
-    let is_rejected = |&(row, value): &(usize, f64)| !jitter.accepts(value, variances[row], problem.noise(row));
-    let rejected = factor.diagonal().map(|pivot| pivot * pivot).enumerate().find(is_rejected);
-    rejected.map_or(Ok(factor), |(_, value)| Err(Error::indefinite_kernel(value)))
+    /// From the factor of the first rows. A pivot that is too small is blamed on the kernel.
+    fn continuing(earlier: &Factor, problem: Problem, jitter: Jitter) -> Result<Self> {
+        let mut matrix = problem.kernel.gram(problem.x.all())?;
+        let priors = matrix.diagonal.clone();
+        matrix.diagonal.iter_mut().enumerate().for_each(|(row, variance)| *variance += problem.noise(row));
+        let factor = earlier.extend(&matrix).map_err(|failure| match failure {
+            Failure::Memory(memory) => too_large(&problem, memory),
+            Failure::Pivot { value, .. } => Error::indefinite_kernel(value),
+        })?;
+        let is_rejected = |&(row, value): &(usize, f64)| !is_clear(value, priors[row], problem.noise(row));
+        let rejected = factor.diagonal().map(|pivot| pivot * pivot).enumerate().find(is_rejected);
+        rejected.map_or(Ok(Self { problem, jitter, factor }), |(_, value)| Err(Error::indefinite_kernel(value)))
+    }
+
+    fn whiten(self: Arc<Self>, targets: Targets) -> Arc<dyn Solution> {
+        let mut whitened = targets.to_vec();
+        whitened.iter_mut().for_each(|column| self.factor.forward(column));
+        self.with_whitened(targets, whitened)
+    }
+
+    fn with_whitened(self: Arc<Self>, targets: Targets, whitened: Vec<Vec<f64>>) -> Arc<dyn Solution> {
+        let expansion = Arc::new(self.expansion(whitened));
+        Arc::new(Dense { cholesky: self, targets, expansion })
+    }
+
+    pub(super) fn expansion(&self, whitened: Vec<Vec<f64>>) -> Expansion {
+        Expansion::new(self.problem.kernel.clone(), self.problem.x.clone(), self.factor.clone(), whitened)
+    }
 }
 
 fn too_large(problem: &Problem, memory: OutOfMemory) -> Error {
@@ -69,73 +82,92 @@ fn too_large(problem: &Problem, memory: OutOfMemory) -> Error {
     Error::too_large("the dense solver", remedy)(memory)
 }
 
-impl Posterior for Dense {
+impl Factorisation for Cholesky {
     fn plan(&self) -> Plan {
         Plan::Dense
+    }
+
+    fn problem(&self) -> Problem {
+        self.problem.clone()
     }
 
     fn jitter(&self) -> f64 {
         self.jitter.0
     }
 
-    fn evidence(&self) -> Evidence {
-        let Expansion { factor, whitened, .. } = &*self.expansion;
-        Evidence { complexity: factor.log_determinant(), misfit: dot(whitened, whitened) }
+    fn complexity(&self) -> f64 {
+        self.factor.log_determinant()
     }
 
-    fn weights(&self) -> Cow<'_, [f64]> {
-        self.expansion.weights().into()
+    fn solve(self: Arc<Self>, targets: Vec<Vec<f64>>) -> Arc<dyn Solution> {
+        self.whiten(targets.into())
     }
 
-    /// ½ Σ W ∘ ∂A/∂θ with W = ααᵀ − A⁻¹, over the lower triangle.
-    fn gradient(&self) -> Result<Gradient> {
-        let Problem { kernel, x, .. } = &self.problem;
-        let alpha = self.expansion.weights();
-        let parts = self.expansion.factor.map_inverse(|columns, inverse| {
-            let mut part = Gradient::zero(kernel);
-            let mut tile = Vec::with_capacity(TILE);
+    fn left_out(&self) -> LeftOut {
+        LeftOut { precisions: self.factor.inverse_diagonal(), unexplained: None }
+    }
+}
+
+impl Solution for Dense {
+    fn factorisation(&self) -> Arc<dyn Factorisation> {
+        self.cholesky.clone()
+    }
+
+    fn residuals(&self) -> Cow<'_, [f64]> {
+        Cow::from(&self.targets[0])
+    }
+
+    fn gram(&self) -> Array2<f64> {
+        columns::gram(&self.expansion.whitened)
+    }
+
+    fn weights(&self, column: usize) -> Cow<'_, [f64]> {
+        Cow::from(&self.expansion.weights()[column])
+    }
+
+    fn combined(&self, mixing: ArrayView2<f64>) -> Arc<dyn Solution> {
+        let [targets, whitened] = [&self.targets, &self.expansion.whitened].map(|all| columns::combine(all, mixing));
+        self.cholesky.clone().with_whitened(targets.into(), whitened)
+    }
+
+    /// ½ Σ W ∘ ∂A/∂θ with W = Σ ααᵀ − A⁻¹ for the columns α of A⁻¹T, over the lower triangle.
+    fn raw_gradient(&self) -> Result<Gradient> {
+        let (Problem { kernel, x, .. }, weights) = (&self.cholesky.problem, self.expansion.weights());
+        let zero = || Gradient { kernel: vec![0.0; kernel.parameter_count], noise: Vec::new() };
+        let parts = self.cholesky.factor.map_inverse(|columns, inverse| {
+            let (mut part, mut tile) = (zero(), Vec::with_capacity(TILE));
             for rows in blocks(columns.start..x.len(), TILE / columns.len()) {
                 tile.clear();
                 for (i, inverse) in rows.clone().zip(&inverse[rows.start - columns.start..]) {
-                    let weights = alpha[columns.clone()].iter().zip(inverse);
-                    tile.extend(weights.map(|(other, inverse)| alpha[i] * other - inverse));
+                    let (start, first) = (tile.len(), &weights[0]);
+                    tile.extend(
+                        first[columns.clone()].iter().zip(inverse).map(|(other, inverse)| first[i] * other - inverse),
+                    );
+                    for alpha in &weights[1..] {
+                        add_scaled(&mut tile[start..], alpha[i], &alpha[columns.clone()]);
+                    }
                     if i < columns.end {
-                        let diagonal = tile.len() - (columns.end - i);
-                        // Jitter is a share of the diagonal, and so moves with it.
-                        tile[diagonal] *= 0.5 * (1.0 + self.jitter.0);
+                        let diagonal = start + i - columns.start;
+                        tile[diagonal] *= 0.5;
                         tile[diagonal + 1..].fill(0.0);
-                        part.noise += tile[diagonal];
+                        part.noise.push(tile[diagonal]);
                     }
                 }
                 kernel.add_gradient(Pairs::grid(x.span(rows), x.span(columns.clone())), &tile, &mut part.kernel);
             }
             part
         });
-        Ok(parts.into_iter().fold(Gradient::zero(kernel), Gradient::plus))
+        Ok(parts.into_iter().fold(zero(), Gradient::followed_by))
     }
 
-    fn with_residuals(&self, residuals: Vec<f64>) -> Arc<dyn Posterior> {
-        Arc::new(Self::from_factor(self.problem.clone(), self.jitter, self.expansion.factor.clone(), residuals))
-    }
-
-    fn gram(&self, columns: &[Vec<f64>]) -> Array2<f64> {
-        let mut whitened = columns.to_vec();
-        whitened.iter_mut().for_each(|column| self.expansion.factor.forward(column));
-        inner_products(&whitened)
-    }
-
-    fn extend(&self, later: &Problem, residuals: &[f64]) -> Result<Option<Arc<dyn Posterior>>> {
-        let (problem, residuals) = (self.problem.join(later), [&self.residuals, residuals].concat());
-        match factor(&problem, self.jitter, &self.expansion.factor) {
-            Ok(factor) => Ok(Some(Arc::new(Self::from_factor(problem, self.jitter, factor, residuals)))),
+    fn extend(&self, later: &Problem, targets: &[Vec<f64>]) -> Result<Option<Arc<dyn Solution>>> {
+        let Cholesky { problem, jitter, factor } = &*self.cholesky;
+        match Cholesky::continuing(factor, problem.join(&jitter.add_to(later)?), *jitter) {
+            Ok(cholesky) => Ok(Some(Arc::new(cholesky).whiten(columns::join(&self.targets, targets)))),
             // More jitter may yet work.
             Err(Error::InvalidKernel { .. }) => Ok(None),
             Err(error) => Err(error),
         }
-    }
-
-    fn leave_one_out(&self) -> (Vec<f64>, Vec<f64>) {
-        left_out(self.expansion.weights(), self.expansion.factor.inverse_diagonal())
     }
 
     fn predictor(self: Arc<Self>) -> Arc<dyn Predictor> {

@@ -9,9 +9,10 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, aview1, s};
 use rand::Rng;
 
 use super::Predictor;
-use crate::core::linalg::{self, Entries, Factor, Root, rounding_tolerances};
+use super::columns::{blocks_of, row_blocks_of};
+use crate::core::linalg::{self, Entries, Factor, Root, TILE, rounding_tolerances};
 use crate::core::parallel::{self, blocks};
-use crate::core::vectors::add_column_moments;
+use crate::core::vectors::{add_column_moments, add_scaled, dot};
 use crate::error::{Error, Result};
 use crate::input::{Points, Span};
 use crate::kernel::covariance::{Gram, tiles};
@@ -23,15 +24,15 @@ pub(super) struct Expansion {
     centres: Arc<Points>,
     /// L
     pub(super) factor: Factor,
-    /// z
-    pub(super) whitened: Vec<f64>,
+    /// z, for each column of the targets.
+    pub(super) whitened: Vec<Vec<f64>>,
     /// M, the factor of the precision of the whitened values at the centres, unless they are known.
     pub(super) precision: Option<Factor>,
-    weights: OnceLock<Vec<f64>>,
+    weights: OnceLock<Vec<Vec<f64>>>,
 }
 
 impl Expansion {
-    pub(super) fn new(kernel: Arc<Covariance>, centres: Arc<Points>, factor: Factor, whitened: Vec<f64>) -> Self {
+    pub(super) fn new(kernel: Arc<Covariance>, centres: Arc<Points>, factor: Factor, whitened: Vec<Vec<f64>>) -> Self {
         Self { kernel, centres, factor, whitened, precision: None, weights: OnceLock::new() }
     }
 
@@ -39,31 +40,66 @@ impl Expansion {
         Self { precision: Some(precision), ..self }
     }
 
-    /// L⁻ᵀz, the weight of each centre in the mean.
-    pub(super) fn weights(&self) -> &[f64] {
+    /// L⁻ᵀz, the weight of each centre in each mean.
+    pub(super) fn weights(&self) -> &[Vec<f64>] {
         self.weights.get_or_init(|| {
             let mut weights = self.whitened.clone();
-            self.factor.backward(&mut weights);
+            weights.iter_mut().for_each(|column| self.factor.backward(column));
             weights
         })
     }
 
-    /// Writes Σ αᵢ ∂kᵢ, column by column, and the same sum with any `other` weights, which have a row for each centre.
-    fn weigh_slopes(&self, queries: Span, other: Option<&[f64]>, [mean, second]: &mut [Vec<f64>; 2]) {
-        let (count, alpha, mut by_row) = (queries.len(), self.weights(), Vec::new());
-        for sums in [&mut *mean, &mut *second] {
+    /// Adds Σ αᵢ kᵢ to each of the means.
+    fn add_means(&self, part: &Covariance, queries: Span, means: &mut [&mut [f64]]) {
+        let (centres, weights) = (self.centres.all(), self.weights());
+        if let [mean] = means {
+            return part.add_weighted(centres, &weights[0], queries, mean);
+        }
+        let mut tile = vec![0.0; TILE.min(centres.len() * queries.len())];
+        // The longer side runs along the vectors.
+        let is_along_centres = centres.len() >= queries.len();
+        let (down, along) = if is_along_centres { (queries, centres) } else { (centres, queries) };
+        for (rows, columns) in tiles(0..down.len(), 0..along.len()) {
+            part.fill(Pairs::grid(down.span(rows.clone()), along.span(columns.clone())), &mut tile);
+            for (mean, alpha) in means.iter_mut().zip(weights) {
+                for (row, values) in rows.clone().zip(tile.chunks(columns.len())) {
+                    if is_along_centres {
+                        mean[row] += dot(values, &alpha[columns.clone()]);
+                    } else {
+                        add_scaled(&mut mean[columns.clone()], alpha[row], values);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Adds vᵀz to the entries of each mean from `start` on, and vᵀv to `explained`.
+    fn add_moments(&self, projections: ArrayView2<f64>, means: &mut [&mut [f64]], start: usize, explained: &mut [f64]) {
+        for (column, (mean, whitened)) in means.iter_mut().zip(&self.whitened).enumerate() {
+            let mean = &mut mean[start..][..explained.len()];
+            add_column_moments(projections, whitened, mean, f64::from(column == 0), explained);
+        }
+    }
+
+    /// Writes Σ αᵢ ∂kᵢ, column by column, to the sums of the leading means. With `other` weights, which have a row for
+    /// each centre, the last sums are of those instead.
+    fn weigh_slopes(&self, queries: Span, other: Option<&[f64]>, sums: &mut [Vec<f64>]) {
+        let count = queries.len();
+        let mut by_rows = vec![Vec::new(); sums.len() - usize::from(other.is_some())];
+        for sums in &mut *sums {
             sums.clear();
             sums.resize(count * self.centres.width(), 0.0);
         }
         for (rows, _) in tiles(0..self.centres.len(), 0..count) {
-            by_row.resize(rows.len() * count, 0.0);
-            by_row.chunks_exact_mut(count).zip(&alpha[rows.clone()]).for_each(|(row, alpha)| row.fill(*alpha));
+            for (by_row, alpha) in by_rows.iter_mut().zip(self.weights()) {
+                by_row.resize(rows.len() * count, 0.0);
+                by_row.chunks_exact_mut(count).zip(&alpha[rows.clone()]).for_each(|(row, alpha)| row.fill(*alpha));
+            }
             let other = other.map(|weights| &weights[rows.start * count..rows.end * count]);
-            let mut sets = [(&by_row[..], &mut mean[..]), (other.unwrap_or_default(), &mut second[..])];
-            self.kernel.add_slopes(
-                Pairs::grid(self.centres.span(rows), queries),
-                &mut sets[..1 + usize::from(other.is_some())],
-            );
+            let weights = by_rows.iter().map(Vec::as_slice).chain(other);
+            let mut sets: Vec<_> = weights.zip(sums.iter_mut().map(Vec::as_mut_slice)).collect();
+            let pairs = Pairs::grid(self.centres.span(rows), queries);
+            sets.chunks_mut(2).for_each(|sets| self.kernel.add_slopes(pairs, sets));
         }
     }
 
@@ -105,19 +141,19 @@ impl Expansion {
     fn restore_uncertainty(&self, mut projections: ArrayViewMut2<f64>, explained: &mut [f64]) {
         let Some(precision) = &self.precision else { return };
         precision.forward_many(projections.view_mut());
-        add_column_moments(projections.view(), &self.whitened, &mut vec![0.0; explained.len()], -1.0, explained);
+        add_column_moments(projections.view(), &self.whitened[0], &mut vec![0.0; explained.len()], -1.0, explained);
     }
 
-    fn lazy_joint<'a>(&'a self, queries: Span<'a>, mean: &mut [f64]) -> Result<Joint<'a>> {
+    fn lazy_joint<'a>(&'a self, queries: Span<'a>, means: &mut [&mut [f64]]) -> Result<Joint<'a>> {
         let (prior, (size, flops)) = (self.kernel.gram(queries)?, self.blocking(queries.len()));
         let mut projections = linalg::zeros(self.centres.len(), queries.len()).map_err(Error::joint_too_large)?;
         let mut variances = vec![0.0; queries.len()];
         if self.centres.len() > 0 {
             let tasks = blocks(0..queries.len(), size).zip(projections.axis_chunks_iter_mut(Axis(1), size));
-            let outputs = mean.chunks_mut(size).zip(variances.chunks_mut(size));
-            parallel::map(flops, tasks.zip(outputs), |((block, mut out), (mean, explained))| {
+            let outputs = blocks_of(means, size).zip(variances.chunks_mut(size));
+            parallel::map(flops, tasks.zip(outputs), |((block, mut out), (mut means, explained))| {
                 self.project(&self.kernel, queries.span(block), out.view_mut());
-                add_column_moments(out.view(), &self.whitened, mean, 1.0, explained);
+                self.add_moments(out.view(), &mut means, 0, explained);
             });
         }
         let mut uncertain = Array2::zeros((0, queries.len()));
@@ -136,32 +172,34 @@ impl Predictor for Expansion {
         &self,
         part: &Covariance,
         queries: ArrayView2<f64>,
-        mean: &mut [f64],
+        means: &mut [&mut [f64]],
         variance: Option<&mut [f64]>,
     ) -> Result<()> {
         let Some(variance) = variance else {
-            let (weights, flops) = (self.weights(), self.centres.len() * part.flops_per_entry);
+            // Before the tasks, each of which would otherwise compute them.
+            self.weights();
+            let flops = self.centres.len() * part.flops_per_entry;
             let size = (queries.nrows() / 8).clamp(8, 1024).next_multiple_of(32);
-            let tasks = queries.axis_chunks_iter(Axis(0), size).zip(mean.chunks_mut(size));
-            parallel::map(queries.nrows() * flops, tasks, |(queries, mean)| {
-                part.add_weighted(self.centres.all(), weights, Points::new(queries).all(), mean);
+            let tasks = queries.axis_chunks_iter(Axis(0), size).zip(blocks_of(means, size));
+            parallel::map(queries.nrows() * flops, tasks, |(queries, mut means)| {
+                self.add_means(part, Points::new(queries).all(), &mut means);
             });
             return Ok(());
         };
         let (size, flops) = self.blocking(queries.nrows());
         // A task sets up once for several blocks.
         let task = (queries.nrows() / 64).clamp(1, 4096).next_multiple_of(size);
-        let tasks = queries.axis_chunks_iter(Axis(0), task).zip(mean.chunks_mut(task).zip(variance.chunks_mut(task)));
-        let outcomes = parallel::map(flops, tasks, |(queries, (mean, variance))| {
+        let tasks = queries.axis_chunks_iter(Axis(0), task).zip(blocks_of(means, task).zip(variance.chunks_mut(task)));
+        let outcomes = parallel::map(flops, tasks, |(queries, (mut means, variance))| {
             let queries = Points::new(queries);
             let mut buffer = vec![0.0; self.centres.len() * size.min(queries.len())];
             variance.fill(0.0);
             for block in blocks(0..queries.len(), size) {
                 let shape = (self.centres.len(), block.len());
                 let mut projections = ArrayViewMut2::from_shape(shape, &mut buffer).expect("room for a block");
-                let (mean, explained) = (&mut mean[block.clone()], &mut variance[block.clone()]);
+                let (start, explained) = (block.start, &mut variance[block.clone()]);
                 self.project(part, queries.span(block), projections.view_mut());
-                add_column_moments(projections.view(), &self.whitened, mean, 1.0, explained);
+                self.add_moments(projections.view(), &mut means, start, explained);
                 self.restore_uncertainty(projections, explained);
             }
             settle_variances(part, &part.variances(queries.all())?, variance)
@@ -169,10 +207,10 @@ impl Predictor for Expansion {
         outcomes.into_iter().collect()
     }
 
-    fn joint(&self, queries: ArrayView2<f64>, mean: &mut [f64]) -> Result<Array2<f64>> {
+    fn joint(&self, queries: ArrayView2<f64>, means: &mut [&mut [f64]]) -> Result<Array2<f64>> {
         let queries = Points::new(queries);
         let mut covariance = linalg::to_array(&self.kernel.gram(queries.all())?).map_err(Error::joint_too_large)?;
-        let joint = self.lazy_joint(queries.all(), mean)?;
+        let joint = self.lazy_joint(queries.all(), means)?;
         joint.terms().for_each(|(sign, term)| linalg::add_gram(covariance.view_mut(), sign, term.view()));
         covariance.diag_mut().assign(&aview1(&joint.variances));
         Ok(covariance)
@@ -180,7 +218,7 @@ impl Predictor for Expansion {
 
     fn sample(&self, queries: ArrayView2<f64>, mut draws: ArrayViewMut2<f64>, rng: &mut dyn Rng) -> Result<()> {
         let (queries, mut mean) = (Points::new(queries), vec![0.0; draws.ncols()]);
-        let joint = self.lazy_joint(queries.all(), &mut mean)?;
+        let joint = self.lazy_joint(queries.all(), &mut [&mut mean])?;
         let root = Root::new(&joint, &rounding_tolerances(&joint.prior.diagonal)).map_err(Error::from_kernel_matrix)?;
         draws += &aview1(&mean);
         root.add_draws(draws, rng);
@@ -191,29 +229,33 @@ impl Predictor for Expansion {
     fn slopes(
         &self,
         queries: ArrayView2<f64>,
-        mut of_mean: ArrayViewMut2<f64>,
+        of_means: &mut [ArrayViewMut2<f64>],
         mut of_variance: ArrayViewMut2<f64>,
     ) -> Result<()> {
         let (size, flops) = self.blocking(queries.nrows());
         let (size, is_stationary) = (size.min(256), self.kernel.is_stationary());
         // A task keeps its buffers for several blocks.
         let task = (queries.nrows() / 8).clamp(1, 4096).next_multiple_of(size);
-        let outputs = of_mean.axis_chunks_iter_mut(Axis(0), task).zip(of_variance.axis_chunks_iter_mut(Axis(0), task));
+        let outputs = row_blocks_of(of_means, task).zip(of_variance.axis_chunks_iter_mut(Axis(0), task));
         parallel::map(3 * flops, queries.axis_chunks_iter(Axis(0), task).zip(outputs), |(queries, mut outputs)| {
             // A new page that is read before it is written faults twice, and interrupts the other threads.
-            outputs.0.fill(0.0);
+            outputs.0.iter_mut().for_each(|of_mean| of_mean.fill(0.0));
             outputs.1.fill(0.0);
-            let (queries, mut sums, mut solved) = (Points::new(queries), Default::default(), Vec::new());
+            let (queries, last) = (Points::new(queries), outputs.0.len());
+            let (mut sums, mut solved) = (vec![Vec::new(); last + 1], Vec::new());
             for block in blocks(0..queries.len(), size) {
                 let (queries, shape) = (queries.span(block.clone()), (self.centres.len(), block.len()));
                 solved.resize(shape.0 * shape.1, 0.0);
                 self.solve(queries, ArrayViewMut2::from_shape(shape, &mut solved).expect("room for a block"));
                 self.weigh_slopes(queries, Some(&solved), &mut sums);
                 if !is_stationary {
-                    self.kernel.add_slopes(Pairs::diagonal(queries), &mut [(&vec![-1.0; block.len()], &mut sums[1])]);
+                    self.kernel
+                        .add_slopes(Pairs::diagonal(queries), &mut [(&vec![-1.0; block.len()], &mut sums[last])]);
                 }
-                add_by_column(outputs.0.slice_mut(s![block.clone(), ..]), 1.0, &sums[0]);
-                add_by_column(outputs.1.slice_mut(s![block, ..]), -2.0, &sums[1]);
+                for (of_mean, sums) in outputs.0.iter_mut().zip(&sums) {
+                    add_by_column(of_mean.slice_mut(s![block.clone(), ..]), 1.0, sums);
+                }
+                add_by_column(outputs.1.slice_mut(s![block, ..]), -2.0, &sums[last]);
             }
         });
         Ok(())
@@ -223,7 +265,7 @@ impl Predictor for Expansion {
         let flops = 2 * queries.nrows() * self.centres.len() * self.kernel.flops_per_entry;
         let tasks = queries.axis_chunks_iter(Axis(0), 64).zip(of_mean.axis_chunks_iter_mut(Axis(0), 64));
         parallel::map(flops, tasks, |(queries, out)| {
-            let mut sums = Default::default();
+            let mut sums = [Vec::new()];
             self.weigh_slopes(Points::new(queries).all(), None, &mut sums);
             add_by_column(out, 1.0, &sums[0]);
         });
@@ -231,7 +273,7 @@ impl Predictor for Expansion {
     }
 
     fn anchor_weights(&self) -> Option<&[f64]> {
-        Some(self.weights())
+        Some(&self.weights()[0])
     }
 }
 

@@ -1,13 +1,19 @@
-//! What every solver does about a covariance that is singular to rounding.
+//! Jitter, for a covariance that is singular to rounding: the noise variance νᵢ of each row becomes νᵢ + j(Kᵢᵢ + νᵢ),
+//! with the least j that works. To a solver it is noise like any other.
 
-use rand::{Rng, RngExt};
-use rand_distr::StandardNormal;
+use std::sync::Arc;
 
-use super::{Posterior, Problem};
-use crate::core::vectors::extremes;
+use super::{Factorisation, Gradient, Problem, Solution};
+use crate::core::linalg::TILE;
+use crate::core::parallel::blocks;
+use crate::core::vectors::{add_scaled, extremes, largest};
 use crate::error::{Error, Result};
+use crate::kernel::Pairs;
 
-/// The share of each row's variance, noise included, that is added to it.
+/// The jitter that rounding amounts to.
+const ROUNDING: f64 = 1e-13;
+
+/// j
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Jitter(pub(super) f64);
 
@@ -15,18 +21,32 @@ impl Jitter {
     /// Tried in this order. A kernel that fails them all is at fault.
     pub(super) const LADDER: [Self; 4] = [Self(0.0), Self(1e-12), Self(1e-10), Self(1e-8)];
 
-    /// Goes up the ladder for as long as the attempt blames the kernel.
-    pub(super) fn least<T>(mut attempt: impl FnMut(Self) -> Result<T>) -> Result<T> {
-        let [lower @ .., highest] = Self::LADDER;
-        let mut outcomes = lower.into_iter().map(&mut attempt);
+    /// Adds ever more jitter to `problem`, for as long as the attempt blames the kernel.
+    pub(super) fn least<T>(problem: &Problem, attempt: impl Fn(Problem, Self) -> Result<T>) -> Result<T> {
+        let ([lower @ .., highest], attempt) = (Self::LADDER, |jitter: Self| attempt(jitter.add_to(problem)?, jitter));
+        let mut outcomes = lower.into_iter().map(attempt);
         outcomes
             .find(|outcome| !matches!(outcome, Err(Error::InvalidKernel { .. })))
             .unwrap_or_else(|| attempt(highest))
     }
 
-    /// A posterior's jitter, or what rounding amounts to where it has none.
-    fn with_rounding(posterior: &dyn Posterior) -> Self {
-        Self(posterior.jitter().max(1e-13))
+    pub(super) fn add_to(self, problem: &Problem) -> Result<Problem> {
+        let Problem { kernel, x, mut shared_noise, mut known_noise } = problem.clone();
+        if self.0 > 0.0 {
+            if let Some(prior) = kernel.stationary_variance().filter(|prior| prior + shared_noise > 0.0) {
+                shared_noise += self.0 * (prior + shared_noise);
+                known_noise = known_noise.map(|known| Arc::new(known.iter().map(|own| own + self.0 * own).collect()));
+            } else {
+                let mut variances = kernel.variances(x.all())?;
+                add_scaled(&mut variances, 1.0, &problem.noises());
+                let (largest, own) =
+                    (largest(&variances), |row: usize| known_noise.as_ref().map_or(0.0, |own| own[row]));
+                let raised =
+                    variances.iter().enumerate().map(|(row, &variance)| own(row) + self.added(variance, largest));
+                known_noise = Some(Arc::new(raised.collect()));
+            }
+        }
+        Ok(Problem { kernel, x, shared_noise, known_noise })
     }
 
     /// What is added to a row with this variance. A row without any borrows the `largest`, or 1.
@@ -34,15 +54,28 @@ impl Jitter {
     pub(super) fn added(self, variance: f64, largest: f64) -> f64 {
         self.0 * [variance, largest].into_iter().find(|scale| *scale > 0.0).unwrap_or(1.0)
     }
+}
 
-    /// Whether a row's variance given the earlier rows stands clear of rounding. The row's `variance` includes its
-    /// `noise`, which steadies it as jitter would.
-    #[inline]
-    pub(super) fn accepts(self, conditional: f64, variance: f64, noise: f64) -> bool {
-        let steadied = self.0 * variance + noise;
-        let least = if steadied >= 1e-12 * variance { 0.1 * steadied } else { f64::INFINITY };
-        conditional > 0.0 && conditional >= least.min(1e-9 * variance)
+/// Whether a row's variance given the earlier rows stands clear of the rounding in its `prior` variance. Its `noise`,
+/// jitter included, is a floor under the first.
+#[inline]
+pub(super) fn is_clear(conditional: f64, prior: f64, noise: f64) -> bool {
+    let least = if noise >= Jitter::LADDER[1].0 * prior { 0.1 * noise } else { f64::INFINITY };
+    conditional > 0.0 && conditional >= least.min(1e-9 * prior)
+}
+
+/// Completes a gradient that held the jitter still, which in truth moves with Kᵢᵢ and νᵢ.
+pub(super) fn chain_rule(factorisation: &dyn Factorisation, mut gradient: Gradient) -> Gradient {
+    let jitter = factorisation.jitter();
+    if jitter > 0.0 {
+        let Problem { kernel, x, .. } = factorisation.problem();
+        let by_prior: Vec<f64> = gradient.noise.iter().map(|slope| jitter * slope).collect();
+        for rows in blocks(0..x.len(), TILE) {
+            kernel.add_gradient(Pairs::diagonal(x.span(rows.clone())), &by_prior[rows], &mut gradient.kernel);
+        }
+        add_scaled(&mut gradient.noise, 1.0, &by_prior);
     }
+    gradient
 }
 
 /// The extremes of some rows of which not all have noise to keep them clear of rounding.
@@ -67,17 +100,16 @@ impl NoiseFree {
     /// `all_rows` gives the problem that was solved with its residuals, and is seldom needed.
     pub(crate) fn ensure_reproduced(
         self,
-        posterior: &dyn Posterior,
+        solution: &dyn Solution,
         all_rows: impl FnOnce() -> Result<(Problem, Vec<f64>)>,
     ) -> Result<()> {
         // A variance j that is added to a row explains jα of its residual, and jα² is at most rᵀA⁻¹r.
-        let jitter = Jitter::with_rounding(posterior);
-        if (jitter.added(self.largest_variance, 0.0) * posterior.evidence().misfit).sqrt()
-            <= allowed_miss(&self.residuals)
+        let jitter = Jitter(solution.factorisation().jitter().max(ROUNDING));
+        if (jitter.added(self.largest_variance, 0.0) * solution.gram()[[0, 0]]).sqrt() <= allowed_miss(&self.residuals)
         {
             return Ok(());
         }
-        let ((problem, residuals), weights) = (all_rows()?, posterior.weights());
+        let ((problem, residuals), weights) = (all_rows()?, solution.weights(0));
         let (priors, allowed) = (problem.kernel.variances(problem.x.all())?, allowed_miss(&residuals));
         let miss =
             |row: usize| jitter.added(priors[row] + problem.noise(row), self.largest_variance) * weights[row].abs();
@@ -89,14 +121,4 @@ impl NoiseFree {
 fn allowed_miss(residuals: &[f64]) -> f64 {
     let (low, high) = extremes(residuals);
     1e-3 * (high - low) + 1e-6 * high.abs().max(low.abs())
-}
-
-/// A draw of each row's noise, and of the jitter that was added to it.
-pub(super) fn draw_noise(problem: &Problem, jitter: f64, rng: &mut dyn Rng) -> Result<Vec<f64>> {
-    let mut variances: Vec<f64> = (0..problem.len()).map(|row| problem.noise(row)).collect();
-    if jitter > 0.0 {
-        let priors = problem.kernel.variances(problem.x.all())?;
-        variances.iter_mut().zip(priors).for_each(|(noise, prior)| *noise += jitter * (prior + *noise));
-    }
-    Ok(variances.into_iter().map(|variance| variance.sqrt() * rng.sample::<f64, _>(StandardNormal)).collect())
 }

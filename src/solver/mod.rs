@@ -1,25 +1,33 @@
-//! The mathematics of conditioning. A solver gets checked input and a zero mean, and answers as a [`Posterior`].
+//! Conditioning a process with zero mean. A [`Problem`] defines the covariance A = K + noise of some rows, a
+//! [`Factorisation`] solves systems in A, a [`Solution`] adds columns of targets T, and its [`Predictor`] gives the
+//! posterior under each column.
 
 mod choice;
+mod columns;
 mod dense;
 mod expansion;
 mod jitter;
+mod pooling;
 pub(crate) mod sparse;
 pub(crate) mod state_space;
+#[cfg(test)]
+mod tests;
 pub(crate) mod vecchia;
 
 use std::borrow::Cow;
-use std::f64::consts::TAU;
 use std::fmt::Debug;
 use std::sync::Arc;
 
 pub use choice::Solver;
 pub(crate) use choice::{Method, Plan};
+use jitter::Jitter;
 pub(crate) use jitter::NoiseFree;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2};
-use rand::Rng;
+pub(crate) use pooling::Pooling;
+use rand::{Rng, RngExt};
+use rand_distr::StandardNormal;
 
-use crate::core::vectors::{add_scaled, dot};
+use crate::core::vectors::add_scaled;
 use crate::error::Result;
 use crate::input::Points;
 use crate::kernel::Covariance;
@@ -55,6 +63,21 @@ impl Problem {
         self.shared_noise + self.known_noise.as_ref().map_or(0.0, |known| known[row])
     }
 
+    fn noises(&self) -> Vec<f64> {
+        (0..self.len()).map(|row| self.noise(row)).collect()
+    }
+
+    /// The function's `values` at the rows, plus a draw of their noise.
+    fn observe(&self, values: &[f64], rng: &mut dyn Rng) -> Vec<f64> {
+        let mut noise = |row: usize| self.noise(row).sqrt() * rng.sample::<f64, _>(StandardNormal);
+        values.iter().enumerate().map(|(row, value)| value + noise(row)).collect()
+    }
+
+    fn select(&self, rows: &[usize]) -> Self {
+        let known_noise = self.known_noise.as_ref().map(|known| Arc::new(rows.iter().map(|&row| known[row]).collect()));
+        Self { x: Arc::new(self.x.select(rows)), known_noise, ..self.clone() }
+    }
+
     /// These rows followed by those of `later`, which has the same kernel and shared noise.
     pub(crate) fn join(&self, later: &Self) -> Self {
         let known_noise = join_known_noise([self, later].map(|rows| (&rows.known_noise, rows.len())));
@@ -68,142 +91,131 @@ pub(crate) fn join_known_noise(runs: [(&Option<Arc<Vec<f64>>>, usize); 2]) -> Op
     runs.iter().any(|(known, _)| known.is_some()).then(|| Arc::new(filled().concat()))
 }
 
-/// The log marginal likelihood, in the two parts that fitting treats differently.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Evidence {
-    /// log |A|, plus any penalty of an approximation that scaling A as a whole leaves alone.
-    pub(crate) complexity: f64,
-    /// rᵀA⁻¹r
-    pub(crate) misfit: f64,
-}
-
-impl Evidence {
-    pub(crate) fn total(self, rows: usize) -> f64 {
-        0.0 - 0.5 * (self.complexity + self.misfit + rows as f64 * TAU.ln())
-    }
-}
-
-/// The derivatives of the log marginal likelihood.
+/// The derivatives of −½(complexity + tr TᵀA⁻¹T).
 #[derive(Clone, Debug)]
 pub(crate) struct Gradient {
     /// By each of the kernel's parameters.
     pub(crate) kernel: Vec<f64>,
-    /// By the shared noise variance.
-    pub(crate) noise: f64,
+    /// By each row's noise variance.
+    pub(crate) noise: Vec<f64>,
 }
 
 impl Gradient {
-    fn zero(kernel: &Covariance) -> Self {
-        Self { kernel: vec![0.0; kernel.parameter_count], noise: 0.0 }
-    }
-
-    fn plus(mut self, other: Self) -> Self {
-        add_scaled(&mut self.kernel, 1.0, &other.kernel);
-        Self { noise: self.noise + other.noise, ..self }
-    }
-
-    /// In the order of a model's parameters.
-    pub(crate) fn into_vec(mut self) -> Vec<f64> {
-        self.kernel.push(self.noise);
-        self.kernel
+    /// With the part that comes through some later rows.
+    fn followed_by(mut self, later: Self) -> Self {
+        add_scaled(&mut self.kernel, 1.0, &later.kernel);
+        self.noise.extend(later.noise);
+        self
     }
 }
 
-/// A process with zero mean, conditioned on the residuals r. Rows are in the caller's order, and there may be
-/// none. For an approximate solver, A is the matrix that it uses instead.
-pub(crate) trait Posterior: Debug + Send + Sync {
+/// Predicted from the other rows, a row has the error weight / precision, of variance 1 / precision + unexplained.
+#[derive(Clone, Debug)]
+pub(crate) struct LeftOut {
+    /// The diagonal of A⁻¹.
+    pub(crate) precisions: Vec<f64>,
+    /// The prior variance of each row that an approximation leaves out of A.
+    pub(crate) unexplained: Option<Vec<f64>>,
+}
+
+/// A matrix A, ready for any targets. Rows are in the caller's order, and there may be none. For an approximate
+/// solver, A is the matrix that it uses instead of K + noise.
+pub(crate) trait Factorisation: Debug + Send + Sync {
     /// How to solve the same rows again, with any choice of inducing points or neighbours kept.
     fn plan(&self) -> Plan;
+
+    /// What was factored. Its noise includes the jitter.
+    fn problem(&self) -> Problem;
 
     /// The share of each row's variance that was added to it.
     fn jitter(&self) -> f64;
 
-    fn evidence(&self) -> Evidence;
+    /// log |A|, plus any penalty of an approximation that scaling A as a whole leaves alone.
+    fn complexity(&self) -> f64;
 
-    /// How far above this evidence the exact one can be, where this is a lower bound on it.
+    /// `targets` are the columns of T, at least one.
+    fn solve(self: Arc<Self>, targets: Vec<Vec<f64>>) -> Arc<dyn Solution>;
+
+    fn left_out(&self) -> LeftOut;
+
+    /// Where [`Solution::correction`] needs a draw from the prior.
+    fn anchors(&self) -> Arc<Points> {
+        self.problem().x
+    }
+}
+
+/// A factorisation with targets T. Their first column is called the residuals.
+pub(crate) trait Solution: Debug + Send + Sync {
+    fn factorisation(&self) -> Arc<dyn Factorisation>;
+
+    fn residuals(&self) -> Cow<'_, [f64]>;
+
+    /// TᵀA⁻¹T
+    fn gram(&self) -> Array2<f64>;
+
+    /// A column of A⁻¹T.
+    fn weights(&self, column: usize) -> Cow<'_, [f64]>;
+
+    /// The solution for the targets T·`mixing`, by linearity.
+    fn combined(&self, mixing: ArrayView2<f64>) -> Arc<dyn Solution>;
+
+    /// The gradient with the jitter held still, like any other noise.
+    fn raw_gradient(&self) -> Result<Gradient>;
+
+    fn gradient(&self) -> Result<Gradient> {
+        Ok(jitter::chain_rule(&*self.factorisation(), self.raw_gradient()?))
+    }
+
+    /// The solution with the rows of `later` too, if that is cheaper than solving anew.
+    fn extend(&self, _later: &Problem, _targets: &[Vec<f64>]) -> Result<Option<Arc<dyn Solution>>> {
+        Ok(None)
+    }
+
+    /// How far above this evidence of the residuals the exact one can be, where this is a lower bound on it.
     fn evidence_gap(&self) -> f64 {
         0.0
     }
 
-    /// A⁻¹r
-    fn weights(&self) -> Cow<'_, [f64]>;
-
-    fn gradient(&self) -> Result<Gradient>;
-
-    /// The posterior for other residuals, which shares the factorisation.
-    fn with_residuals(&self, residuals: Vec<f64>) -> Arc<dyn Posterior>;
-
-    /// tᵢᵀA⁻¹tⱼ for every two of the `columns`.
-    fn gram(&self, columns: &[Vec<f64>]) -> Array2<f64>;
-
-    /// The posterior with the rows of `later` too, if that is cheaper than solving anew.
-    fn extend(&self, _later: &Problem, _residuals: &[f64]) -> Result<Option<Arc<dyn Posterior>>> {
-        Ok(None)
+    /// Matheron's update. Given a draw from the prior at the anchors, the mean of the result is what turns that draw
+    /// into one from the posterior given the residuals, at any point.
+    fn correction(&self, prior: &[f64], rng: &mut dyn Rng) -> Result<Arc<dyn Predictor>> {
+        let (factorisation, mut unexplained) = (self.factorisation(), self.residuals().into_owned());
+        add_scaled(&mut unexplained, -1.0, &factorisation.problem().observe(prior, rng));
+        Ok(factorisation.solve(vec![unexplained]).predictor())
     }
-
-    /// For each row, its residual minus the prediction of that from the other rows; and the variance of this error.
-    fn leave_one_out(&self) -> (Vec<f64>, Vec<f64>);
 
     fn predictor(self: Arc<Self>) -> Arc<dyn Predictor>;
-
-    /// Where [`correction`](Self::correction) needs a draw from the prior. `problem` is the one that was solved.
-    fn anchors(&self, problem: &Problem) -> Arc<Points> {
-        problem.x.clone()
-    }
-
-    /// Matheron's update. Given a draw from the prior at the anchors, the mean of the result is what turns that draw
-    /// into one from this posterior, at any point.
-    fn correction(
-        &self,
-        problem: &Problem,
-        residuals: &[f64],
-        prior: &[f64],
-        rng: &mut dyn Rng,
-    ) -> Result<Arc<dyn Predictor>> {
-        let noise = jitter::draw_noise(problem, self.jitter(), rng)?;
-        let unexplained = residuals.iter().zip(prior).zip(noise).map(|((r, f), noise)| r - f - noise);
-        Ok(self.with_residuals(unexplained.collect()).predictor())
-    }
 }
 
-/// [`Posterior::gram`], from columns that are whitened.
-fn inner_products(whitened: &[Vec<f64>]) -> Array2<f64> {
-    Array2::from_shape_fn((whitened.len(), whitened.len()), |(i, j)| dot(&whitened[i], &whitened[j]))
-}
-
-/// [`Posterior::leave_one_out`], from A⁻¹r and the diagonal of A⁻¹.
-fn left_out(weights: &[f64], precisions: Vec<f64>) -> (Vec<f64>, Vec<f64>) {
-    weights.iter().zip(precisions).map(|(weight, precision)| (weight / precision, precision.recip())).unzip()
-}
-
-/// What a posterior says about new points. There is at least one query, and results are in the caller's order.
+/// What a solution says about new points. There is at least one query, and results are in the caller's order. Where
+/// there are several means, they are those under the leading columns of the targets; otherwise under the residuals.
 pub(crate) trait Predictor: Debug + Send + Sync {
-    /// Adds the means to `mean`, and writes the variances. `part` is the whole kernel or a component of it.
+    /// Adds to the `means`, and writes the variances. `part` is the whole kernel or a component of it.
     fn predict(
         &self,
         part: &Covariance,
         queries: ArrayView2<f64>,
-        mean: &mut [f64],
+        means: &mut [&mut [f64]],
         variance: Option<&mut [f64]>,
     ) -> Result<()>;
 
-    /// Adds the means to `mean`, and returns the covariance matrix.
-    fn joint(&self, queries: ArrayView2<f64>, mean: &mut [f64]) -> Result<Array2<f64>>;
+    /// Adds to the `means`, and returns the covariance matrix.
+    fn joint(&self, queries: ArrayView2<f64>, means: &mut [&mut [f64]]) -> Result<Array2<f64>>;
 
     /// Adds one joint draw to each row of `draws`.
     fn sample(&self, queries: ArrayView2<f64>, draws: ArrayViewMut2<f64>, rng: &mut dyn Rng) -> Result<()>;
 
-    /// Writes the slopes of the mean and of the variance over zeros, one row a query.
+    /// Writes the slopes of the means and of the variance over zeros, one row a query.
     fn slopes(
         &self,
         queries: ArrayView2<f64>,
-        of_mean: ArrayViewMut2<f64>,
+        of_means: &mut [ArrayViewMut2<f64>],
         of_variance: ArrayViewMut2<f64>,
     ) -> Result<()>;
 
     /// The same for the mean alone.
     fn mean_slopes(&self, queries: ArrayView2<f64>, of_mean: ArrayViewMut2<f64>) -> Result<()> {
-        self.slopes(queries, of_mean, Array2::zeros(queries.dim()).view_mut())
+        self.slopes(queries, &mut [of_mean], Array2::zeros(queries.dim()).view_mut())
     }
 
     /// The w that makes the mean Σ wᵢ k(anchorᵢ, ·), from a solver whose own draws a grid can improve on.

@@ -6,89 +6,95 @@
 //! ∂F/∂Kᵢᵢ     = −½ / λᵢ
 //! ∂F/∂λᵢ      = ½ (αᵢ² − 1/λᵢ + σᵢ²/λᵢ²),   where σᵢ² = Kᵢᵢ − vᵢᵀEvᵢ is the posterior variance of row i
 //! ```
+//!
+//! With several columns of targets, the terms in α and w are summed over them.
 
 use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, aview1};
 
 use super::basis::{BLOCK, Basis};
-use super::nystrom::{Diagonal, Nystrom};
+use super::nystrom::Nystrom;
 use super::{Sparse, too_large};
 use crate::core::linalg::{self, TILE};
 use crate::core::parallel::{self, blocks};
 use crate::core::simd::with_simd;
-use crate::core::vectors::{column_products, dot, largest, rows_of_mut};
+use crate::core::vectors::{add_scaled, column_products, dot, largest, rows_of_mut};
 use crate::error::Result;
 use crate::input::Span;
 use crate::kernel::Pairs;
-use crate::solver::Gradient;
+use crate::solver::{Gradient, jitter};
 
 /// Forming G halves the work on each row, and is done where it magnifies rounding by less than this.
 const TOLERABLE_GROWTH: f64 = 1e8;
 
 impl Sparse {
-    /// Also gives α, which the same pass finds.
-    pub(super) fn differentiate(&self) -> Result<(Gradient, Vec<f64>)> {
+    /// Also keeps α, which the same pass finds.
+    pub(super) fn differentiate(&self) -> Result<Gradient> {
         let Nystrom { problem, basis, information, factor, .. } = &*self.nystrom;
         let explained = Array2::eye(basis.len()) - factor.inverse().map_err(too_large)?;
-        let gradient = Gradient { kernel: self.through_inducing_points(information - &explained), noise: 0.0 };
+        let gradient = Gradient { kernel: self.through_inducing_points(information - &explained), noise: Vec::new() };
 
         let gain = Some(basis.unwhiten(explained)).filter(|gain| self.nystrom.growth(gain) < TOLERABLE_GROWTH);
-        let start = || (Gradient::zero(&basis.kernel), Vec::new());
+        let start = || (Gradient { kernel: vec![0.0; problem.kernel.parameter_count], noise: Vec::new() }, Vec::new());
         let runs = basis.sweep(problem.x.all(), 2, start, |(gradient, weights), rows, cross| {
-            let alpha = self.weights_of(rows.clone(), cross.view());
+            let alphas = self.weights_of(rows.clone(), cross.view());
             let (gained, explained) = self.nystrom.apply_gain(gain.as_ref(), cross);
-            self.add_through_rows(rows, &alpha, gained, &explained, gradient);
-            weights.extend(alpha);
+            self.add_through_rows(rows, &alphas, gained, &explained, gradient);
+            weights.push(alphas);
         });
         let (parts, weights): (Vec<_>, Vec<_>) = runs.into_iter().unzip();
-        Ok((parts.into_iter().fold(gradient, Gradient::plus), weights.concat()))
+        self.weights.get_or_init(|| self.stack(&weights.into_iter().flatten().collect::<Vec<_>>()));
+        Ok(parts.into_iter().fold(gradient, Gradient::followed_by))
     }
 
     /// The part that comes through k(Z, Z), given B − I − E.
     fn through_inducing_points(&self, whitened: Array2<f64>) -> Vec<f64> {
-        let (basis, w) = (&self.nystrom.basis, aview1(self.expansion.weights()));
+        let basis = &self.nystrom.basis;
         let mut slopes = basis.unwhiten(whitened);
-        slopes.outer_iter_mut().zip(w).for_each(|(mut row, &own)| row.scaled_add(own, &w));
+        for w in self.expansion.weights() {
+            slopes.outer_iter_mut().zip(w).for_each(|(mut row, &own)| row.scaled_add(own, &aview1(w)));
+        }
         slopes *= -0.5;
-        slopes.diag_mut().mapv_inplace(|slope| (1.0 + basis.jitter.0) * slope);
-        let mut gradient = vec![0.0; basis.kernel.parameter_count];
-        basis.add_gradient(basis.points.all(), slopes.view(), &mut gradient);
-        gradient
+        let mut kernel = vec![0.0; basis.problem.kernel.parameter_count];
+        basis.add_gradient(basis.problem.x.all(), slopes.view(), &mut kernel);
+        jitter::chain_rule(basis, Gradient { kernel, noise: slopes.diag().to_vec() }).kernel
     }
 
     /// Adds the parts that come through some rows, given their G k(Z, x) and vᵀEv.
     fn add_through_rows(
         &self,
         rows: Range<usize>,
-        alpha: &[f64],
+        alphas: &[Vec<f64>],
         mut slopes: Array2<f64>,
         explained: &[f64],
         gradient: &mut Gradient,
     ) {
-        let Nystrom { problem, basis, rows: Diagonal { priors, precisions, jitter, .. }, .. } = &*self.nystrom;
+        let (Nystrom { problem, basis, priors, precisions, .. }, w) = (&*self.nystrom, self.expansion.weights());
         let (x, priors, precisions) = (problem.x.span(rows.clone()), &priors[rows.clone()], &precisions[rows]);
-        with_simd!(|_simd| for (row, w) in rows_of_mut(slopes.view_mut()).zip(self.expansion.weights()) {
-            for ((slope, alpha), p) in row.iter_mut().zip(alpha).zip(precisions) {
+        with_simd!(|_simd| for (row, w) in rows_of_mut(slopes.view_mut()).zip(&w[0]) {
+            for ((slope, alpha), p) in row.iter_mut().zip(&alphas[0]).zip(precisions) {
                 *slope = w * alpha + *slope * p;
             }
         });
+        for (alpha, w) in alphas.iter().zip(w).skip(1) {
+            rows_of_mut(slopes.view_mut()).zip(w).for_each(|(row, w)| add_scaled(row, *w, alpha));
+        }
         basis.add_gradient(x, slopes.view(), &mut gradient.kernel);
 
-        // Jitter is a share of each row's variance, and so moves with it.
-        let by_noise =
-            |i: usize| 0.5 * (alpha[i].powi(2) + precisions[i] * ((priors[i] - explained[i]) * precisions[i] - 1.0));
-        let by_prior: Vec<f64> = (0..x.len()).map(|i| jitter.0 * by_noise(i) - 0.5 * precisions[i]).collect();
-        basis.kernel.add_gradient(Pairs::diagonal(x), &by_prior, &mut gradient.kernel);
-        gradient.noise += (1.0 + jitter.0) * (0..x.len()).map(by_noise).sum::<f64>();
+        let by_prior: Vec<f64> = precisions.iter().map(|precision| -0.5 * precision).collect();
+        problem.kernel.add_gradient(Pairs::diagonal(x), &by_prior, &mut gradient.kernel);
+        gradient.noise.extend(precisions.iter().enumerate().map(|(i, precision)| {
+            let squares: f64 = alphas.iter().map(|alpha| alpha[i].powi(2)).sum();
+            0.5 * (squares + precision * ((priors[i] - explained[i]) * precision - 1.0))
+        }));
     }
 }
 
 impl Nystrom {
     /// The factor by which rounding in the entries of G grows on its way into one row's share of the gradient.
     fn growth(&self, gain: &Array2<f64>) -> f64 {
-        let (Diagonal { priors, precisions, .. }, count) = (&self.rows, self.problem.len() as f64);
-        largest(gain.diag()) * largest(priors) * dot(priors, precisions) / count
+        largest(gain.diag()) * largest(&self.priors) * dot(&self.priors, &self.precisions) / self.problem.len() as f64
     }
 
     /// G k and kᵀG k for each column k: by G if it is given, and otherwise by its factors.
@@ -127,7 +133,7 @@ impl Basis {
         let slopes = slopes.as_standard_layout();
         let (slopes, height) = (slopes.as_slice().expect("the layout is standard"), TILE.div_ceil(x.len()));
         for (points, slopes) in blocks(0..self.len(), height).zip(slopes.chunks(height * x.len())) {
-            self.kernel.add_gradient(Pairs::grid(self.points.span(points), x), slopes, gradient);
+            self.problem.kernel.add_gradient(Pairs::grid(self.problem.x.span(points), x), slopes, gradient);
         }
     }
 }

@@ -1,15 +1,18 @@
 //! The matrix A = VᵀV + Λ that stands in for K + Λ, where V = L⁻¹k(Z, X) and Λ holds the noise. All that is kept of V
 //! is B = I + VΛ⁻¹Vᵀ = MMᵀ, since A⁻¹ = Λ⁻¹ − Λ⁻¹VᵀB⁻¹VΛ⁻¹ and |A| = |B||Λ|.
 
-use ndarray::Array2;
+use std::sync::Arc;
+
+use ndarray::{Array2, ArrayView2, ArrayViewMut2};
 
 use super::basis::Basis;
-use super::{failed, too_large};
+use super::{Inducing, Sparse, failed, too_large};
 use crate::core::linalg::{self, Factor, Failure};
-use crate::core::vectors::{add_scaled, dot, multiply, products, rows_of, rows_of_mut};
+use crate::core::vectors::{column_products, dot, multiply, products, rows_of, rows_of_mut};
 use crate::error::{Error, Result};
-use crate::solver::Problem;
-use crate::solver::jitter::Jitter;
+use crate::input::Points;
+use crate::solver::jitter::{Jitter, is_clear};
+use crate::solver::{Factorisation, LeftOut, Plan, Problem, Solution};
 
 /// Noise of this share of a row's variance costs B at most half of its digits.
 const AMPLE_NOISE: f64 = 1e-8;
@@ -17,131 +20,172 @@ const AMPLE_NOISE: f64 = 1e-8;
 #[derive(Debug)]
 pub(super) struct Nystrom {
     pub(super) problem: Problem,
+    jitter: Jitter,
+    inducing: Inducing,
     pub(super) basis: Basis,
-    pub(super) rows: Diagonal,
+    /// The diagonal of K.
+    pub(super) priors: Vec<f64>,
+    /// The diagonal of Λ⁻¹.
+    pub(super) precisions: Vec<f64>,
     /// B − I
     pub(super) information: Array2<f64>,
     /// M
     pub(super) factor: Factor,
     /// tr Λ⁻¹(K − VᵀV): the prior variance that the inducing points leave out, in units of the noise.
     pub(super) lost_variance: f64,
+    complexity: f64,
 }
 
-/// What each row has to itself.
-#[derive(Debug)]
-pub(super) struct Diagonal {
-    /// The diagonal of K.
-    pub(super) priors: Vec<f64>,
-    /// The diagonal of Λ⁻¹, jitter included.
-    pub(super) precisions: Vec<f64>,
-    pub(super) jitter: Jitter,
-    /// The smallest share that noise and jitter have of a row's variance.
-    least_share: f64,
-}
-
-/// All that the posterior needs of a vector t with one value for each row.
-#[derive(Clone, Debug)]
-pub(super) struct Projection {
-    /// VΛ⁻¹t
-    pub(super) onto_basis: Vec<f64>,
-    /// tᵀΛ⁻¹t
-    pub(super) squares: f64,
-}
-
-impl Diagonal {
-    /// Unlike a dense solve, this one divides by the noise, and so has no answer where that is below rounding.
-    fn new(problem: &Problem, priors: &[f64], jitter: Jitter) -> Option<Self> {
-        let variances =
-            || priors.iter().enumerate().map(|(row, prior)| (prior + problem.noise(row), problem.noise(row)));
-        let share = |(variance, noise)| if noise > 0.0 { noise / variance } else { 0.0 };
-        let least_share = variances().map(share).fold(1.0, f64::min) + jitter.0;
-        let largest = variances().fold(0.0, |largest, (variance, _)| variance.max(largest));
-        let precisions = variances().map(|(variance, noise)| (noise + jitter.added(variance, largest)).recip());
-        (least_share >= Jitter::LADDER[1].0).then(|| Self {
-            priors: priors.to_vec(),
-            precisions: precisions.collect(),
-            jitter,
-            least_share,
-        })
-    }
+/// Whether each row has noise of at least this share of its prior variance.
+fn has_noise(problem: &Problem, priors: &[f64], share: f64) -> bool {
+    priors.iter().enumerate().all(|(row, prior)| problem.noise(row) > 0.0 && problem.noise(row) >= share * prior)
 }
 
 impl Nystrom {
-    /// Also projects the residuals, which costs nothing while V is at hand.
-    pub(super) fn new(problem: Problem, basis: Basis, residuals: &[f64]) -> Result<(Self, Projection)> {
+    /// Also gives VΛ⁻¹T, which costs little while V is at hand.
+    pub(super) fn new(
+        problem: Problem,
+        jitter: Jitter,
+        inducing: Inducing,
+        targets: &[Vec<f64>],
+    ) -> Result<(Self, Vec<Vec<f64>>)> {
         let priors = problem.kernel.variances(problem.x.all())?;
-        let (rows, information, factor, projection) = Jitter::least(|jitter| {
-            let rows = Diagonal::new(&problem, &priors, jitter).ok_or_else(|| Error::indefinite_kernel(0.0))?;
-            let (information, projection) = summarise(&problem, &basis, &rows.precisions, residuals)?;
-            let factor = factor_shifted(&information, 1.0).map_err(failed)?;
-            let is_clear = |(pivot, entry): (f64, &f64)| Jitter(0.0).accepts(pivot * pivot, 1.0 + entry, 0.0);
-            if rows.least_share < AMPLE_NOISE && !factor.diagonal().zip(information.diag()).all(is_clear) {
-                return Err(Error::indefinite_kernel(0.0));
-            }
-            Ok((rows, information, factor, projection))
-        })?;
-        let (whole, kept) = (dot(&rows.priors, &rows.precisions), information.diag().sum());
-        if basis.kernel.has_custom_part && kept > 1.001 * whole {
+        // Unlike a dense solve, this one divides by the noise, and so has no answer where that is below rounding.
+        if !has_noise(&problem, &priors, Jitter::LADDER[1].0) {
+            return Err(Error::indefinite_kernel(0.0));
+        }
+        let basis = Basis::at(problem.kernel.clone(), inducing.points.clone())?;
+        let precisions: Vec<f64> = (0..problem.len()).map(|row| problem.noise(row).recip()).collect();
+        let (information, projections) = summarise(&problem, &basis, &precisions, targets)?;
+        let factor = factor_shifted(&information, 1.0).map_err(failed)?;
+        let is_pivot_clear = |(pivot, entry): (f64, &f64)| is_clear(pivot * pivot, 1.0 + entry, 0.0);
+        if !factor.diagonal().zip(information.diag()).all(is_pivot_clear) && !has_noise(&problem, &priors, AMPLE_NOISE)
+        {
+            return Err(Error::indefinite_kernel(0.0));
+        }
+        let (whole, kept) = (dot(&priors, &precisions), information.diag().sum());
+        if problem.kernel.has_custom_part && kept > 1.001 * whole {
             return Err(Error::indefinite_kernel(whole - kept));
         }
         let lost_variance = (whole - kept).clamp(0.0, f64::INFINITY);
-        Ok((Self { problem, basis, rows, information, factor, lost_variance }, projection))
+        let of_noise = precisions.chunks(1024).map(|block| -block.iter().map(|p| p.ln()).sum::<f64>());
+        let complexity = factor.log_determinant() + of_noise.sum::<f64>() + lost_variance;
+        let nystrom = Self {
+            problem,
+            jitter,
+            inducing,
+            basis,
+            priors,
+            precisions,
+            information,
+            factor,
+            lost_variance,
+            complexity,
+        };
+        Ok((nystrom, projections))
     }
 
-    /// log |A|
-    pub(super) fn log_determinant(&self) -> f64 {
-        let of_noise = self.rows.precisions.chunks(1024).map(|block| -block.iter().map(|p| p.ln()).sum::<f64>());
-        self.factor.log_determinant() + of_noise.sum::<f64>()
-    }
-
-    pub(super) fn project(&self, columns: &[&[f64]]) -> Vec<Projection> {
-        let Self { basis, rows: Diagonal { precisions, least_share, .. }, .. } = self;
+    /// VΛ⁻¹T
+    fn project(&self, targets: &[Vec<f64>]) -> Vec<Vec<f64>> {
+        let Self { problem, basis, priors, precisions, .. } = self;
         // Whitening the sums instead of the terms saves a factor of m, but magnifies rounding by 1 / noise.
-        let whitens_terms = *least_share < 100.0 * AMPLE_NOISE;
-        let weighted: Vec<Vec<f64>> = columns.iter().map(|column| products(column, precisions)).collect();
-        let start = || Array2::<f64>::zeros((columns.len(), basis.len()));
-        let runs = basis.sweep(self.problem.x.all(), whitens_terms.into(), start, |sums, rows, mut cross| {
+        let whitens_terms = !has_noise(problem, priors, 100.0 * AMPLE_NOISE);
+        let start = || Array2::<f64>::zeros((targets.len(), basis.len()));
+        let runs = basis.sweep(problem.x.all(), whitens_terms.into(), start, |sums, rows, mut cross| {
             if whitens_terms {
                 basis.factor.forward_many(cross.view_mut());
             }
-            for (mut sums, weighted) in sums.outer_iter_mut().zip(&weighted) {
-                sums.iter_mut().zip(rows_of(cross.view())).for_each(|(sum, k)| *sum += dot(k, &weighted[rows.clone()]));
-            }
+            let weighted = targets.iter().map(|column| products(&column[rows.clone()], &precisions[rows.clone()]));
+            add_products(sums.view_mut(), cross.view(), weighted);
         });
         let mut sums = runs.iter().fold(start(), |total, run| total + run);
         if !whitens_terms {
             basis.factor.forward_many(sums.view_mut().reversed_axes());
         }
-        let squares = columns.iter().zip(&weighted).map(|(column, weighted)| dot(column, weighted));
-        sums.outer_iter()
-            .zip(squares)
-            .map(|(sums, squares)| Projection { onto_basis: sums.to_vec(), squares })
-            .collect()
+        rows_of(sums.view()).map(<[f64]>::to_vec).collect()
     }
 }
 
-/// VΛ⁻¹Vᵀ and the projection of r. Whitening before the products doubles their cost, but keeps the condition number
-/// of k(Z, Z) out of them.
-fn summarise(problem: &Problem, basis: &Basis, precisions: &[f64], r: &[f64]) -> Result<(Array2<f64>, Projection)> {
-    let start = || linalg::zeros(basis.len(), basis.len()).map(|gram| (gram, vec![0.0; basis.len()]));
+impl Factorisation for Nystrom {
+    fn plan(&self) -> Plan {
+        Plan::Sparse(self.inducing.clone())
+    }
+
+    fn problem(&self) -> Problem {
+        self.problem.clone()
+    }
+
+    fn jitter(&self) -> f64 {
+        self.jitter.0
+    }
+
+    fn complexity(&self) -> f64 {
+        self.complexity
+    }
+
+    fn solve(self: Arc<Self>, targets: Vec<Vec<f64>>) -> Arc<dyn Solution> {
+        let projections = self.project(&targets);
+        Arc::new(Sparse::new(self, targets.into(), projections))
+    }
+
+    /// The inducing points stay when a row is left out.
+    fn left_out(&self) -> LeftOut {
+        let runs = self.basis.sweep(self.problem.x.all(), 2, Vec::new, |results, rows, mut cross| {
+            let [kept, uncertain] = [&self.basis.factor, &self.factor].map(|factor| {
+                factor.forward_many(cross.view_mut());
+                column_products(cross.view(), cross.view())
+            });
+            results.extend(rows.enumerate().map(|(i, row)| {
+                let noise = self.problem.noise(row);
+                // Rounding must not make the other rows worse than none.
+                let precision = ((1.0 - uncertain[i] / noise) / noise).max((noise + kept[i]).recip());
+                (precision, (self.priors[row] - kept[i]).max(0.0))
+            }));
+        });
+        let (precisions, unexplained) = runs.into_iter().flatten().unzip();
+        LeftOut { precisions, unexplained: Some(unexplained) }
+    }
+
+    fn anchors(&self) -> Arc<Points> {
+        self.inducing.points.clone()
+    }
+}
+
+/// Adds the product of `matrix` and each of the `vectors` to a row of `sums`.
+fn add_products(sums: ArrayViewMut2<f64>, matrix: ArrayView2<f64>, vectors: impl Iterator<Item = Vec<f64>>) {
+    for (sums, vector) in rows_of_mut(sums).zip(vectors) {
+        sums.iter_mut().zip(rows_of(matrix)).for_each(|(sum, row)| *sum += dot(row, &vector));
+    }
+}
+
+/// VΛ⁻¹Vᵀ and VΛ⁻¹T. Whitening before the products doubles their cost, but keeps the condition number of k(Z, Z) out
+/// of them.
+fn summarise(
+    problem: &Problem,
+    basis: &Basis,
+    precisions: &[f64],
+    targets: &[Vec<f64>],
+) -> Result<(Array2<f64>, Vec<Vec<f64>>)> {
+    let size = basis.len();
+    let start = || linalg::zeros(size, size).map(|gram| (gram, Array2::zeros((targets.len(), size))));
     let runs = basis.sweep(problem.x.all(), 2, start, |sums, rows, mut cross| {
-        let Ok((gram, onto_basis)) = sums else { return };
+        let Ok((gram, projections)) = sums else { return };
         let scales: Vec<f64> = precisions[rows.clone()].iter().map(|precision| precision.sqrt()).collect();
         basis.factor.forward_many(cross.view_mut());
         rows_of_mut(cross.view_mut()).for_each(|v| multiply(v, &scales));
-        let scaled = products(&r[rows], &scales);
-        onto_basis.iter_mut().zip(rows_of(cross.view())).for_each(|(sum, v)| *sum += dot(v, &scaled));
+        let scaled = targets.iter().map(|column| products(&column[rows.clone()], &scales));
+        add_products(projections.view_mut(), cross.view(), scaled);
         linalg::add_lower_gram_here(gram.view_mut(), 1.0, cross.t());
     });
-    let (mut information, mut onto_basis) = start().map_err(too_large)?;
+    let (mut information, mut projections) = start().map_err(too_large)?;
     for run in runs {
         let run = run.map_err(too_large)?;
         information += &run.0;
-        add_scaled(&mut onto_basis, 1.0, &run.1);
+        projections += &run.1;
     }
     linalg::mirror_lower(information.view_mut());
-    basis.kernel.ensure_finite("a sum over the observations", &information)?;
-    Ok((information, Projection { onto_basis, squares: dot(r, &products(r, precisions)) }))
+    problem.kernel.ensure_finite("a sum over the observations", &information)?;
+    Ok((information, rows_of(projections.view()).map(<[f64]>::to_vec).collect()))
 }
 
 /// The factor of `matrix` + `shift`·I.

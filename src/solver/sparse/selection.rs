@@ -74,7 +74,7 @@ fn greedy(kernel: &Covariance, candidates: &Points, count: usize) -> Result<Arc<
 /// Each row's variance given the `points`, as a share of the largest prior variance, from ε to 1.
 fn lost_variances(problem: &Problem, points: &Arc<Points>) -> Result<Vec<f64>> {
     let (basis, priors) =
-        (Basis::new(problem.kernel.clone(), points.clone())?, problem.kernel.variances(problem.x.all())?);
+        (Basis::at(problem.kernel.clone(), points.clone())?, problem.kernel.variances(problem.x.all())?);
     let largest = largest(&priors);
     let runs = basis.sweep(problem.x.all(), 1, Vec::new, |lost, rows, mut cross| {
         basis.factor.forward_many(cross.view_mut());

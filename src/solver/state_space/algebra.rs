@@ -116,6 +116,15 @@ impl<const N: usize> Matrix<N> {
         }
     }
 
+    /// Adds uvᵀ.
+    #[inline(always)]
+    pub(super) fn add_outer(&mut self, u: &Vector<N>, v: &Vector<N>) {
+        for i in 0..N {
+            self[i] += *v * u[i];
+            end_of_row::<N>();
+        }
+    }
+
     /// Replaces the first row and the first column.
     #[inline(always)]
     pub(super) fn set_border(&mut self, border: Vector<N>) {

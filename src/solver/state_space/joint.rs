@@ -10,8 +10,8 @@ use rand_distr::StandardNormal;
 
 use super::BLOCK;
 use super::algebra::{Matrix, Vector, sized};
-use super::kalman::Update;
-use super::pass::{Run, Smoothed, Step};
+use super::kalman::{States, Update};
+use super::pass::{Run, Smoothed};
 use super::rows::{Order, Rows};
 use super::series::Series;
 use super::transitions::Transitions;
@@ -20,6 +20,7 @@ use crate::core::parallel::{self, blocks};
 use crate::error::{Error, Result};
 use crate::input::Points;
 use crate::solver::Problem;
+use crate::solver::columns::join;
 
 /// The most draws that share one pass of the filter, and the most numbers that they may hold between them.
 const GROUP: usize = 32;
@@ -30,28 +31,33 @@ type VisitDraw<'a> = &'a mut dyn FnMut(usize, Range<usize>, &[f64]);
 
 impl<const N: usize> Series<N> {
     /// For queries i before j the covariance is pᵢᵀΦᵀ(e₀ − Λⱼpⱼ), where Φ carries the filter's error from i to j.
-    pub(super) fn covariance(&self, queries: ArrayView2<f64>, mean: &mut [f64]) -> Result<Array2<f64>> {
+    pub(super) fn covariance(&self, queries: ArrayView2<f64>, means: &mut [&mut [f64]]) -> Result<Array2<f64>> {
         let mut covariance = linalg::zeros(queries.nrows(), queries.nrows()).map_err(Error::joint_too_large)?;
-        let (run, observed) = (self.anew(self.merge(queries)).all(), self.runs.rows());
+        let (run, observed) = (self.anew(self.merge(queries, means.len())).all(), self.runs.rows());
         // Each later query with its Φᵀ(e₀ − Λp) as of the last one met, and Φᵀ since then.
         let (mut later, mut carry) = (Vec::<(usize, Vector<N>)>::new(), Matrix::ZERO);
         let identity = Matrix::from_rows(|i| Vector::from_fn(|j| f64::from(i == j)));
-        self.pass().smooth_all(&run, |Smoothed { rank, step, transition, hindsight, .. }| {
-            let Update { innovation, spread, kept, .. } = step.update;
-            let Some(i) = run.rows.order.original(rank).checked_sub(observed) else {
-                carry[0] = kept * &carry;
-                carry = transition.t() * &carry;
-                return;
-            };
-            let transposed = carry.t();
-            later.iter_mut().for_each(|(_, tail)| *tail = *tail * &transposed);
-            later.push((i, identity[0] - spread * &hindsight.information));
-            for &(j, tail) in &later {
-                (covariance[[i, j]], covariance[[j, i]]) = (spread.dot(tail), spread.dot(tail));
-            }
-            mean[i] += spread.dot(hindsight.score) - innovation;
-            carry = transition.t() * &identity;
-        });
+        let mut pass = self.pass(means.len());
+        for (index, block) in run.blocks.iter().enumerate().rev() {
+            pass.smooth(&run, index, true, |Smoothed { gap, transition, update, information, columns, .. }| {
+                let Update { cross, kept, .. } = *update;
+                let Some(i) = run.rows.order.original(block.start + gap).checked_sub(observed) else {
+                    carry[0] = kept * &carry;
+                    carry = transition.t() * &carry;
+                    return;
+                };
+                let transposed = carry.t();
+                later.iter_mut().for_each(|(_, tail)| *tail = *tail * &transposed);
+                later.push((i, identity[0] - cross * information));
+                for &(j, tail) in &later {
+                    (covariance[[i, j]], covariance[[j, i]]) = (cross.dot(tail), cross.dot(tail));
+                }
+                for (means, column) in means.iter_mut().zip(columns) {
+                    means[i] += cross.dot(column.scores[gap]) - column.innovations[gap];
+                }
+                carry = transition.t() * &identity;
+            });
+        }
         covariance.diag_mut().mapv_inplace(|variance| variance.clamp(0.0, self.system.variance));
         Ok(covariance)
     }
@@ -68,7 +74,7 @@ impl<const N: usize> Series<N> {
         if width <= observed.min(2048) && width.pow(3) / 2000 + 2 * observed < count.saturating_mul(observed) {
             let mut mean = vec![0.0; width];
             let tolerances = rounding_tolerances(&vec![self.system.variance; width]);
-            if let Ok(root) = Root::new(&self.covariance(queries, &mut mean)?.view(), &tolerances) {
+            if let Ok(root) = Root::new(&self.covariance(queries, &mut [&mut mean])?.view(), &tolerances) {
                 draws += &aview1(&mean);
                 root.add_draws(draws, rng);
                 return Ok(());
@@ -88,24 +94,29 @@ impl<const N: usize> Series<N> {
             });
             return Ok(());
         }
-        let run = self.anew(self.merge(queries)).all();
+        let rows = self.merge(queries, 1);
         parallel::map(flops, groups, |(mut rngs, draws)| {
-            let mut residuals = vec![run.rows.residuals.clone(); rngs.len()];
-            self.simulate(run.rows.times(), &mut rngs, &mut |draw, ranks, values| {
+            let mut residuals = vec![rows.targets[0].clone(); rngs.len()];
+            self.simulate(rows.times(), &mut rngs, &mut |draw, ranks, values| {
                 residuals[draw][ranks].iter_mut().zip(values).for_each(|(residual, value)| *residual -= value);
             });
-            self.add_corrected(&run, &mut rngs, residuals, draws);
+            for rank in (0..rows.len()).filter(|&rank| rows.order.original(rank) < observed) {
+                let std_dev = rows.problem.noise(rank).sqrt();
+                for (residuals, rng) in residuals.iter_mut().zip(&mut rngs) {
+                    residuals[rank] -= std_dev * rng.sample::<f64, _>(StandardNormal);
+                }
+            }
+            self.add_corrected(rows.with_targets(residuals), draws);
         });
         Ok(())
     }
 
-    /// The rows, then the queries with a residual of 0 and infinite noise.
-    fn merge(&self, queries: ArrayView2<f64>) -> Rows {
-        let Rows { problem, residuals, .. } = &self.all().rows;
-        let (x, mut residuals) = (Arc::new(Points::new(queries)), residuals.clone());
-        residuals.resize(residuals.len() + x.len(), 0.0);
+    /// The rows with the leading columns of their targets, then the queries with targets of 0 and infinite noise.
+    fn merge(&self, queries: ArrayView2<f64>, columns: usize) -> Rows {
+        let (Rows { problem, targets, .. }, x) = (&self.all().rows, Arc::new(Points::new(queries)));
+        let targets = join(targets, &vec![vec![0.0; x.len()]; columns]);
         let known_noise = Some(Arc::new(vec![f64::INFINITY; x.len()]));
-        Rows::new(problem.join(&Problem { x, known_noise, ..problem.clone() }), residuals, None)
+        Rows::new(problem.join(&Problem { x, known_noise, ..problem.clone() }), targets, None, f64::NEG_INFINITY)
     }
 
     /// Steps x ← Ax + √Q z for each generator.
@@ -138,40 +149,22 @@ impl<const N: usize> Series<N> {
         }
     }
 
-    /// Takes r − f for each draw, and adds f plus the posterior mean for that less some noise.
-    fn add_corrected(
-        &self,
-        run: &Run<N>,
-        rngs: &mut [SmallRng],
-        mut values: Vec<Vec<f64>>,
-        mut draws: ArrayViewMut2<f64>,
-    ) {
-        let (mut pass, observed) = (self.pass(), self.runs.rows());
-        let [mut means, mut scores] = [(); 2].map(|()| vec![Vector::ZERO; rngs.len()]);
+    /// Takes the targets r − f − noise of each draw, and adds f plus their posterior mean at the queries.
+    fn add_corrected(&self, rows: Rows, mut draws: ArrayViewMut2<f64>) {
+        let (mut pass, observed) = (self.pass(draws.nrows()), self.runs.rows());
+        let mut run = Run { blocks: blocks(0..rows.len(), BLOCK).collect(), rows, states: States::default() };
         for block in &run.blocks {
-            pass.replay(&run.rows, block);
-            for rank in block.rows.clone().filter(|&rank| run.rows.order.original(rank) < observed) {
-                let std_dev = pass.noise(&run.rows, rank).sqrt();
-                for (values, rng) in values.iter_mut().zip(&mut *rngs) {
-                    values[rank] -= std_dev * rng.sample::<f64, _>(StandardNormal);
-                }
-            }
-            for (values, mean) in values.iter_mut().zip(&mut means) {
-                pass.innovate(mean, &mut values[block.rows.clone()]);
-            }
+            run.states.push(&pass.filter);
+            pass.replay(&run.rows, block.clone());
         }
-        for block in run.blocks.iter().rev() {
-            pass.replay(&run.rows, block);
-            for (gap, (rank, Step { update, .. })) in block.rows.clone().zip(&pass.steps).enumerate().rev() {
-                let query = run.rows.order.original(rank).checked_sub(observed);
-                for (draw, (innovations, score)) in values.iter().zip(&mut scores).enumerate() {
-                    if let Some(query) = query {
-                        // Here the innovation is −f less the filter's mean.
-                        draws[[draw, query]] += update.spread.dot(*score) - innovations[rank];
-                    }
-                    *score = pass.transitions.transition.get(gap).t() * update.pull(*score, innovations[rank]);
+        for (index, block) in run.blocks.iter().enumerate().rev() {
+            pass.smooth(&run, index, false, |Smoothed { gap, update, columns, .. }| {
+                let Some(query) = run.rows.order.original(block.start + gap).checked_sub(observed) else { return };
+                for (draw, column) in draws.column_mut(query).iter_mut().zip(columns) {
+                    // Here the innovation is −f less the filter's mean.
+                    *draw += update.cross.dot(column.scores[gap]) - column.innovations[gap];
                 }
-            }
+            });
         }
     }
 }

@@ -1,132 +1,124 @@
 //! One step of the Kalman filter, and one of the Bryson–Frazier smoother, which inverts no matrix.
+//!
+//! The filter has the mean m and the covariance P of the state x, given the earlier rows. The smoother has the score λ
+//! and the information Λ: the slope and the negated curvature, by m, of the later rows' log density. Given all rows,
+//! x has the mean m + Pλ and the covariance P − PΛP. A row reads e₀ᵀx with the noise variance ν:
+//!
+//! ```text
+//!            across a gap      at a row, with p = Pe₀, S = p₀ + ν, k = p/S, v = r − m₀ and C = I − ke₀ᵀ
+//! filter     m ← Am            m ← m + kv
+//!            P ← APAᵀ + Q      P ← CP
+//! smoother   λ ← Aᵀλ           λ ← Cᵀλ + e₀v/S
+//!            Λ ← AᵀΛA          Λ ← CᵀΛC + e₀e₀ᵀ/S
+//! ```
+//!
+//! The matrices don't depend on the targets, and each column of those has its own m and λ.
 
 use super::algebra::{Matrix, Vector, end_of_row, sized};
-use super::relay::{Baton, are_close};
 use super::transitions::Transitions;
 
-/// The mean m and the covariance P of the state at some time, given the earlier rows.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Belief<const N: usize> {
-    pub(super) mean: Vector<N>,
-    pub(super) covariance: Matrix<N>,
+/// The filter's P and each m, or the smoother's Λ and each λ.
+#[derive(Clone, Debug)]
+pub(super) struct State<const N: usize> {
+    pub(super) matrix: Matrix<N>,
+    pub(super) vectors: Vec<Vector<N>>,
 }
 
-/// What the later rows say about the state: the slope λ and the curvature −Λ of their log density by its mean.
-/// Given all rows, the state has the mean m + Pλ and the covariance P − PΛP.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Hindsight<const N: usize> {
-    pub(super) score: Vector<N>,
-    pub(super) information: Matrix<N>,
+impl<const N: usize> State<N> {
+    pub(super) fn new(matrix: Matrix<N>, columns: usize) -> Self {
+        Self { matrix, vectors: vec![Vector::ZERO; columns] }
+    }
+
+    /// Whether the two differ only by rounding.
+    pub(super) fn agrees_with(&self, other: &Self) -> bool {
+        let scales = Vector::<N>::from_fn(|i| self.matrix[i][i].abs().sqrt());
+        let are_close = |a: &Vector<N>, b: &Vector<N>, scale: f64| {
+            (0..N).all(|i| (a[i] - b[i]).abs() <= 1e-13 * (a[i].abs() + scale * scales[i]))
+        };
+        (0..N).all(|i| are_close(&self.matrix[i], &other.matrix[i], scales[i]))
+            && self.vectors.iter().zip(&other.vectors).all(|(a, b)| are_close(a, b, 1.0))
+    }
 }
 
-/// How a row compares with its prediction from the earlier rows.
+/// A list of states with equally many vectors.
+#[derive(Clone, Debug, Default)]
+pub(super) struct States<const N: usize> {
+    pub(super) matrices: Vec<Matrix<N>>,
+    pub(super) vectors: Vec<Vector<N>>,
+}
+
+impl<const N: usize> States<N> {
+    pub(super) fn push(&mut self, state: &State<N>) {
+        self.matrices.push(state.matrix);
+        self.vectors.extend(&state.vectors);
+    }
+
+    pub(super) fn append(&mut self, later: &Self) {
+        self.matrices.extend(&later.matrices);
+        self.vectors.extend(&later.vectors);
+    }
+
+    /// Copies one state, with as many of its vectors as `out` has.
+    pub(super) fn load(&self, index: usize, out: &mut State<N>) {
+        let vectors = &self.vectors[index * (self.vectors.len() / self.matrices.len())..][..out.vectors.len()];
+        out.matrix = self.matrices[index];
+        out.vectors.copy_from_slice(vectors);
+    }
+}
+
+/// What a row does to the state, whatever its target.
 #[derive(Clone, Copy)]
 pub(super) struct Update<const N: usize> {
-    /// v, the error of the prediction.
-    pub(super) innovation: f64,
-    /// S, its variance. It is infinite for a time at which nothing is observed.
+    /// S, which is infinite for a time at which nothing is observed.
     pub(super) variance: f64,
     pub(super) precision: f64,
-    /// p, the covariance of the state with the function. The gain is k = p/S.
-    pub(super) spread: Vector<N>,
-    /// c, the first column of I − k e₀ᵀ.
+    /// p
+    pub(super) cross: Vector<N>,
+    /// The first column of C.
     pub(super) kept: Vector<N>,
 }
 
-impl<const N: usize> Belief<N> {
+impl<const N: usize> Update<N> {
+    /// Carries P across a gap, and then past a row.
     #[inline(always)]
-    pub(super) fn advance(&self, Transitions { transition, noise, .. }: &Transitions, gap: usize) -> Self {
+    pub(super) fn filter(covariance: &mut Matrix<N>, transitions: &Transitions, gap: usize, noise: f64) -> Self {
         sized!(N, {
-            let mut covariance = transition.get(gap).sandwich(&self.covariance);
-            noise.get(gap).add_to(&mut covariance);
-            Self { mean: transition.get(gap) * self.mean, covariance }
-        })
-    }
-
-    #[inline(always)]
-    pub(super) fn observe(&mut self, residual: f64, noise: f64) -> Update<N> {
-        sized!(N, {
-            let (innovation, spread) = (residual - self.mean[0], self.covariance[0]);
-            let (variance, precision) = (spread[0] + noise, (spread[0] + noise).recip());
-            let (gain, mut kept) = (spread * precision, spread * -precision);
+            *covariance = transitions.transition.get(gap).sandwich(covariance);
+            transitions.noise.get(gap).add_to(covariance);
+            let cross = covariance[0];
+            let (variance, precision) = (cross[0] + noise, (cross[0] + noise).recip());
+            let (gain, mut kept) = (cross * precision, cross * -precision);
             // 1 − k₀ without the cancellation. `min` also gives 1 for infinite noise.
             kept[0] = (noise * precision).min(1.0);
-            self.mean += gain * innovation;
             for i in 1..N {
-                self.covariance[i] = self.covariance[i] - spread * gain[i];
+                covariance[i] = covariance[i] - cross * gain[i];
                 end_of_row::<N>();
             }
-            self.covariance.set_border(spread * kept[0]);
-            Update { innovation, variance, precision, spread, kept }
+            covariance.set_border(cross * kept[0]);
+            Self { variance, precision, cross, kept }
         })
     }
-}
 
-impl<const N: usize> Update<N> {
     #[inline(always)]
     pub(super) fn gain(&self) -> Vector<N> {
-        self.spread * self.precision
+        self.cross * self.precision
     }
 
-    /// λ before the row, from λ after it and an innovation.
+    /// Carries Λ back past the row, and returns the row's entry of the diagonal of A⁻¹, which is 1/S + kᵀΛk.
     #[inline(always)]
-    pub(super) fn pull(&self, mut score: Vector<N>, innovation: f64) -> Vector<N> {
-        score[0] = self.kept.dot(score) + innovation * self.precision;
-        score
+    pub(super) fn smooth(&self, information: &mut Matrix<N>) -> f64 {
+        let precision = self.precision + (self.gain() * &*information).dot(self.gain());
+        let mut border = self.kept * &*information;
+        border[0] = border.dot(self.kept) + self.precision;
+        information.set_border(border);
+        precision
     }
-}
 
-impl<const N: usize> Hindsight<N> {
-    pub(super) const NONE: Self = Self { score: Vector::ZERO, information: Matrix::ZERO };
-
+    /// Carries λ back past the row, and returns the row's entry of A⁻¹r, which is v/S − kᵀλ.
     #[inline(always)]
-    pub(super) fn retreat(&self, transitions: &Transitions, gap: usize) -> Self {
-        sized!(N, {
-            let transposed = transitions.transition.get(gap).t();
-            Self { score: transposed * self.score, information: transposed.sandwich(&self.information) }
-        })
+    pub(super) fn smooth_score(&self, score: &mut Vector<N>, innovation: f64) -> f64 {
+        let weight = (innovation - self.cross.dot(*score)) * self.precision;
+        score[0] = self.kept.dot(*score) + innovation * self.precision;
+        weight
     }
-
-    #[inline(always)]
-    pub(super) fn observe(&self, update: &Update<N>) -> Self {
-        sized!(N, {
-            let (mut information, mut border) = (self.information, update.kept * &self.information);
-            border[0] = border.dot(update.kept) + update.precision;
-            information.set_border(border);
-            Self { score: update.pull(self.score, update.innovation), information }
-        })
-    }
-
-    /// A row's entry of A⁻¹r and of the diagonal of A⁻¹, from the hindsight just after it.
-    #[inline(always)]
-    pub(super) fn weight_and_precision(&self, update: &Update<N>) -> (f64, f64) {
-        let (gain, Update { innovation, precision, .. }) = (update.gain(), update);
-        (innovation * precision - gain.dot(self.score), precision + (gain * &self.information).dot(gain))
-    }
-}
-
-impl<const N: usize> Baton for Belief<N> {
-    fn agrees_with(&self, other: &Self) -> bool {
-        moments_agree([self, other].map(|belief| (&belief.mean, &belief.covariance)))
-    }
-}
-
-impl<const N: usize> Baton for Hindsight<N> {
-    fn agrees_with(&self, other: &Self) -> bool {
-        moments_agree([self, other].map(|hindsight| (&hindsight.score, &hindsight.information)))
-    }
-}
-
-/// The means of the state under several sets of residuals.
-impl<const N: usize> Baton for Vec<Vector<N>> {
-    fn agrees_with(&self, other: &Self) -> bool {
-        self.iter().zip(other).all(|(a, b)| (0..N).all(|i| are_close(a[i], b[i], a[0].abs())))
-    }
-}
-
-fn moments_agree<const N: usize>([(a, of_a), (b, of_b)]: [(&Vector<N>, &Matrix<N>); 2]) -> bool {
-    let scale = Vector::<N>::from_fn(|i| of_a[i][i].abs().sqrt());
-    (0..N).all(|i| {
-        are_close(a[i], b[i], scale[i]) && (0..N).all(|j| are_close(of_a[i][j], of_b[i][j], scale[i] * scale[j]))
-    })
 }

@@ -1,7 +1,7 @@
 //! The exact posterior of a series in linear time, for a kernel whose process is Markov in a few states.
 //!
 //! [`process`], [`system`] and [`transitions`] turn the kernel into matrices. [`kalman`] has the equations of one step,
-//! and [`pass`] runs them over the [`rows`], which [`relay`] shares among threads. With those, [`series`],
+//! and [`pass`] runs them over the [`rows`], which [`recursion`] shares among threads. With those, [`series`],
 //! [`smoother`], [`predict`] and [`joint`] answer the model.
 
 mod algebra;
@@ -10,7 +10,7 @@ mod kalman;
 mod pass;
 mod predict;
 mod process;
-mod relay;
+mod recursion;
 mod rows;
 mod series;
 mod smoother;
@@ -25,7 +25,8 @@ use rows::Rows;
 use series::Series;
 use system::System;
 
-use super::{Plan, Posterior, Problem};
+use super::columns::Targets;
+use super::{Jitter, Plan, Problem, Solution};
 use crate::error::{Error, Result};
 use crate::kernel::Covariance;
 
@@ -58,7 +59,12 @@ pub(super) fn plan(problem: &Problem) -> Result<Plan> {
     dimension(&problem.kernel).map(|_| Plan::StateSpace(Some(Order::of(problem.x.column(0)))))
 }
 
-pub(super) fn solve(problem: Problem, residuals: Vec<f64>, order: Option<Order>) -> Result<Arc<dyn Posterior>> {
+pub(super) fn solve(
+    problem: Problem,
+    jitter: Jitter,
+    targets: Targets,
+    order: Option<Order>,
+) -> Result<Arc<dyn Solution>> {
     let solve = match dimension(&problem.kernel)? {
         1 => Series::<1>::solve,
         2 => Series::<2>::solve,
@@ -72,5 +78,5 @@ pub(super) fn solve(problem: Problem, residuals: Vec<f64>, order: Option<Order>)
         17..=24 => Series::<24>::solve,
         _ => Series::<MAX_STATES>::solve,
     };
-    solve(Rows::new(problem, residuals, order))
+    solve(Rows::new(problem, targets, order, f64::NEG_INFINITY), jitter)
 }

@@ -1,33 +1,28 @@
-//! The filter and the smoother over many rows.
+//! The filter and the smoother over a block of rows.
 //!
-//! Only the belief at the start of each block is kept. Filtering a block again is quicker than writing every step to
-//! fresh memory, and it lets a prediction touch just the block that it falls in.
+//! Only the filter's state at the start of each block is kept. Filtering a block again is quicker than writing every
+//! step to fresh memory, and it lets a prediction touch just the block that it falls in. The matrices' recursions wait
+//! on their own results, so the columns of the targets share their loops and cost little.
 
 use std::ops::Range;
 
 use super::BLOCK;
-use super::algebra::Vector;
-use super::kalman::{Belief, Hindsight, Update};
+use super::algebra::{Matrix, Vector, sized};
+use super::kalman::{State, States, Update};
 use super::rows::Rows;
-use super::stack::OfGap;
+use super::stack::{Batch, OfGap};
 use super::system::System;
 use super::transitions::Transitions;
 use crate::core::segments::Segment;
-use crate::solver::jitter::Jitter;
 
 /// Rows that have been filtered.
 #[derive(Debug)]
 pub(super) struct Run<const N: usize> {
     pub(super) rows: Rows,
-    pub(super) blocks: Vec<Block<N>>,
-}
-
-/// At most [`BLOCK`] rows, and the belief at the time of the row before them.
-#[derive(Clone, Debug)]
-pub(super) struct Block<const N: usize> {
-    pub(super) rows: Range<usize>,
-    pub(super) since: f64,
-    pub(super) belief: Belief<N>,
+    /// At most [`BLOCK`] rows each.
+    pub(super) blocks: Vec<Range<usize>>,
+    /// The filter's, at the row before each block.
+    pub(super) states: States<N>,
 }
 
 impl<const N: usize> Segment for Run<N> {
@@ -36,113 +31,144 @@ impl<const N: usize> Segment for Run<N> {
     }
 
     fn join(&self, later: &Self) -> Self {
-        let (mut blocks, offset) = (self.blocks.clone(), self.rows.len());
-        for block in &later.blocks {
-            let rows = block.rows.start + offset..block.rows.end + offset;
+        let (mut blocks, mut states, offset) = (self.blocks.clone(), self.states.clone(), self.rows.len());
+        let mut state = State::new(Matrix::ZERO, self.rows.targets.len());
+        for (index, block) in later.blocks.iter().enumerate() {
             match blocks.last_mut() {
-                Some(last) if rows.end - last.rows.start <= BLOCK => last.rows.end = rows.end,
-                _ => blocks.push(Block { rows, ..*block }),
+                Some(last) if last.len() + block.len() <= BLOCK => last.end += block.len(),
+                _ => {
+                    blocks.push(block.start + offset..block.end + offset);
+                    later.states.load(index, &mut state);
+                    states.push(&state);
+                }
             }
         }
-        Self { rows: self.rows.join(&later.rows), blocks }
+        Self { rows: self.rows.join(&later.rows), blocks, states }
     }
 }
 
-/// What the filter did at one row.
-pub(super) struct Step<const N: usize> {
-    /// At the time of the row before.
-    pub(super) earlier: Belief<N>,
-    pub(super) update: Update<N>,
+/// One column of the targets, at each row of a block.
+#[derive(Clone)]
+pub(super) struct Column<const N: usize> {
+    /// v
+    pub(super) innovations: Batch,
+    /// m, at the row before.
+    pub(super) means: [Vector<N>; BLOCK],
+    /// λ, with the row itself.
+    pub(super) scores: [Vector<N>; BLOCK],
+    /// The entries of A⁻¹r.
+    pub(super) weights: Batch,
 }
 
 /// What the smoother knows at one row.
 pub(super) struct Smoothed<'a, const N: usize> {
-    pub(super) rank: usize,
-    pub(super) step: &'a Step<N>,
-    /// From the row before.
+    /// Its place in the block.
+    pub(super) gap: usize,
+    /// P at the row before, and A from there.
+    pub(super) covariance: &'a Matrix<N>,
     pub(super) transition: OfGap<'a, N>,
-    /// Of the rows after this one, and with this one too.
-    pub(super) later: &'a Hindsight<N>,
-    pub(super) hindsight: &'a Hindsight<N>,
+    pub(super) update: &'a Update<N>,
+    /// Λ, with the row itself.
+    pub(super) information: &'a Matrix<N>,
+    /// Its entry of the diagonal of A⁻¹.
+    pub(super) precision: f64,
+    pub(super) columns: &'a [Column<N>],
 }
 
 /// Working space for one block at a time.
 pub(super) struct Pass<'a, const N: usize> {
-    system: &'a System,
-    jitter: Jitter,
     pub(super) transitions: Transitions<'a>,
-    pub(super) steps: Vec<Step<N>>,
+    pub(super) filter: State<N>,
+    pub(super) smoother: State<N>,
+    pub(super) columns: Vec<Column<N>>,
+    /// After a replay, P at the row before each row, and what the row did.
+    pub(super) steps: Vec<(Matrix<N>, Update<N>)>,
 }
 
 impl<'a, const N: usize> Pass<'a, N> {
-    pub(super) fn new(system: &'a System, jitter: Jitter) -> Self {
-        Self { system, jitter, transitions: Transitions::new(system, N), steps: Vec::new() }
+    /// For the leading `columns` of the targets, with both states at 0.
+    pub(super) fn new(system: &'a System, columns: usize) -> Self {
+        let (numbers, vectors, zero) = (Batch::ZERO, [Vector::ZERO; BLOCK], State::new(Matrix::ZERO, columns));
+        Self {
+            transitions: Transitions::new(system, N),
+            filter: zero.clone(),
+            smoother: zero,
+            columns: vec![Column { innovations: numbers, means: vectors, scores: vectors, weights: numbers }; columns],
+            steps: Vec::new(),
+        }
     }
 
-    /// The noise variance of a row, with the jitter.
-    #[inline(always)]
-    pub(super) fn noise(&self, rows: &Rows, rank: usize) -> f64 {
-        let noise = rows.problem.noise(rank);
-        if self.jitter.0 == 0.0 { noise } else { noise + self.jitter.added(self.system.variance + noise, 0.0) }
-    }
-
-    /// Filters a block again, and leaves its transitions and its steps here.
-    #[inline(never)]
-    pub(super) fn replay(&mut self, rows: &Rows, block: &Block<N>) {
-        let mut steps = std::mem::take(&mut self.steps);
-        steps.clear();
-        steps.reserve(block.rows.len());
-        self.filter(rows, block, |_, &earlier, update| steps.push(Step { earlier, update }));
-        self.steps = steps;
-    }
-
-    /// Returns the belief at the block's last row.
+    /// Carries the filter through a block. `visit` takes a row's place in it, P at the row before, and its update.
     #[inline(always)]
     pub(super) fn filter(
         &mut self,
         rows: &Rows,
-        block: &Block<N>,
-        mut visit: impl FnMut(usize, &Belief<N>, Update<N>),
-    ) -> Belief<N> {
-        self.transitions.between(block.since, &rows.times()[block.rows.clone()]);
-        let mut belief = block.belief;
-        for (gap, rank) in block.rows.clone().enumerate() {
-            let mut next = belief.advance(&self.transitions, gap);
-            visit(rank, &belief, next.observe(rows.residuals[rank], self.noise(rows, rank)));
-            belief = next;
+        block: Range<usize>,
+        mut visit: impl FnMut(usize, &Matrix<N>, Update<N>),
+    ) {
+        self.transitions.between(rows.time_before(block.start), &rows.times()[block.clone()]);
+        for (column, targets) in self.columns.iter_mut().zip(&*rows.targets) {
+            column.innovations.0[..block.len()].copy_from_slice(&targets[block.clone()]);
         }
-        belief
+        let (transitions, mut covariance) = (&self.transitions, self.filter.matrix);
+        let (means, columns) = (&mut self.filter.vectors[..], &mut self.columns[..]);
+        for gap in 0..block.len().min(BLOCK) {
+            let earlier = covariance;
+            let update = Update::filter(&mut covariance, transitions, gap, rows.problem.noise(block.start + gap));
+            sized!(
+                N,
+                for (mean, column) in means.iter_mut().zip(&mut *columns) {
+                    let predicted = transitions.transition.get(gap) * *mean;
+                    column.means[gap] = *mean;
+                    column.innovations[gap] -= predicted[0];
+                    *mean = predicted + update.gain() * column.innovations[gap];
+                }
+            );
+            visit(gap, &earlier, update);
+        }
+        self.filter.matrix = covariance;
     }
 
-    /// Visits the block's rows backwards. Takes the hindsight at its last row, and returns that at the row before it.
+    /// Filters a block, and keeps its steps.
+    #[inline(never)]
+    pub(super) fn replay(&mut self, rows: &Rows, block: Range<usize>) {
+        let mut steps = std::mem::take(&mut self.steps);
+        steps.clear();
+        steps.reserve(block.len());
+        self.filter(rows, block, |_, &earlier, update| steps.push((earlier, update)));
+        self.steps = steps;
+    }
+
+    /// Carries the smoother back from the last row of a block to the row before it. Λ stays as it is unless asked for.
     #[inline(always)]
     pub(super) fn smooth(
         &mut self,
-        rows: &Rows,
-        block: &Block<N>,
-        mut later: Hindsight<N>,
+        run: &Run<N>,
+        index: usize,
+        with_information: bool,
         mut visit: impl FnMut(Smoothed<N>),
-    ) -> Hindsight<N> {
-        self.replay(rows, block);
-        for (gap, step) in self.steps.iter().enumerate().rev() {
-            let (hindsight, transition) = (&later.observe(&step.update), self.transitions.transition.get(gap));
-            visit(Smoothed { rank: block.rows.start + gap, step, transition, later: &later, hindsight });
-            later = hindsight.retreat(&self.transitions, gap);
+    ) {
+        run.states.load(index, &mut self.filter);
+        self.replay(&run.rows, run.blocks[index].clone());
+        let (mut information, steps) = (self.smoother.matrix, &self.steps[..self.steps.len().min(BLOCK)]);
+        let (scores, columns) = (&mut self.smoother.vectors[..], &mut self.columns[..]);
+        for (gap, (covariance, update)) in steps.iter().enumerate().rev() {
+            let transition = self.transitions.transition.get(gap);
+            let precision = if with_information { sized!(N, update.smooth(&mut information)) } else { 0.0 };
+            sized!(
+                N,
+                for (kept, column) in scores.iter_mut().zip(&mut *columns) {
+                    let mut score = *kept;
+                    column.weights[gap] = update.smooth_score(&mut score, column.innovations[gap]);
+                    column.scores[gap] = score;
+                    *kept = transition.t() * score;
+                }
+            );
+            visit(Smoothed { gap, covariance, transition, update, information: &information, precision, columns });
+            if with_information {
+                sized!(N, information = transition.t().sandwich(&information));
+            }
         }
-        later
-    }
-
-    /// Visits all rows backwards.
-    pub(super) fn smooth_all(&mut self, run: &Run<N>, mut visit: impl FnMut(Smoothed<N>)) {
-        run.blocks.iter().rfold(Hindsight::NONE, |later, block| self.smooth(&run.rows, block, later, &mut visit));
-    }
-
-    /// Turns other residuals of the block that was just replayed into their innovations, and carries their `mean`.
-    pub(super) fn innovate(&self, mean: &mut Vector<N>, residuals: &mut [f64]) {
-        *mean = self.steps.iter().zip(residuals).enumerate().fold(*mean, |mean, (gap, (step, residual))| {
-            let predicted = self.transitions.transition.get(gap) * mean;
-            *residual -= predicted[0];
-            predicted + step.update.gain() * *residual
-        });
+        self.smoother.matrix = information;
     }
 }

@@ -6,6 +6,7 @@ use ndarray::ArrayView1;
 
 use crate::core::linalg::collected;
 use crate::solver::Problem;
+use crate::solver::columns::{self, Targets};
 
 /// The caller's index of each time, from the earliest on; nothing if that is the caller's order. Ties keep theirs.
 #[derive(Clone, Debug)]
@@ -34,29 +35,37 @@ impl Order {
     }
 
     pub(super) fn sort(&self, values: Vec<f64>) -> Vec<f64> {
-        self.0.as_ref().map(|order| order.iter().map(|&index| values[index]).collect()).unwrap_or(values)
+        self.0.as_ref().map(|order| collected(order.iter().map(|&index| values[index]))).unwrap_or(values)
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Rows {
     pub(super) problem: Problem,
-    pub(super) residuals: Vec<f64>,
+    pub(super) targets: Targets,
     pub(super) order: Order,
+    /// The time of the row before the first, or −∞.
+    since: f64,
 }
 
 impl Rows {
-    pub(super) fn new(mut problem: Problem, residuals: Vec<f64>, order: Option<Order>) -> Self {
+    pub(super) fn new(mut problem: Problem, mut targets: Targets, order: Option<Order>, since: f64) -> Self {
         let order = order.unwrap_or_else(|| Order::of(problem.x.column(0)));
         if let Some(indices) = &order.0 {
-            problem.x = Arc::new(problem.x.select(indices));
-            problem.known_noise = problem.known_noise.map(|known| Arc::new(order.sort(known.to_vec())));
+            problem = problem.select(indices);
+            targets =
+                Arc::new(targets.iter().map(|column| collected(indices.iter().map(|&row| column[row]))).collect());
         }
-        Self { problem, residuals: order.sort(residuals), order }
+        Self { problem, targets, order, since }
+    }
+
+    /// `targets` are in the order of time.
+    pub(super) fn with_targets(&self, targets: Vec<Vec<f64>>) -> Self {
+        Self { targets: targets.into(), ..self.clone() }
     }
 
     pub(super) fn len(&self) -> usize {
-        self.residuals.len()
+        self.problem.len()
     }
 
     #[inline]
@@ -64,13 +73,27 @@ impl Rows {
         self.problem.x.column(0)
     }
 
-    /// Values that come in runs from the latest row back, in the caller's order.
-    pub(super) fn unsort_backwards(&self, runs: Vec<Vec<f64>>) -> Vec<f64> {
-        let (mut values, mut ranks) = (collected(std::iter::repeat_n(0.0, self.len())), (0..self.len()).rev());
-        for run in runs {
-            run.into_iter().zip(&mut ranks).for_each(|(value, rank)| values[self.order.original(rank)] = value);
-        }
-        values
+    #[inline]
+    pub(super) fn time_before(&self, rank: usize) -> f64 {
+        rank.checked_sub(1).map_or(self.since, |rank| self.times()[rank])
+    }
+
+    /// The problem in the caller's order.
+    pub(super) fn original_problem(&self) -> Problem {
+        let Some(order) = &self.order.0 else { return self.problem.clone() };
+        let mut ranks = vec![0; order.len()];
+        order.iter().enumerate().for_each(|(rank, &row)| ranks[row] = rank);
+        self.problem.select(&ranks)
+    }
+
+    /// A value for each row, from the latest back, put in the caller's order.
+    pub(super) fn unsort_backwards(&self, values: impl Iterator<Item = f64>) -> Vec<f64> {
+        let (mut unsorted, mut rank) = (collected(std::iter::repeat_n(0.0, self.len())), self.len());
+        values.for_each(|value| {
+            rank -= 1;
+            unsorted[self.order.original(rank)] = value;
+        });
+        unsorted
     }
 
     /// These rows followed by `later`, which are no earlier.
@@ -78,7 +101,7 @@ impl Rows {
         let indices = (0..self.len()).map(|rank| self.order.original(rank));
         let indices = indices.chain((0..later.len()).map(|rank| self.len() + later.order.original(rank)));
         let order = Order(self.order.0.as_ref().or(later.order.0.as_ref()).map(|_| Arc::new(indices.collect())));
-        let residuals = [&self.residuals[..], &later.residuals].concat();
-        Self { problem: self.problem.join(&later.problem), residuals, order }
+        let targets = columns::join(&self.targets, &later.targets);
+        Self { problem: self.problem.join(&later.problem), targets, order, since: self.since }
     }
 }

@@ -1,4 +1,10 @@
-//! The posterior, with its evidence from the filter.
+//! The filtered series. With the innovations vᵢ of the targets and their variances Sᵢ,
+//!
+//! ```text
+//! log |A| = Σ ln Sᵢ      TᵀA⁻¹T = Σ vᵢvᵢᵀ/Sᵢ
+//! ```
+//!
+//! Other targets need the same pass again, so the solution is its own factorisation.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -9,203 +15,224 @@ use rand::Rng;
 
 use super::BLOCK;
 use super::algebra::Vector;
-use super::kalman::{Belief, Hindsight};
-use super::pass::{Block, Pass, Run};
-use super::relay::relay;
+use super::kalman::{State, States};
+use super::pass::{Pass, Run};
+use super::recursion::recurse;
 use super::rows::Rows;
+use super::stack::Batch;
 use super::system::System;
 use crate::core::linalg;
 use crate::core::parallel::blocks;
 use crate::core::segments::Segments;
 use crate::error::{Error, Result};
 use crate::kernel::Covariance;
-use crate::solver::jitter::Jitter;
-use crate::solver::{Evidence, Gradient, Plan, Posterior, Predictor, Problem, left_out};
+use crate::solver::jitter::{Jitter, is_clear};
+use crate::solver::{Factorisation, Gradient, LeftOut, Plan, Predictor, Problem, Solution, columns};
 
 /// For a system of at most `N` states.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Series<const N: usize> {
     pub(super) system: Arc<System>,
-    pub(super) jitter: Jitter,
+    jitter: Jitter,
     pub(super) runs: Segments<Run<N>>,
-    /// Where later rows start.
-    pub(super) end: Block<N>,
-    evidence: Evidence,
-    /// At the last row of each block, from the last block back to the earliest that a query has needed.
-    pub(super) hindsights: Mutex<Arc<Vec<Hindsight<N>>>>,
-    weights: OnceLock<Vec<f64>>,
+    /// The filter's state at the last row.
+    pub(super) end: State<N>,
+    sums: Sums,
+    /// The smoother's state at the last row of each block, from the last block back to the earliest that a query has
+    /// needed.
+    pub(super) smoothed: Arc<Mutex<Arc<States<N>>>>,
+    weights: Arc<OnceLock<Vec<Vec<f64>>>>,
+}
+
+/// What the filter adds up over some rows.
+#[derive(Clone, Debug)]
+struct Sums {
+    log_determinant: f64,
+    /// Only the lower triangle is read.
+    gram: Array2<f64>,
+    /// Whether each S stood clear of rounding.
+    is_clear: bool,
+}
+
+impl Sums {
+    fn zero(columns: usize) -> Self {
+        Self { log_determinant: 0.0, gram: Array2::zeros((columns, columns)), is_clear: true }
+    }
 }
 
 impl<const N: usize> Series<N> {
-    pub(super) fn solve(rows: Rows) -> Result<Arc<dyn Posterior>> {
-        // A belief and a hindsight for each block.
+    pub(super) fn solve(rows: Rows, jitter: Jitter) -> Result<Arc<dyn Solution>> {
+        // Two states for each block.
         let too_large = Error::too_large("the state-space solver", "use fewer terms or factors");
-        linalg::ensure_available(rows.len().div_ceil(BLOCK), 2 * size_of::<Block<N>>() / size_of::<f64>())
-            .map_err(too_large)?;
-        let system = Arc::new(System::new(&rows.problem.kernel));
-        let mut rows = Some(rows);
-        Jitter::least(|jitter| match Self::prior(&system, jitter).with(rows.take().expect("a failure returns them")) {
-            (series, true) => Ok(Arc::new(series) as _),
-            (series, false) => {
-                rows = Some(series.rows_with(series.all().rows.residuals.clone()));
-                Err(Error::indefinite_kernel(0.0))
-            }
-        })
+        linalg::ensure_available(rows.len().div_ceil(BLOCK), 2 * N * (N + rows.targets.len())).map_err(too_large)?;
+        let series = Self::new(Arc::new(System::new(&rows.problem.kernel)), jitter, rows);
+        if series.sums.is_clear { Ok(Arc::new(series)) } else { Err(Error::indefinite_kernel(0.0)) }
     }
 
-    fn prior(system: &Arc<System>, jitter: Jitter) -> Self {
-        let (runs, evidence, hindsights, weights) = Default::default();
-        let end = Block { rows: 0..0, since: f64::NEG_INFINITY, belief: Self::blank(system) };
-        Self { system: system.clone(), jitter, runs, end, evidence, hindsights, weights }
+    fn new(system: Arc<System>, jitter: Jitter, rows: Rows) -> Self {
+        let (columns, (runs, smoothed, weights)) = (rows.targets.len(), Default::default());
+        let end = State::new(system.drift_and_stationary().1, columns);
+        Self { system, jitter, runs, end, sums: Sums::zero(columns), smoothed, weights }.with(rows)
     }
 
-    /// The belief at any time, given no rows.
-    pub(super) fn blank(system: &System) -> Belief<N> {
-        Belief { mean: Vector::ZERO, covariance: system.drift_and_stationary().1 }
+    /// The same system, on other rows.
+    pub(super) fn anew(&self, rows: Rows) -> Self {
+        Self::new(self.system.clone(), self.jitter, rows)
     }
 
-    /// With later rows too, and whether each of those stood clear of rounding.
-    fn with(&self, rows: Rows) -> (Self, bool) {
-        let (times, blank) = (rows.times(), Self::blank(&self.system));
-        let filter = |indices: Range<usize>, belief: &_| self.filter(&rows, indices, *belief);
-        let (belief, legs) =
-            relay(times.len().div_ceil(BLOCK), Self::flops(times.len()), [&self.end.belief, &blank], filter);
-        let end = Block { rows: 0..0, since: times.last().copied().unwrap_or(self.end.since), belief };
-        let (mut blocks, mut evidence, mut is_clear) =
-            (Vec::with_capacity(times.len().div_ceil(BLOCK)), self.evidence, true);
-        for (mut more, Evidence { complexity, misfit }, is_leg_clear) in legs {
-            blocks.append(&mut more);
-            evidence = Evidence { complexity: evidence.complexity + complexity, misfit: evidence.misfit + misfit };
-            is_clear &= is_leg_clear;
+    /// With later rows too.
+    fn with(self, rows: Rows) -> Self {
+        let blocks: Vec<_> = blocks(0..rows.len(), BLOCK).collect();
+        let blank = State::new(self.system.drift_and_stationary().1, self.columns());
+        let filter = |indices: Range<usize>, state| self.filter(&rows, &blocks[indices], state);
+        let (end, pieces) = recurse(blocks.len(), Self::flops(rows.len()), [&self.end, &blank], &filter);
+        let (Self { system, jitter, mut runs, mut sums, .. }, mut states) = (self, States::default());
+        for (more, Sums { log_determinant, gram, is_clear }) in pieces {
+            states.append(&more);
+            sums.log_determinant += log_determinant;
+            sums.gram += &gram;
+            sums.is_clear &= is_clear;
         }
-        let (system, mut runs, (hindsights, weights)) = (self.system.clone(), self.runs.clone(), Default::default());
-        runs.push(Run { rows, blocks });
-        (Self { system, jitter: self.jitter, runs, end, evidence, hindsights, weights }, is_clear)
+        runs.push(Run { rows, blocks, states });
+        Self { system, jitter, runs, end, sums, smoothed: Arc::default(), weights: Arc::default() }
     }
 
-    /// Filters some blocks of later rows. Gives the last belief; and the blocks, their evidence and whether it is
-    /// clear.
-    fn filter(
-        &self,
-        rows: &Rows,
-        indices: Range<usize>,
-        mut belief: Belief<N>,
-    ) -> (Belief<N>, (Vec<Block<N>>, Evidence, bool)) {
-        let (mut pass, mut filtered) = (self.pass(), Vec::with_capacity(indices.len()));
-        let (mut evidence, mut determinant, mut is_clear) = (Evidence::default(), 1.0, true);
-        for ranks in blocks(indices.start * BLOCK..rows.len().min(indices.end * BLOCK), BLOCK) {
-            let since = ranks.start.checked_sub(1).map_or(self.end.since, |rank| rows.times()[rank]);
-            let block = Block { rows: ranks, since, belief };
-            belief = pass.filter(
+    /// Filters some blocks of later rows. Gives the last state; and the one before each block, and the sums.
+    fn filter(&self, rows: &Rows, blocks: &[Range<usize>], filter: State<N>) -> (State<N>, (States<N>, Sums)) {
+        let (mut pass, mut states) = (Pass { filter, ..self.pass(self.columns()) }, States::default());
+        let (Sums { mut log_determinant, mut gram, .. }, mut determinant) = (Sums::zero(self.columns()), 1.0);
+        let mut are_clear = true;
+        for block in blocks {
+            let mut precisions = Batch::ZERO;
+            states.push(&pass.filter);
+            pass.filter(
                 rows,
-                &block,
+                block.clone(),
                 #[inline(always)]
-                |rank, _, update| {
-                    let noise = rows.problem.noise(rank);
-                    is_clear &= self.jitter.accepts(update.variance, self.system.variance + noise, noise);
-                    evidence.misfit += update.innovation * update.precision * update.innovation;
+                |gap, _, update| {
+                    are_clear &= is_clear(update.variance, self.system.variance, rows.problem.noise(block.start + gap));
+                    precisions[gap] = update.precision;
                     // A logarithm for each row would take as long as the filter.
                     if (1e-300..1e300).contains(&(determinant * update.variance)) {
                         determinant *= update.variance;
                     } else {
-                        evidence.complexity += std::mem::replace(&mut determinant, update.variance).ln();
+                        log_determinant += std::mem::replace(&mut determinant, update.variance).ln();
                     }
                 },
             );
-            filtered.push(block);
+            for (i, column) in pass.columns.iter().enumerate() {
+                let weighted = column.innovations * precisions;
+                (0..=i).for_each(|j| gram[[i, j]] += weighted.dot(pass.columns[j].innovations));
+            }
         }
-        evidence.complexity += determinant.ln();
-        (belief, (filtered, evidence, is_clear))
+        (pass.filter, (states, Sums { log_determinant: log_determinant + determinant.ln(), gram, is_clear: are_clear }))
     }
 
     /// What one pass over this many rows takes.
     pub(super) fn flops(rows: usize) -> usize {
-        rows * (400 + 50 * N * N)
+        rows.saturating_mul(400 + 50 * N * N)
     }
 
-    /// The same system and jitter, on other rows.
-    pub(super) fn anew(&self, rows: Rows) -> Self {
-        Self::prior(&self.system, self.jitter).with(rows).0
+    pub(super) fn columns(&self) -> usize {
+        self.end.vectors.len()
     }
 
-    pub(super) fn pass(&self) -> Pass<'_, N> {
-        Pass::new(&self.system, self.jitter)
+    pub(super) fn pass(&self, columns: usize) -> Pass<'_, N> {
+        Pass::new(&self.system, columns)
     }
 
     pub(super) fn all(&self) -> Arc<Run<N>> {
-        self.runs.joined().expect("a posterior has a run, if only an empty one")
+        self.runs.joined().expect("a series has a run, if only an empty one")
     }
 
-    /// `residuals` are in the order of time.
-    fn rows_with(&self, residuals: Vec<f64>) -> Rows {
-        let Rows { problem, order, .. } = &self.all().rows;
-        Rows { problem: problem.clone(), residuals, order: order.clone() }
+    pub(super) fn last_time(&self) -> f64 {
+        self.runs.last().map_or(f64::NEG_INFINITY, |run| run.rows.time_before(run.rows.len()))
     }
 }
 
-impl<const N: usize> Posterior for Series<N> {
+impl<const N: usize> Factorisation for Series<N> {
     fn plan(&self) -> Plan {
         Plan::StateSpace((self.runs.len() == 1).then(|| self.runs[0].rows.order.clone()))
+    }
+
+    fn problem(&self) -> Problem {
+        self.all().rows.original_problem()
     }
 
     fn jitter(&self) -> f64 {
         self.jitter.0
     }
 
-    fn evidence(&self) -> Evidence {
-        self.evidence
+    fn complexity(&self) -> f64 {
+        self.sums.log_determinant
     }
 
-    fn weights(&self) -> Cow<'_, [f64]> {
-        self.weights.get().map_or_else(|| self.weights_and_precisions().0.into(), Cow::from)
+    fn solve(self: Arc<Self>, targets: Vec<Vec<f64>>) -> Arc<dyn Solution> {
+        let rows = &self.all().rows;
+        Arc::new(self.anew(rows.with_targets(targets.into_iter().map(|column| rows.order.sort(column)).collect())))
     }
 
-    fn gradient(&self) -> Result<Gradient> {
-        let (gradient, weights) = self.gradient_and_weights();
-        // The gradient by the mean asks for these next.
-        self.weights.get_or_init(|| weights);
-        Ok(gradient)
+    fn left_out(&self) -> LeftOut {
+        LeftOut { precisions: self.weights_or_precisions(0).swap_remove(0), unexplained: None }
+    }
+}
+
+impl<const N: usize> Solution for Series<N> {
+    fn factorisation(&self) -> Arc<dyn Factorisation> {
+        Arc::new(self.clone())
     }
 
-    fn with_residuals(&self, residuals: Vec<f64>) -> Arc<dyn Posterior> {
-        Arc::new(self.anew(self.rows_with(self.all().rows.order.sort(residuals))))
+    fn residuals(&self) -> Cow<'_, [f64]> {
+        let rows = &self.all().rows;
+        rows.unsort_backwards(rows.targets[0].iter().rev().copied()).into()
     }
 
-    fn gram(&self, columns: &[Vec<f64>]) -> Array2<f64> {
-        let (run, zero) = (self.all(), Array2::zeros((columns.len(), columns.len())));
-        let leg = |indices: Range<usize>, means: &Vec<Vector<N>>| {
-            let (mut pass, mut gram) = (self.pass(), zero.clone());
-            let (mut means, mut innovations) = (means.clone(), vec![Vec::new(); columns.len()]);
-            for block in &run.blocks[indices] {
-                pass.replay(&run.rows, block);
-                for ((column, mean), innovations) in columns.iter().zip(&mut means).zip(&mut innovations) {
-                    innovations.clear();
-                    innovations.extend(block.rows.clone().map(|rank| column[run.rows.order.original(rank)]));
-                    pass.innovate(mean, innovations);
-                }
-                for ((i, j), entry) in gram.indexed_iter_mut() {
-                    let rows = innovations[i].iter().zip(&innovations[j]).zip(&pass.steps);
-                    *entry += rows.map(|((v, w), step)| v * w * step.update.precision).sum::<f64>();
-                }
+    fn gram(&self) -> Array2<f64> {
+        columns::symmetric(self.columns(), |i, j| self.sums.gram[[i, j]])
+    }
+
+    fn weights(&self, column: usize) -> Cow<'_, [f64]> {
+        Cow::from(&self.weights.get_or_init(|| self.weights_or_precisions(self.columns()))[column])
+    }
+
+    fn combined(&self, mixing: ArrayView2<f64>) -> Arc<dyn Solution> {
+        let mix = |vectors: &[Vector<N>]| {
+            let mut mixed = Vec::new();
+            for of_state in vectors.chunks(mixing.nrows()) {
+                let term = |i: usize, j: usize| of_state[i] * mixing[[i, j]];
+                mixed.extend(
+                    (0..mixing.ncols()).map(|j| (1..of_state.len()).fold(term(0, j), |sum, i| sum + term(i, j))),
+                );
             }
-            (means, gram)
+            mixed
         };
-        let (_, parts) =
-            relay(run.blocks.len(), 2 * Self::flops(run.rows.len()), [&vec![Vector::ZERO; columns.len()]; 2], leg);
-        parts.iter().fold(zero.clone(), |sum, part| sum + part)
+        let Run { rows, blocks, states } = &*self.all();
+        let states = States { matrices: states.matrices.clone(), vectors: mix(&states.vectors) };
+        let run =
+            Run { rows: rows.with_targets(columns::combine(&rows.targets, mixing)), blocks: blocks.clone(), states };
+        let mut gram = mixing.t().dot(&self.gram()).dot(&mixing);
+        gram.diag_mut().mapv_inplace(|squares| squares.clamp(0.0, f64::INFINITY));
+        Arc::new(Self {
+            runs: Arc::new(run).into(),
+            end: State { vectors: mix(&self.end.vectors), ..self.end },
+            sums: Sums { gram, ..self.sums },
+            smoothed: Arc::default(),
+            weights: Arc::default(),
+            ..self.clone()
+        })
     }
 
-    fn extend(&self, later: &Problem, residuals: &[f64]) -> Result<Option<Arc<dyn Posterior>>> {
-        if later.x.column(0).iter().any(|time| *time < self.end.since) {
+    fn raw_gradient(&self) -> Result<Gradient> {
+        Ok(self.differentiate())
+    }
+
+    fn extend(&self, later: &Problem, targets: &[Vec<f64>]) -> Result<Option<Arc<dyn Solution>>> {
+        let since = self.last_time();
+        if later.x.column(0).iter().any(|time| *time < since) {
             return Ok(None);
         }
-        let (series, is_clear) = self.with(Rows::new(later.clone(), residuals.to_vec(), None));
-        Ok(is_clear.then(|| Arc::new(series) as _))
-    }
-
-    fn leave_one_out(&self) -> (Vec<f64>, Vec<f64>) {
-        let (weights, precisions) = self.weights_and_precisions();
-        left_out(&weights, precisions)
+        let series = self.clone().with(Rows::new(self.jitter.add_to(later)?, targets.to_vec().into(), None, since));
+        Ok(series.sums.is_clear.then(|| Arc::new(series) as _))
     }
 
     fn predictor(self: Arc<Self>) -> Arc<dyn Predictor> {
@@ -218,15 +245,15 @@ impl<const N: usize> Predictor for Series<N> {
         &self,
         part: &Covariance,
         queries: ArrayView2<f64>,
-        mean: &mut [f64],
+        means: &mut [&mut [f64]],
         variance: Option<&mut [f64]>,
     ) -> Result<()> {
-        self.add_moments(part, queries.column(0), mean, variance);
+        self.add_moments(part, queries.column(0), means, variance);
         Ok(())
     }
 
-    fn joint(&self, queries: ArrayView2<f64>, mean: &mut [f64]) -> Result<Array2<f64>> {
-        self.covariance(queries, mean)
+    fn joint(&self, queries: ArrayView2<f64>, means: &mut [&mut [f64]]) -> Result<Array2<f64>> {
+        self.covariance(queries, means)
     }
 
     fn sample(&self, queries: ArrayView2<f64>, draws: ArrayViewMut2<f64>, rng: &mut dyn Rng) -> Result<()> {
@@ -236,10 +263,10 @@ impl<const N: usize> Predictor for Series<N> {
     fn slopes(
         &self,
         queries: ArrayView2<f64>,
-        mut of_mean: ArrayViewMut2<f64>,
-        mut of_variance: ArrayViewMut2<f64>,
+        of_means: &mut [ArrayViewMut2<f64>],
+        of_variance: ArrayViewMut2<f64>,
     ) -> Result<()> {
-        self.add_slopes(queries.column(0), of_mean.column_mut(0), of_variance.column_mut(0));
+        self.add_slopes(queries.column(0), of_means, of_variance);
         Ok(())
     }
 }

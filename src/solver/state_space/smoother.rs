@@ -1,86 +1,87 @@
-//! What takes a pass back over all rows: A⁻¹r, the diagonal of A⁻¹, and the gradient of the evidence.
+//! What takes a pass back over all rows: A⁻¹T, the diagonal of A⁻¹, and the gradient of the evidence.
+
+use std::iter::Rev;
+use std::ops::Range;
 
 use super::BLOCK;
 use super::algebra::{Matrix, sized};
-use super::kalman::{Belief, Hindsight};
-use super::pass::{Block, Run, Smoothed};
-use super::relay::relay;
-use super::rows::Rows;
+use super::kalman::State;
+use super::pass::{Pass, Run, Smoothed};
+use super::recursion::recurse;
 use super::series::Series;
 use super::transitions::PullBack;
+use crate::core::vectors::add_scaled;
 use crate::solver::Gradient;
 
 impl<const N: usize> Series<N> {
-    pub(super) fn gradient_and_weights(&self) -> (Gradient, Vec<f64>) {
-        let run = self.all();
-        let legs = Self::smooth_in_legs(&run, |blocks, later| self.differentiate(&run.rows, blocks, later));
-        let (parts, weights): (Vec<_>, _) = legs.into_iter().unzip();
-        let gradient = parts.into_iter().fold(Gradient::zero(&run.rows.problem.kernel), Gradient::plus);
-        (gradient, run.rows.unsort_backwards(weights))
-    }
-
-    /// A⁻¹r and the diagonal of A⁻¹.
-    pub(super) fn weights_and_precisions(&self) -> (Vec<f64>, Vec<f64>) {
-        let run = self.all();
-        let legs = Self::smooth_in_legs(&run, |blocks, later| {
-            let (mut pass, mut found) = (self.pass(), (Vec::new(), Vec::new()));
-            let mut visit = |row: Smoothed<N>| found.extend([row.later.weight_and_precision(&row.step.update)]);
-            (blocks.iter().rfold(later, |later, block| pass.smooth(&run.rows, block, later, &mut visit)), found)
+    /// A step predicts the means Am and the covariance P∞ + A(P − P∞)Aᵀ, and the evidence has the derivatives λ and
+    /// W = ½(Σ λλᵀ − Λ) by those.
+    pub(super) fn differentiate(&self) -> Gradient {
+        let (run, stationary) = (self.all(), self.system.drift_and_stationary().1);
+        let parts = self.smooth_in_pieces(&run, self.columns(), &|pass, indices| {
+            let (mut pull_back, mut noise) =
+                (PullBack::new(&self.system, N), Vec::with_capacity(indices.len() * BLOCK));
+            for index in indices {
+                pass.smooth(
+                    &run,
+                    index,
+                    true,
+                    #[inline(always)]
+                    |Smoothed { gap, covariance, transition, information, precision, columns, .. }| {
+                        sized!(N, {
+                            let (mut twice_w, mut through_means) = (Matrix::ZERO - *information, Matrix::<N>::ZERO);
+                            let mut squares = 0.0;
+                            for column in columns {
+                                twice_w.add_outer(&column.scores[gap], &column.scores[gap]);
+                                through_means.add_outer(&column.scores[gap], &column.means[gap]);
+                                squares += column.weights[gap].powi(2);
+                            }
+                            let moved = (transition * &(*covariance - stationary)).t();
+                            pull_back
+                                .by_transition
+                                .set::<N>(gap, |i, j| through_means[i][j] + twice_w[i].dot(moved[j]));
+                            pull_back.by_noise.set::<N>(gap, |i, j| 0.5 * twice_w[i][j]);
+                            noise.push(0.5 * (squares - precision));
+                        })
+                    },
+                );
+                pull_back.add(&pass.transitions);
+            }
+            [pull_back.finish(), noise].into()
         });
-        let (weights, precisions) = legs.into_iter().unzip();
-        (run.rows.unsort_backwards(weights), run.rows.unsort_backwards(precisions))
+        let mut kernel = vec![0.0; self.system.parameter_count];
+        parts.iter().for_each(|part| add_scaled(&mut kernel, 1.0, &part[0]));
+        Gradient { kernel, noise: run.rows.unsort_backwards(parts.iter().flat_map(|part| &part[1]).copied()) }
     }
 
-    /// What some blocks add to the gradient, and their entries of A⁻¹r from the last back.
-    ///
-    /// A step predicts the mean Am and the covariance P∞ + A(P − P∞)Aᵀ, and the evidence has the derivatives λ and
-    /// W = ½(λλᵀ − Λ) by those.
-    fn differentiate(
-        &self,
-        rows: &Rows,
-        blocks: &[Block<N>],
-        mut later: Hindsight<N>,
-    ) -> (Hindsight<N>, (Gradient, Vec<f64>)) {
-        let (mut pass, mut pull_back) = (self.pass(), PullBack::new(&self.system, N));
-        let (stationary, mut by_noise) = (Self::blank(&self.system).covariance, 0.0);
-        let mut weights = Vec::with_capacity(blocks.len() * BLOCK);
-        for block in blocks.iter().rev() {
-            later = pass.smooth(
-                rows,
-                block,
-                later,
-                #[inline(always)]
-                |Smoothed { rank, step, transition, later, hindsight }| {
-                    sized!(N, {
-                        let (Belief { mean, covariance }, Hindsight { score, information }) =
-                            (&step.earlier, hindsight);
-                        let (gap, twice_w) =
-                            (rank - block.rows.start, Matrix::from_rows(|i| *score * score[i] - information[i]));
-                        let moved = (transition * &(*covariance - stationary)).t();
-                        pull_back.by_transition.set::<N>(gap, |i, j| score[i] * mean[j] + twice_w[i].dot(moved[j]));
-                        pull_back.by_noise.set::<N>(gap, |i, j| 0.5 * twice_w[i][j]);
-                        let (weight, precision) = later.weight_and_precision(&step.update);
-                        by_noise += 0.5 * (weight * weight - precision);
-                        weights.push(weight);
-                    })
-                },
-            );
-            pull_back.add(&pass.transitions);
-        }
-        // Jitter is a share of the diagonal, and so moves with it.
-        let (kernel, noise) = (pull_back.finish(self.jitter.0 * by_noise), (1.0 + self.jitter.0) * by_noise);
-        (later, (Gradient { kernel, noise }, weights))
+    /// The leading `columns` of A⁻¹T, or if that is none, the diagonal of A⁻¹.
+    pub(super) fn weights_or_precisions(&self, columns: usize) -> Vec<Vec<f64>> {
+        let run = self.all();
+        let parts = self.smooth_in_pieces(&run, columns, &|pass, indices| {
+            let mut found = vec![Vec::new(); columns.max(1)];
+            for index in indices {
+                pass.smooth(&run, index, true, |row| found[0].extend((columns == 0).then_some(row.precision)));
+                for (found, column) in found.iter_mut().zip(&pass.columns) {
+                    found.extend(column.weights.0[..pass.steps.len()].iter().rev());
+                }
+            }
+            found
+        });
+        let whole = |index: usize| run.rows.unsort_backwards(parts.iter().flat_map(|part| &part[index]).copied());
+        (0..columns.max(1)).map(whole).collect()
     }
 
-    /// Smooths the blocks of `run` in legs from the last back. `leg` takes some, and the hindsight at their last row.
-    fn smooth_in_legs<Output: Send>(
-        run: &Run<N>,
-        leg: impl Fn(&[Block<N>], Hindsight<N>) -> (Hindsight<N>, Output) + Sync,
-    ) -> Vec<Output> {
-        let (len, flops) = (run.blocks.len(), 3 * Self::flops(run.rows.len()));
-        relay(len, flops, [&Hindsight::NONE; 2], |depths, later| {
-            leg(&run.blocks[len - depths.end..len - depths.start], *later)
-        })
-        .1
+    /// Smooths the blocks of `run` in pieces, from the last back.
+    fn smooth_in_pieces(&self, run: &Run<N>, columns: usize, piece: Piece<N>) -> Vec<Vec<Vec<f64>>> {
+        let (len, blank) = (run.blocks.len(), State::new(Matrix::ZERO, columns));
+        let piece = |depths: Range<usize>, smoother| {
+            let mut pass = Pass { smoother, ..self.pass(columns) };
+            let found = piece(&mut pass, (len - depths.end..len - depths.start).rev());
+            (pass.smoother, found)
+        };
+        recurse(len, 3 * Self::flops(run.rows.len()), [&blank; 2], &piece).1
     }
 }
+
+/// Carries a pass back through the blocks with these indices, and returns some lists of numbers.
+type Piece<'a, const N: usize> = &'a (dyn Fn(&mut Pass<N>, Rev<Range<usize>>) -> Vec<Vec<f64>> + Sync);

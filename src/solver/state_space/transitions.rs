@@ -110,11 +110,11 @@ impl<'a> PullBack<'a> {
         });
     }
 
-    /// The gradient, given any further derivative by the function's variance.
-    pub(super) fn finish(self, by_variance: f64) -> Vec<f64> {
+    /// The gradient by the kernel's parameters.
+    pub(super) fn finish(self) -> Vec<f64> {
         let mut gradient: Vec<f64> = self.by_parameters.iter().map(|sums| sums.0.iter().sum()).collect();
         for (Term { factors, .. }, sums) in self.system.terms.iter().zip(self.by_terms) {
-            let by_term = sums.0.iter().sum::<f64>() + by_variance;
+            let by_term = sums.0.iter().sum::<f64>();
             for &Process { first_parameter, .. } in factors {
                 let others = factors.iter().filter(|other| other.first_parameter != first_parameter);
                 gradient[first_parameter] += by_term * others.map(|other| other.variance).product::<f64>();

@@ -1,42 +1,44 @@
 //! The sparse factor A⁻¹ = (I − B)ᵀD⁻¹(I − B) of the sites. A row of B has a site's weights on its neighbours, and D
 //! has its variance given them.
 
+use std::array::from_fn;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::Vecchia;
 use super::graph::{Graph, SEARCH_FLOPS};
-use super::local::{BLOCK, Local, dots, first_failure, write_weights};
-use super::pooling::Pooling;
+use super::local::{BLOCK, Local, add_multiples, dots, first_failure, write_weights};
 use crate::core::linalg::{self, Across, Failure, LANES};
 use crate::core::parallel::{self, blocks};
+use crate::core::vectors::add_scaled;
 use crate::error::{Error, Result};
-use crate::solver::jitter::Jitter;
-use crate::solver::{Gradient, Problem};
+use crate::solver::jitter::{Jitter, is_clear};
+use crate::solver::{Factorisation, Gradient, LeftOut, Plan, Pooling, Problem, Solution};
 
 #[derive(Debug)]
 pub(super) struct Factor {
     pub(super) problem: Problem,
     pub(super) graph: Arc<Graph>,
-    pub(super) jitter: Jitter,
+    jitter: Jitter,
     pub(super) pooling: Pooling,
     /// B, in the layout of the graph's neighbours.
     weights: Vec<f64>,
     /// √D
     pub(super) std_devs: Vec<f64>,
     /// log |A|, of the rows.
-    pub(super) log_determinant: f64,
+    log_determinant: f64,
 }
 
 impl Factor {
-    pub(super) fn new(problem: Problem, graph: Arc<Graph>) -> Result<Self> {
+    pub(super) fn new(problem: Problem, jitter: Jitter, graph: Arc<Graph>) -> Result<Self> {
         let priors = problem.kernel.variances(graph.sites.all())?;
-        Jitter::least(|jitter| {
-            let pooling =
-                Pooling::new(&problem, &graph, &priors, jitter).ok_or_else(|| Error::indefinite_kernel(0.0))?;
-            let (problem, graph, log_determinant) = (problem.clone(), graph.clone(), pooling.log_determinant);
-            let factor = Self { problem, graph, jitter, pooling, weights: vec![], std_devs: vec![], log_determinant };
-            factor.regress().map_err(Error::from_kernel_matrix)
-        })
+        let pooling = Pooling::new(graph.site_of_row.clone(), priors.len(), &problem.noises());
+        if !pooling.repeats.iter().all(|repeat| is_clear(repeat.noise, priors[repeat.point], repeat.noise)) {
+            return Err(Error::indefinite_kernel(0.0));
+        }
+        let log_determinant = pooling.log_determinant;
+        let factor = Self { problem, graph, jitter, pooling, weights: vec![], std_devs: vec![], log_determinant };
+        factor.regress().map_err(Error::from_kernel_matrix)
     }
 
     /// Computes B and D.
@@ -89,37 +91,47 @@ impl Factor {
         sums
     }
 
-    /// The gradient of the sites' evidence, with their means r held still. A site adds −½(ln d + e²/d), with e = uᵀr
-    /// and d = uᵀAu, and the derivative of that is pᵀ(∂A)u with p = ½(e²/d² − 1/d)u + (e/d)z.
-    pub(super) fn gradient(&self, r: &[f64]) -> Gradient {
-        let zero = || Gradient::zero(&self.problem.kernel);
-        let parts = parallel::map(2 * self.flops(), blocks(0..r.len(), BLOCK), |block| {
-            let (mut local, mut gradient) = (self.local(), zero());
-            for sites in blocks(block, LANES) {
+    /// The gradient of the sites' evidence, for each column r of their `means`. A site adds −½(ln d + Σ e²/d), with
+    /// e = uᵀr and d = uᵀAu, and the derivative of that is pᵀ(∂A)u with p = ½(Σ e²/d² − 1/d)u + Σ (e/d)z.
+    pub(super) fn gradient(&self, means: &[Vec<f64>]) -> Gradient {
+        let zero = || vec![0.0; self.problem.kernel.parameter_count];
+        let mut noise = vec![0.0; self.std_devs.len()];
+        let tasks = blocks(0..noise.len(), BLOCK).zip(noise.chunks_mut(BLOCK));
+        let parts = parallel::map(2 * self.flops(), tasks, |(block, by_noise)| {
+            let (mut local, mut by_kernel, mut by_noise_elsewhere) = (self.local(), zero(), Vec::new());
+            for sites in blocks(block.clone(), LANES) {
                 self.factor_around(sites.clone(), &mut local);
-                let (u, mut p, d) = (local.contrast(), local.solve(r), *local.variances());
-                let e = dots(&u, &local.gather(r, &r[sites.clone()]));
-                let (mut of_u, mut of_z) = ([0.0; LANES], [0.0; LANES]);
-                for lane in 0..sites.len() {
-                    of_z[lane] = e[lane] / d[lane];
-                    of_u[lane] = 0.5 * (of_z[lane].powi(2) - d[lane].recip());
+                let (u, d) = (local.contrast(), *local.variances());
+                let per_d: Across = from_fn(|lane| if lane < sites.len() { d[lane].recip() } else { 0.0 });
+                let (mut p, mut of_u) = (vec![[0.0; LANES]; u.len()], per_d.map(|per_d| -0.5 * per_d));
+                for r in means {
+                    let r = local.gather(r, &r[sites.clone()]);
+                    let e = dots(&u, &r);
+                    let of_z: Across = from_fn(|lane| e[lane] * per_d[lane]);
+                    of_u = from_fn(|lane| of_u[lane] + 0.5 * of_z[lane].powi(2));
+                    add_multiples(&mut p, &of_z, &r);
                 }
-                let mut slopes = local.gather(&self.pooling.noise_slopes, &self.pooling.noise_slopes[sites]);
-                let mut by_noise = [0.0; LANES];
-                for ((p, u), slopes) in p.iter_mut().zip(&u).zip(&mut slopes) {
-                    for lane in 0..LANES {
-                        p[lane] = of_u[lane] * u[lane] + of_z[lane] * p[lane];
-                        by_noise[lane] += p[lane] * u[lane] * slopes[lane];
-                        // Jitter is a share of the diagonal, and so moves with it.
-                        slopes[lane] = 1.0 + self.jitter.0 * slopes[lane];
+                p = local.solve(p);
+                add_multiples(&mut p, &of_u, &u);
+                for (lane, site) in sites.enumerate() {
+                    let around = self.graph.neighbours(site..site + 1).iter().map(|other| *other as usize);
+                    for (other, (p, u)) in around.chain([site]).zip(p.iter().zip(&u)) {
+                        match by_noise.get_mut(other.wrapping_sub(block.start)) {
+                            Some(slope) => *slope += p[lane] * u[lane],
+                            None => by_noise_elsewhere.push((other, p[lane] * u[lane])),
+                        }
                     }
                 }
-                gradient.noise += (1.0 + self.jitter.0) * by_noise.iter().sum::<f64>();
-                local.add_gradient(&p, &u, &slopes, &mut gradient.kernel);
+                local.add_gradient(&p, &u, &mut by_kernel);
             }
-            gradient
+            (by_kernel, by_noise_elsewhere)
         });
-        parts.into_iter().fold(zero(), Gradient::plus)
+        let mut kernel = zero();
+        for (by_kernel, by_noise) in parts {
+            add_scaled(&mut kernel, 1.0, &by_kernel);
+            by_noise.into_iter().for_each(|(site, slope)| noise[site] += slope);
+        }
+        Gradient { kernel, noise }
     }
 
     fn local(&self) -> Local<'_> {
@@ -142,5 +154,32 @@ impl Factor {
         }
         local.factor(&self.problem.kernel, &noise);
         noise
+    }
+}
+
+impl Factorisation for Factor {
+    fn plan(&self) -> Plan {
+        Plan::Vecchia(self.graph.clone())
+    }
+
+    fn problem(&self) -> Problem {
+        self.problem.clone()
+    }
+
+    fn jitter(&self) -> f64 {
+        self.jitter.0
+    }
+
+    fn complexity(&self) -> f64 {
+        self.log_determinant
+    }
+
+    fn solve(self: Arc<Self>, targets: Vec<Vec<f64>>) -> Arc<dyn Solution> {
+        Arc::new(Vecchia::new(self, targets.into()))
+    }
+
+    fn left_out(&self) -> LeftOut {
+        let precisions = self.pooling.precisions_of_rows(&self.sum_columns(|_, entry| entry * entry));
+        LeftOut { precisions, unexplained: None }
     }
 }

@@ -34,9 +34,7 @@ pub(crate) struct Graph {
     pub(crate) extents: Vec<f64>,
     /// The distinct points.
     pub(super) sites: Points,
-    pub(super) site_of_row: Vec<u32>,
-    /// The rows that share their site with another.
-    pub(super) repeats: Vec<usize>,
+    pub(super) site_of_row: Arc<Vec<u32>>,
     /// The number of neighbours of each site. One of the first, which have too few, lists itself for the rest.
     pub(super) count: usize,
     neighbours: Vec<u32>,
@@ -51,7 +49,7 @@ impl Graph {
     }
 
     pub(crate) fn with_extents(x: &Points, asked: usize, extents: impl FnOnce(&Points) -> Vec<f64>) -> Result<Self> {
-        let (distinct, mut site_of_row) = x.distinct();
+        let (distinct, site_of_row) = x.distinct();
         let count = asked.min(distinct.len());
         ensure_room(distinct.len(), count)?;
         let extents = extents(&distinct);
@@ -59,19 +57,14 @@ impl Graph {
         let order = if len == 0 { Vec::new() } else { tree::build(&space, distinct.view(), 2).leaf_order() };
         let sites = distinct.select(&order.iter().map(|&index| index as usize).collect::<Vec<_>>());
 
-        let (mut site_of, mut rows_at) = (vec![0; len], vec![0; len]);
+        let mut site_of = vec![0; len];
         order.into_iter().zip(0..).for_each(|(index, site)| site_of[index as usize] = site);
-        for site in &mut site_of_row {
-            *site = site_of[*site as usize];
-            rows_at[*site as usize] += 1;
-        }
-        let repeats = (0..x.len()).filter(|&row| rows_at[site_of_row[row] as usize] > 1).collect();
+        let site_of_row = Arc::new(site_of_row.into_iter().map(|index| site_of[index as usize]).collect());
 
         let strides = (0..).map(|level| 1 << level).take_while(|stride| *stride <= len as isize);
         let build = |stride| tree::build(&space, sites.view().slice_move(s![..;stride, ..]), 16);
         let trees = parallel::map(len * SEARCH_FLOPS, strides, build);
-        let mut graph =
-            Self { asked, extents, sites, site_of_row, repeats, count, neighbours: Vec::new(), space, trees };
+        let mut graph = Self { asked, extents, sites, site_of_row, count, neighbours: Vec::new(), space, trees };
 
         let mut neighbours = vec![0; len * count];
         let tasks = blocks(0..len, 256).zip(neighbours.chunks_mut(256 * count.max(1)));

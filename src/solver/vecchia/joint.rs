@@ -18,7 +18,8 @@ use crate::error::{Error, Result};
 use crate::input::Points;
 use crate::kernel::Covariance;
 use crate::kernel::covariance::Leaf;
-use crate::solver::Problem;
+use crate::solver::columns::blocks_of;
+use crate::solver::{Jitter, Problem};
 
 /// The prior is drawn exactly on up to this many points, and on more by its own Vecchia factor.
 const MOST_EXACT_POINTS: usize = 4000;
@@ -36,15 +37,14 @@ pub(super) struct Errors<'a> {
 }
 
 impl<'a> Errors<'a> {
-    /// Also adds the means to `mean`.
-    pub(super) fn new(vecchia: &'a Vecchia, queries: ArrayView2<f64>, mean: &mut [f64]) -> Result<Self> {
+    /// Also adds to the `means`.
+    pub(super) fn new(vecchia: &'a Vecchia, queries: ArrayView2<f64>, means: &mut [&mut [f64]]) -> Result<Self> {
         let Factor { problem, graph, pooling, .. } = &*vecchia.factor;
-        ensure_room(mean.len(), graph.query_counts()[0])?;
-        let (mut terms, size) = (vec![Vec::new(); mean.len()], block_size(queries));
-        let outputs = mean.chunks_mut(size).zip(terms.chunks_mut(size));
-        in_batches(vecchia, &problem.kernel, queries, outputs, |local, batch, (mean, terms)| {
-            add_means(vecchia, local, batch, mean);
-            let contrast = local.contrast();
+        ensure_room(queries.nrows(), graph.query_counts()[0])?;
+        let (mut terms, size) = (vec![Vec::new(); queries.nrows()], block_size(queries));
+        let outputs = blocks_of(means, size).zip(terms.chunks_mut(size));
+        in_batches(vecchia, &problem.kernel, queries, outputs, |local, batch, (means, terms)| {
+            let contrast = add_means(vecchia, local, batch, means);
             for (lane, (query, neighbours)) in batch.iter().enumerate() {
                 terms[*query] = neighbours.iter().zip(&contrast).map(|(site, u)| (*site, -u[lane])).collect();
             }
@@ -112,11 +112,11 @@ impl<'a> Errors<'a> {
     }
 }
 
-/// Adds the means to `mean`, and returns the covariance of their errors.
-pub(super) fn covariance(vecchia: &Vecchia, queries: ArrayView2<f64>, mean: &mut [f64]) -> Result<Array2<f64>> {
+/// Adds to the `means`, and returns the covariance of their errors.
+pub(super) fn covariance(vecchia: &Vecchia, queries: ArrayView2<f64>, means: &mut [&mut [f64]]) -> Result<Array2<f64>> {
     let (kernel, len) = (&vecchia.factor.problem.kernel, queries.nrows());
     let mut covariance = linalg::zeros(len, len).map_err(Error::joint_too_large)?;
-    let errors = Errors::new(vecchia, queries, mean)?;
+    let errors = Errors::new(vecchia, queries, means)?;
     let (priors, own) = (kernel.variances(errors.points.all())?, &errors.own);
     let flops = (errors.term_count() + len) * errors.points.len() * kernel.flops_per_entry;
     let rows = covariance.as_slice_mut().expect("the layout is standard").chunks_mut(len).enumerate();
@@ -152,7 +152,9 @@ impl Prior {
         let count = observed.graph.asked.clamp(if is_screened { 20 } else { 50 }, 60);
         let graph = Arc::new(Graph::new(kernel, points, count)?);
         let problem = Problem::without_noise(kernel.clone(), Arc::new(points.clone()));
-        Ok(Self::Approximate(Box::new(Factor::new(problem, graph)?)))
+        Ok(Self::Approximate(Box::new(Jitter::least(&problem, |problem, jitter| {
+            Factor::new(problem, jitter, graph.clone())
+        })?)))
     }
 
     /// `width` draws at each of the `len` points, point after point.

@@ -7,7 +7,7 @@ use crate::core::linalg::{Across, Batch, Failure, LANES, TILE};
 use crate::core::simd::with_simd;
 use crate::input::{Points, Span};
 use crate::kernel::{Covariance, Pairs};
-use crate::solver::jitter::Jitter;
+use crate::solver::jitter::is_clear;
 
 /// How many points one task takes.
 pub(super) const BLOCK: usize = 16 * LANES;
@@ -87,7 +87,7 @@ impl<'a> Local<'a> {
         let mut failures = [None; LANES];
         for (i, (priors, noise)) in self.priors[..rows].iter().zip(noise).enumerate().rev() {
             let pivots = &self.factor.row(i)[i];
-            let is_accepted = |lane: usize| Jitter(0.0).accepts(pivots[lane], priors[lane], noise[lane]);
+            let is_accepted = |lane: usize| is_clear(pivots[lane], priors[lane], noise[lane]);
             (0..LANES).filter(|&lane| !is_accepted(lane)).for_each(|lane| failures[lane] = Some(pivots[lane]));
         }
         failures
@@ -106,17 +106,16 @@ impl<'a> Local<'a> {
         u
     }
 
-    /// z = (A_NN⁻¹r_N, 0)
-    pub(super) fn solve(&self, r: &[f64]) -> Vec<Across> {
-        let mut z = self.gather(r, &[0.0]);
+    /// Turns a vector r into z = (A_NN⁻¹r_N, 0).
+    pub(super) fn solve(&self, mut z: Vec<Across>) -> Vec<Across> {
+        z[self.count] = [0.0; LANES];
         self.factor.forward(&mut z[..self.count]);
         self.factor.backward(&mut z[..self.count]);
         z
     }
 
-    /// Adds pᵀ (∂K/∂θ) u to the entry of each parameter θ, with the terms on the diagonal scaled by `on_diagonal`.
-    /// It uses up the factor.
-    pub(super) fn add_gradient(&mut self, p: &[Across], u: &[Across], on_diagonal: &[Across], gradient: &mut [f64]) {
+    /// Adds pᵀ (∂K/∂θ) u to the entry of each parameter θ. It uses up the factor.
+    pub(super) fn add_gradient(&mut self, p: &[Across], u: &[Across], gradient: &mut [f64]) {
         let mut weights = self.factor.entries_mut().iter_mut();
         with_simd!(|_simd| for i in 0..u.len() {
             let (p_i, u_i) = (p[i], u[i]);
@@ -124,7 +123,7 @@ impl<'a> Local<'a> {
                 (0..LANES).for_each(|lane| weight[lane] = p_i[lane] * u_j[lane] + p_j[lane] * u_i[lane]);
             }
             if let Some(weight) = weights.next() {
-                (0..LANES).for_each(|lane| weight[lane] = p_i[lane] * u_i[lane] * on_diagonal[i][lane]);
+                (0..LANES).for_each(|lane| weight[lane] = p_i[lane] * u_i[lane]);
             }
         });
         let all = Span::new(&self.coordinates, u.len() * LANES);
@@ -133,16 +132,23 @@ impl<'a> Local<'a> {
         }
     }
 
-    /// Σⱼ vⱼ ∂k(xⱼ, point)/∂point for each of two vectors v, with an entry for each column.
-    pub(super) fn slopes(&self, vectors: [&[Across]; 2]) -> [Vec<Across>; 2] {
-        let (all, last_row) =
-            (Span::new(&self.coordinates, (self.count + 1) * LANES), self.pairs.len() - self.count - 1);
-        let [mut first, mut second] = [(); 2].map(|()| vec![[0.0; LANES]; self.sites.width()]);
-        let mut sets = [(vectors[0], &mut first), (vectors[1], &mut second)]
-            .map(|(vector, slopes)| (vector.as_flattened(), slopes.as_flattened_mut()));
-        self.kernel.add_slopes(Pairs::runs(all, all, &self.pairs[last_row..], LANES), &mut sets);
-        [first, second]
+    /// Σⱼ vⱼ ∂k(xⱼ, point)/∂point for each of the vectors v, with an entry for each column.
+    pub(super) fn slopes(&self, vectors: &[Vec<Across>]) -> Vec<Vec<Across>> {
+        let all = Span::new(&self.coordinates, (self.count + 1) * LANES);
+        let pairs = Pairs::runs(all, all, &self.pairs[self.pairs.len() - self.count - 1..], LANES);
+        let mut slopes = vec![vec![[0.0; LANES]; self.sites.width()]; vectors.len()];
+        let sets =
+            vectors.iter().zip(&mut slopes).map(|(vector, slopes)| (vector.as_flattened(), slopes.as_flattened_mut()));
+        sets.collect::<Vec<_>>().chunks_mut(2).for_each(|sets| self.kernel.add_slopes(pairs, sets));
+        slopes
     }
+}
+
+/// Adds to `sum` a multiple of `vector`, with a factor for each lane.
+pub(super) fn add_multiples(sum: &mut [Across], factors: &Across, vector: &[Across]) {
+    with_simd!(|_simd| for (sum, entry) in sum.iter_mut().zip(vector) {
+        (0..LANES).for_each(|lane| sum[lane] += factors[lane] * entry[lane]);
+    });
 }
 
 /// The inner product in each lane.

@@ -12,6 +12,7 @@ use crate::core::parallel;
 use crate::error::{Error, Result};
 use crate::input::Points;
 use crate::kernel::Covariance;
+use crate::solver::columns::{blocks_of, row_blocks_of};
 use crate::solver::expansion::settle_variances;
 use crate::solver::jitter::Jitter;
 
@@ -19,14 +20,14 @@ pub(super) fn moments(
     vecchia: &Vecchia,
     part: &Covariance,
     queries: ArrayView2<f64>,
-    mean: &mut [f64],
+    means: &mut [&mut [f64]],
     variance: Option<&mut [f64]>,
 ) -> Result<()> {
     let size = block_size(queries);
     let mut variances = variance.into_iter().flat_map(|variance| variance.chunks_mut(size));
-    let outputs = mean.chunks_mut(size).map(|mean| (mean, variances.next()));
-    in_batches(vecchia, part, queries, outputs, |local, batch, (mean, variance)| {
-        add_means(vecchia, local, batch, mean);
+    let outputs = blocks_of(means, size).map(|means| (means, variances.next()));
+    in_batches(vecchia, part, queries, outputs, |local, batch, (means, variance)| {
+        add_means(vecchia, local, batch, means);
         let Some(variance) = variance else { return Ok(()) };
         let priors = &local.priors[local.priors.len() - 1];
         let mut settled: Across = from_fn(|lane| priors[lane] - local.variances()[lane]);
@@ -36,25 +37,33 @@ pub(super) fn moments(
     })
 }
 
-pub(super) fn add_means(vecchia: &Vecchia, local: &Local, batch: &[Query], means: &mut [f64]) {
-    let negated = dots(&local.contrast(), &local.gather(&vecchia.means, &[0.0]));
-    batch.iter().zip(negated).for_each(|((query, _), negated)| means[*query] -= negated);
+/// Returns the contrast, which gives them.
+pub(super) fn add_means(vecchia: &Vecchia, local: &Local, batch: &[Query], means: &mut [&mut [f64]]) -> Vec<Across> {
+    let contrast = local.contrast();
+    for (means, of_sites) in means.iter_mut().zip(&vecchia.means) {
+        let negated = dots(&contrast, &local.gather(of_sites, &[0.0]));
+        batch.iter().zip(negated).for_each(|((query, _), negated)| means[*query] -= negated);
+    }
+    contrast
 }
 
 /// ∂mean = Σ zⱼ ∂kⱼ and ∂variance = 2 Σ uⱼ ∂kⱼ, with the neighbours held still.
 pub(super) fn slopes(
     vecchia: &Vecchia,
     queries: ArrayView2<f64>,
-    mut of_mean: ArrayViewMut2<f64>,
+    of_means: &mut [ArrayViewMut2<f64>],
     mut of_variance: ArrayViewMut2<f64>,
 ) -> Result<()> {
     let size = block_size(queries);
-    let outputs = of_mean.axis_chunks_iter_mut(Axis(0), size).zip(of_variance.axis_chunks_iter_mut(Axis(0), size));
-    in_batches(vecchia, &vecchia.factor.problem.kernel, queries, outputs, |local, batch, (of_mean, of_variance)| {
-        let [mean, variance] = local.slopes([&local.solve(&vecchia.means), &local.contrast()]);
-        for (lane, (query, _)) in batch.iter().enumerate() {
-            of_mean.row_mut(*query).iter_mut().zip(&mean).for_each(|(slope, mean)| *slope += mean[lane]);
-            of_variance.row_mut(*query).iter_mut().zip(&variance).for_each(|(slope, half)| *slope += 2.0 * half[lane]);
+    let outputs = row_blocks_of(of_means, size).zip(of_variance.axis_chunks_iter_mut(Axis(0), size));
+    in_batches(vecchia, &vecchia.factor.problem.kernel, queries, outputs, |local, batch, (of_means, of_variance)| {
+        let solved = vecchia.means[..of_means.len()].iter().map(|r| local.solve(local.gather(r, &[0.0])));
+        let slopes = local.slopes(&solved.chain([local.contrast()]).collect::<Vec<_>>());
+        let outputs = of_means.iter_mut().map(|out| (out.view_mut(), 1.0)).chain([(of_variance.view_mut(), 2.0)]);
+        for ((mut out, factor), slopes) in outputs.zip(slopes) {
+            for (lane, (query, _)) in batch.iter().enumerate() {
+                out.row_mut(*query).iter_mut().zip(&slopes).for_each(|(out, slope)| *out += factor * slope[lane]);
+            }
         }
         Ok(())
     })
