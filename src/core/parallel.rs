@@ -19,6 +19,7 @@ const PULSE: Duration = Duration::from_secs(1);
 thread_local! {
     /// Within a task of [`map`], the threads that this task may use in its turn.
     static SHARE: Cell<Option<usize>> = const { Cell::new(None) };
+    static MOST_THREADS: Cell<usize> = const { Cell::new(usize::MAX) };
     static HEARTBEAT: Cell<Option<&'static dyn Fn()>> = const { Cell::new(None) };
 }
 
@@ -31,7 +32,17 @@ pub(crate) fn flops<const N: usize>(factors: [usize; N]) -> usize {
 ///
 /// Nothing else in the crate may call `rayon::current_num_threads`, which starts the global pool.
 pub(crate) fn threads(flops: usize) -> usize {
-    if flops < WORTH_SHARING { 1 } else { SHARE.get().unwrap_or_else(rayon::current_num_threads) }
+    if flops < WORTH_SHARING {
+        1
+    } else {
+        SHARE.get().unwrap_or_else(rayon::current_num_threads).min(MOST_THREADS.get())
+    }
+}
+
+/// Runs `work` on no more than `count` threads, which is at least 1.
+#[cfg(feature = "serde")]
+pub(crate) fn with_at_most<R>(count: usize, work: impl FnOnce() -> R) -> R {
+    with_local(&MOST_THREADS, count, work)
 }
 
 /// Whether work of about `flops` floating-point operations should leave the calling thread.

@@ -39,7 +39,8 @@ impl LoadLimits {
     /// For a file that you trust. Only the limits of [`condition`](crate::GaussianProcess::condition) apply.
     pub const NONE: Self = Self { bytes: u64::MAX, operations: u64::MAX };
 
-    pub(super) fn admit(self, assumptions: &Assumptions, solver: &Solver, x: &Points) -> Result<()> {
+    /// Gives the most threads whose working space fits too.
+    pub(super) fn admit(self, assumptions: &Assumptions, solver: &Solver, x: &Points) -> Result<usize> {
         // Each part may hold a length scale for each column, in a few copies.
         self.ensure(512.0 * assumptions.kernel.leaves().len() as f64 * x.width() as f64, 0.0)?;
         let kernel = Covariance::new(&assumptions.kernel, x.width())?;
@@ -51,14 +52,17 @@ impl LoadLimits {
             Solver::Vecchia { neighbours, extents: Some(_) } => Method::Vecchia(*neighbours).cost(&kernel, x.len()),
             _ => assumptions.solver.cost(&kernel, x.len()),
         }?;
-        self.ensure(cost.bytes, cost.operations)
+        self.ensure(cost.bytes, cost.operations)?;
+        Ok((1.0 + (self.bytes as f64 - cost.bytes) / cost.bytes_per_thread.max(1.0)) as usize)
     }
 
     fn ensure(self, bytes: f64, operations: f64) -> Result<()> {
         let costs = [(bytes, self.bytes, "bytes"), (operations, self.operations, "operations")];
-        costs.into_iter().find(|(cost, limit, _)| *cost > *limit as f64).map_or(Ok(()), |(cost, limit, unit)| {
-            let reason = format!("it needs about {cost:.2e} {unit}, past the limit of {:.2e}", limit as f64);
-            Err(Error::unsupported("load the model", reason + "; if you trust the file, raise its `LoadLimits`"))
+        let past = costs.into_iter().filter(|(cost, limit, _)| *cost > *limit as f64);
+        let past = past.map(|(cost, limit, unit)| format!("{cost:.2e} {unit}, past the limit of {:.2e}", limit as f64));
+        past.reduce(|first, second| format!("{first}, and {second}")).map_or(Ok(()), |needs| {
+            let reason = format!("it needs about {needs}; if you trust the file, raise its `LoadLimits`");
+            Err(Error::unsupported("load the model", reason))
         })
     }
 }

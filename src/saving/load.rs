@@ -7,6 +7,7 @@ use ndarray::{Array2, aview1};
 
 use super::LoadLimits;
 use super::format::{self, Node, Scales};
+use crate::core::parallel;
 use crate::error::{Error, Result, ensure_count};
 use crate::input::ensure_within;
 use crate::kernel::{BuiltIn, Composite, FAMILIES, Form, Part, Setting, Tree, Values};
@@ -28,9 +29,12 @@ pub(super) fn model(saved: format::Model, limits: LoadLimits) -> Result<Gaussian
         ensure_count("the number of observations", y.len(), y.len().max(1), "or more, or else none are listed")?;
         let rows = Observations::new(points(&x)?.view(), aview1(&y), noise_variances.as_deref().map(aview1), None)?;
         drop((x, y, noise_variances));
-        limits.admit(&process.assumptions, &saved.solver, &rows.x)?;
-        let (assumptions, plan) = (process.assumptions.for_width(rows.x.width())?, plan(saved.solver, &rows)?);
-        process = GaussianProcess::solve(assumptions, Arc::new(rows).into(), plan)?;
+        let threads = limits.admit(&process.assumptions, &saved.solver, &rows.x)?;
+        let assumptions = process.assumptions.for_width(rows.x.width())?;
+        process = parallel::with_at_most(threads, || {
+            let plan = plan(saved.solver, &rows)?;
+            GaussianProcess::solve(assumptions, Arc::new(rows).into(), plan)
+        })?;
     }
     Ok(GaussianProcess { report: saved.report.map(|report| report.0.into()), ..process })
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::sparse::{self, Inducing};
 use super::state_space::{self, Order};
 use super::vecchia::{self, Graph, MOST_NEIGHBOURS};
-use super::{Jitter, Problem, Solution, dense};
+use super::{Jitter, Problem, Solution, dense, ensure_room};
 use crate::error::{Error, Result};
 use crate::input::AsPoints;
 use crate::kernel::Covariance;
@@ -89,8 +89,9 @@ impl Solver {
     /// Vecchia's approximation, which suits maps and other rough functions of a few columns: each point is conditioned
     /// on its m nearest `neighbours` among the earlier ones, in O(nm³) time and O(nm) memory.
     ///
-    /// From 10 to 40 neighbours are usual, and from 1 to 1,000 are allowed. With one for every row it is exact,
-    /// and past 100 rows it is then the dense solver, with that solver's limit on the size of a draw.
+    /// From 10 to 40 neighbours are usual, and from 1 to 1,000 are allowed. With one for every row it is exact.
+    /// With 100 or more it is the dense solver wherever that takes fewer operations, which is up to m√m distinct rows,
+    /// and then has that solver's limit on the size of a draw.
     ///
     /// Nearness is in the kernel's own scales, and rows at one point count as one neighbour. A prediction is the exact
     /// posterior given 2m points (at most m + 100) around the query, or up to 200 in a gap. It has small
@@ -132,7 +133,7 @@ impl Solver {
             Method::Automatic => Method::Dense,
             Method::Sparse(count) if count >= rows => Method::Dense,
             Method::SparseAt(_) if rows == 0 => Method::Dense,
-            Method::Vecchia(count) if vecchia::is_dense(count, rows) => Method::Dense,
+            Method::Vecchia(count) if vecchia::is_dense(count, rows, rows) => Method::Dense,
             ref asked => asked.clone(),
         }
     }
@@ -151,7 +152,14 @@ impl Solver {
     }
 
     pub(crate) fn plan(&self, problem: &Problem) -> Result<Plan> {
-        Ok(match self.decide(Some(&problem.kernel), problem.len()) {
+        let (rows, mut method) = (problem.len(), self.decide(Some(&problem.kernel), problem.len()));
+        // Neighbours may yet be the better choice, if rows repeat or memory is short.
+        if let (Method::Dense, &Method::Vecchia(count)) = (&method, &self.0)
+            && !(vecchia::is_dense(count, rows, problem.x.distinct().0.len()) && ensure_room(rows, rows).is_ok())
+        {
+            method = Method::Vecchia(count);
+        }
+        Ok(match method {
             Method::Automatic | Method::Dense => Plan::Dense,
             Method::StateSpace => state_space::plan(problem)?,
             Method::Sparse(count) => Plan::Sparse(Inducing::choose(problem, count)?),
@@ -163,7 +171,14 @@ impl Solver {
     /// An estimate for planning and solving this many rows.
     #[cfg(feature = "serde")]
     pub(crate) fn cost(&self, kernel: &Covariance, rows: usize) -> Result<Cost> {
-        self.decide(Some(kernel), rows).cost(kernel, rows)
+        let cost = self.decide(Some(kernel), rows).cost(kernel, rows)?;
+        match self.0 {
+            // Without memory for a dense factor, `plan` turns to neighbours after all.
+            Method::Vecchia(count) if count + 1 < rows => {
+                Ok(Cost { operations: self.0.cost(kernel, rows)?.operations, ..cost })
+            }
+            _ => Ok(cost),
+        }
     }
 
     /// The solver that `plan` came to.
@@ -180,8 +195,10 @@ impl Solver {
 #[cfg(feature = "serde")]
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Cost {
-    /// Beside the data.
+    /// Beside the data, on one thread.
     pub(crate) bytes: f64,
+    /// For each further thread.
+    pub(crate) bytes_per_thread: f64,
     pub(crate) operations: f64,
 }
 
@@ -191,21 +208,26 @@ impl Method {
     pub(crate) fn cost(&self, kernel: &Covariance, rows: usize) -> Result<Cost> {
         let (n, entry) = (rows as f64, kernel.flops_per_entry as f64);
         let factor = |size: f64| size * size * (size / 3.0 + entry / 2.0);
-        let sparse = |m: f64| (40.0 * m * m, n * m * (2.0 * m + entry) + 3.0 * factor(m));
-        let (bytes, operations) = match self {
-            Self::Automatic | Self::Dense => (8.0 * n * n, factor(n)),
+        let sparse = |count: usize| {
+            let m = count as f64;
+            (40.0 * m * m, dense::Cholesky::room_for_thread(count), n * m * (2.0 * m + entry) + 3.0 * factor(m))
+        };
+        let (bytes, per_thread, operations) = match self {
+            Self::Automatic | Self::Dense => (8.0 * n * n, 0, factor(n)),
             Self::StateSpace => {
                 let states = state_space::dimension(kernel)? as f64;
-                (n * states * states, n * (10.0 * states.powi(3) + entry))
+                (n * states * states, 100 * (states * states) as usize, n * (10.0 * states.powi(3) + entry))
             }
-            Self::Sparse(count) => sparse(*count as f64),
-            Self::SparseAt(inducing) => sparse(inducing.points.len() as f64),
+            Self::Sparse(count) => sparse(*count),
+            Self::SparseAt(inducing) => sparse(inducing.points.len()),
             Self::Vecchia(neighbours) => {
-                let (m, probes) = (n.min(*neighbours as f64), 100.0 * kernel.width as f64 * entry);
-                (12.0 * n * m, n * factor(m) + probes)
+                let count = rows.min(*neighbours).min(MOST_NEIGHBOURS);
+                let (m, local, probes) =
+                    (count as f64, vecchia::Local::len(count), 100.0 * kernel.width as f64 * entry);
+                (12.0 * n * m + 8.0 * local as f64, local, n * factor(m) + probes)
             }
         };
-        Ok(Cost { bytes, operations })
+        Ok(Cost { bytes, bytes_per_thread: 8.0 * per_thread as f64, operations })
     }
 }
 

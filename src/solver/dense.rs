@@ -1,4 +1,8 @@
-//! The exact posterior for any kernel, from the Cholesky factor A = LLᵀ.
+//! The exact posterior for any kernel, from the Cholesky factor A = LLᵀ (Rasmussen and Williams, algorithm 2.1):
+//!
+//! ```text
+//! log |A| = 2 Σ ln Lᵢᵢ      Z = L⁻¹T      TᵀA⁻¹T = ZᵀZ
+//! ```
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -8,12 +12,13 @@ use ndarray::{Array2, ArrayView2};
 use super::columns::{self, Targets};
 use super::expansion::Expansion;
 use super::jitter::{Jitter, is_clear};
-use super::{Factorisation, Gradient, LeftOut, Plan, Predictor, Problem, Solution};
-use crate::core::linalg::{Factor, Failure, OutOfMemory, TILE};
+use super::{Factorisation, Gradient, LeftOut, Plan, Predictor, Problem, Solution, explain};
+use crate::core::linalg::{Factor, OutOfMemory, TILE};
 use crate::core::parallel::blocks;
 use crate::core::vectors::add_scaled;
 use crate::error::{Error, Result};
-use crate::kernel::Pairs;
+use crate::input::Points;
+use crate::kernel::{Covariance, Pairs};
 
 #[derive(Debug)]
 pub(super) struct Cholesky {
@@ -40,15 +45,22 @@ impl Cholesky {
         Self::continuing(&Factor::default(), problem, jitter)
     }
 
+    /// Of the function's values at some points, with the least jitter that works.
+    pub(super) fn without_noise(kernel: Arc<Covariance>, points: Arc<Points>) -> Result<Self> {
+        Jitter::least(&Problem::without_noise(kernel, points), Self::new)
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.problem.len()
+    }
+
     /// From the factor of the first rows. A pivot that is too small is blamed on the kernel.
     fn continuing(earlier: &Factor, problem: Problem, jitter: Jitter) -> Result<Self> {
         let mut matrix = problem.kernel.gram(problem.x.all())?;
         let priors = matrix.diagonal.clone();
         matrix.diagonal.iter_mut().enumerate().for_each(|(row, variance)| *variance += problem.noise(row));
-        let factor = earlier.extend(&matrix).map_err(|failure| match failure {
-            Failure::Memory(memory) => too_large(&problem, memory),
-            Failure::Pivot { value, .. } => Error::indefinite_kernel(value),
-        })?;
+        let factor =
+            earlier.extend(&matrix).map_err(|failure| explain(failure, |memory| too_large(&problem, memory)))?;
         let is_rejected = |&(row, value): &(usize, f64)| !is_clear(value, priors[row], problem.noise(row));
         let rejected = factor.diagonal().map(|pivot| pivot * pivot).enumerate().find(is_rejected);
         rejected.map_or(Ok(Self { problem, jitter, factor }), |(_, value)| Err(Error::indefinite_kernel(value)))

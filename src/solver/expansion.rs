@@ -120,7 +120,8 @@ impl Expansion {
 
     /// How many queries to project at a time, and the flops for all of them.
     fn blocking(&self, queries: usize) -> (usize, usize) {
-        let flops = queries * (self.centres.len() + 1) * (self.centres.len() + self.kernel.flops_per_entry);
+        let flops =
+            parallel::flops([queries, self.centres.len() + 1, self.centres.len() + self.kernel.flops_per_entry]);
         let threads = parallel::threads(flops);
         // Few centres leave room in the cache for more queries. One or two queries are quickest alone.
         let widest = self.factor.block_width().max((4096 / (self.centres.len() + 16)) / 32 * 32);
@@ -156,9 +157,10 @@ impl Expansion {
                 self.add_moments(out.view(), &mut means, 0, explained);
             });
         }
-        let mut uncertain = Array2::zeros((0, queries.len()));
-        if self.precision.is_some() {
-            uncertain = projections.clone();
+        let rows = self.precision.as_ref().map_or(0, Factor::size);
+        let mut uncertain = linalg::zeros(rows, queries.len()).map_err(Error::joint_too_large)?;
+        if rows > 0 {
+            uncertain.assign(&projections);
             let tasks = uncertain.axis_chunks_iter_mut(Axis(1), size).zip(variances.chunks_mut(size));
             parallel::map(flops, tasks, |(block, explained)| self.restore_uncertainty(block, explained));
         }
@@ -237,32 +239,36 @@ impl Predictor for Expansion {
         // A task keeps its buffers for several blocks.
         let task = (queries.nrows() / 8).clamp(1, 4096).next_multiple_of(size);
         let outputs = row_blocks_of(of_means, task).zip(of_variance.axis_chunks_iter_mut(Axis(0), task));
-        parallel::map(3 * flops, queries.axis_chunks_iter(Axis(0), task).zip(outputs), |(queries, mut outputs)| {
-            // A new page that is read before it is written faults twice, and interrupts the other threads.
-            outputs.0.iter_mut().for_each(|of_mean| of_mean.fill(0.0));
-            outputs.1.fill(0.0);
-            let (queries, last) = (Points::new(queries), outputs.0.len());
-            let (mut sums, mut solved) = (vec![Vec::new(); last + 1], Vec::new());
-            for block in blocks(0..queries.len(), size) {
-                let (queries, shape) = (queries.span(block.clone()), (self.centres.len(), block.len()));
-                solved.resize(shape.0 * shape.1, 0.0);
-                self.solve(queries, ArrayViewMut2::from_shape(shape, &mut solved).expect("room for a block"));
-                self.weigh_slopes(queries, Some(&solved), &mut sums);
-                if !is_stationary {
-                    self.kernel
-                        .add_slopes(Pairs::diagonal(queries), &mut [(&vec![-1.0; block.len()], &mut sums[last])]);
+        parallel::map(
+            flops.saturating_mul(3),
+            queries.axis_chunks_iter(Axis(0), task).zip(outputs),
+            |(queries, mut outputs)| {
+                // A new page that is read before it is written faults twice, and interrupts the other threads.
+                outputs.0.iter_mut().for_each(|of_mean| of_mean.fill(0.0));
+                outputs.1.fill(0.0);
+                let (queries, last) = (Points::new(queries), outputs.0.len());
+                let (mut sums, mut solved) = (vec![Vec::new(); last + 1], Vec::new());
+                for block in blocks(0..queries.len(), size) {
+                    let (queries, shape) = (queries.span(block.clone()), (self.centres.len(), block.len()));
+                    solved.resize(shape.0 * shape.1, 0.0);
+                    self.solve(queries, ArrayViewMut2::from_shape(shape, &mut solved).expect("room for a block"));
+                    self.weigh_slopes(queries, Some(&solved), &mut sums);
+                    if !is_stationary {
+                        self.kernel
+                            .add_slopes(Pairs::diagonal(queries), &mut [(&vec![-1.0; block.len()], &mut sums[last])]);
+                    }
+                    for (of_mean, sums) in outputs.0.iter_mut().zip(&sums) {
+                        add_by_column(of_mean.slice_mut(s![block.clone(), ..]), 1.0, sums);
+                    }
+                    add_by_column(outputs.1.slice_mut(s![block, ..]), -2.0, &sums[last]);
                 }
-                for (of_mean, sums) in outputs.0.iter_mut().zip(&sums) {
-                    add_by_column(of_mean.slice_mut(s![block.clone(), ..]), 1.0, sums);
-                }
-                add_by_column(outputs.1.slice_mut(s![block, ..]), -2.0, &sums[last]);
-            }
-        });
+            },
+        );
         Ok(())
     }
 
     fn mean_slopes(&self, queries: ArrayView2<f64>, mut of_mean: ArrayViewMut2<f64>) -> Result<()> {
-        let flops = 2 * queries.nrows() * self.centres.len() * self.kernel.flops_per_entry;
+        let flops = parallel::flops([2, queries.nrows(), self.centres.len(), self.kernel.flops_per_entry]);
         let tasks = queries.axis_chunks_iter(Axis(0), 64).zip(of_mean.axis_chunks_iter_mut(Axis(0), 64));
         parallel::map(flops, tasks, |(queries, out)| {
             let mut sums = [Vec::new()];

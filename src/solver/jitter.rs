@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::{Factorisation, Gradient, Problem, Solution};
+use super::{Factorisation, Gradient, Problem, Solution, ensure_room};
 use crate::core::linalg::TILE;
 use crate::core::parallel::blocks;
 use crate::core::vectors::{add_scaled, extremes, largest};
@@ -33,6 +33,7 @@ impl Jitter {
     pub(super) fn add_to(self, problem: &Problem) -> Result<Problem> {
         let Problem { kernel, x, mut shared_noise, mut known_noise } = problem.clone();
         if self.0 > 0.0 {
+            ensure_room(x.len(), 3)?;
             if let Some(prior) = kernel.stationary_variance().filter(|prior| prior + shared_noise > 0.0) {
                 shared_noise += self.0 * (prior + shared_noise);
                 known_noise = known_noise.map(|known| Arc::new(known.iter().map(|own| own + self.0 * own).collect()));
@@ -110,6 +111,7 @@ impl NoiseFree {
             return Ok(());
         }
         let ((problem, residuals), weights) = (all_rows()?, solution.weights(0));
+        ensure_room(problem.len(), 3)?;
         let (priors, allowed) = (problem.kernel.variances(problem.x.all())?, allowed_miss(&residuals));
         let miss =
             |row: usize| jitter.added(priors[row] + problem.noise(row), self.largest_variance) * weights[row].abs();

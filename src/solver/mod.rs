@@ -27,8 +27,9 @@ pub(crate) use pooling::Pooling;
 use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 
+use crate::core::linalg::{Failure, OutOfMemory, ensure_available};
 use crate::core::vectors::add_scaled;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::input::Points;
 use crate::kernel::Covariance;
 
@@ -89,6 +90,20 @@ impl Problem {
 pub(crate) fn join_known_noise(runs: [(&Option<Arc<Vec<f64>>>, usize); 2]) -> Option<Arc<Vec<f64>>> {
     let filled = || runs.map(|(known, len)| known.as_ref().map_or_else(|| vec![0.0; len], |known| known.to_vec()));
     runs.iter().any(|(known, _)| known.is_some()).then(|| Arc::new(filled().concat()))
+}
+
+/// Fails unless there is memory for this many `lists` of a number for each row. An allocation that is refused ends the
+/// process, so each step asks first for all that it will hold at once.
+fn ensure_room(rows: usize, lists: usize) -> Result<()> {
+    ensure_available(rows, lists).map_err(Error::too_large("the solver's working space", "use fewer points at a time"))
+}
+
+/// The error of a factorisation, with the solver's own for a lack of memory.
+fn explain(failure: Failure, too_large: impl Fn(OutOfMemory) -> Error) -> Error {
+    match failure {
+        Failure::Memory(memory) => too_large(memory),
+        Failure::Pivot { value, .. } => Error::indefinite_kernel(value),
+    }
 }
 
 /// The derivatives of −½(complexity + tr TᵀA⁻¹T).
@@ -179,6 +194,7 @@ pub(crate) trait Solution: Debug + Send + Sync {
     /// Matheron's update. Given a draw from the prior at the anchors, the mean of the result is what turns that draw
     /// into one from the posterior given the residuals, at any point.
     fn correction(&self, prior: &[f64], rng: &mut dyn Rng) -> Result<Arc<dyn Predictor>> {
+        ensure_room(prior.len(), 8)?;
         let (factorisation, mut unexplained) = (self.factorisation(), self.residuals().into_owned());
         add_scaled(&mut unexplained, -1.0, &factorisation.problem().observe(prior, rng));
         Ok(factorisation.solve(vec![unexplained]).predictor())

@@ -139,15 +139,20 @@ fn redundant_inducing_points_give_the_exact_gradient() -> Result<()> {
 fn little_noise_gives_the_exact_gradient_and_trend() -> Result<()> {
     let x = Array1::linspace(0.0, 4.0, 300);
     let y = x.sin() + 1e-4 * (&x * &x * 1e4).sin();
-    let [sparse, dense] = [Solver::sparse(60), Solver::dense()].map(|solver| {
+    // Those that `Solver::sparse(60)` chooses. Their jitter alone moves the bound's first slope by 0.3%.
+    let inducing = x.select(Axis(0), &[240, 0, 120, 299, 58, 182, 24, 275, 151, 86, 216, 9, 291, 41, 259, 104, 199]);
+    // From 50-digit arithmetic. The matrix has a condition number of 10¹⁰.
+    for (solver, exact) in [
+        (Solver::sparse_at(&inducing)?, array![-5.1299087953, 60.915235303, -0.31018538960]),
+        (Solver::dense(), array![-5.1160866171, 60.896906506, -0.31016190443]),
+    ] {
         let held = Rbf::new(Parameter::fixed(1.0)).with_variance(Parameter::fixed(1.0));
         let prior = prior(Rbf::new(1.0), 1e-8, solver.clone())?;
         let trend = GaussianProcess::builder(held).noise_variance(Parameter::fixed(1e-8)).solver(solver).build()?;
         let gradient = prior.condition(&x, &y)?.log_marginal_likelihood_gradient()?;
-        Ok::<_, Error>(array![gradient[0], gradient[1], trend.fit(&x, &y)?.parameter("mean.constant").unwrap()])
-    });
-    // The matrix has a condition number of 10¹⁰.
-    assert_close(&(sparse? / dense?), &Array1::ones(3), 1e-3);
+        let found = array![gradient[0], gradient[1], trend.fit(&x, &y)?.parameter("mean.constant").unwrap()];
+        assert_close(&(found / exact), &Array1::ones(3), 1e-4);
+    }
     Ok(())
 }
 

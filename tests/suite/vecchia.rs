@@ -43,8 +43,8 @@ fn neighbours_out_of_range_are_refused() {
 }
 
 #[test]
-fn room_for_every_row_equals_the_dense_solver() -> Result<()> {
-    for (rows, neighbours) in [(100, 99), (300, 1000)] {
+fn room_for_every_row_or_a_cheaper_dense_factor_is_exact() -> Result<()> {
+    for (rows, neighbours) in [(100, 99), (300, 1000), (1002, 1000), (1000, 100)] {
         let (x, queries) = (points(rows, 2, 1), points(150, 2, 2));
         let both = beside_dense(Matern32::new(0.3), 0.01, neighbours, (&x, &targets(&x, 0.3)))?;
         let [found, expected] = &both;
@@ -242,6 +242,38 @@ fn draws_at_many_queries_keep_their_correlation() -> Result<()> {
         let draws = gp.sample_prior(&queries, 400, &mut rng(2))?.slice(s![.., ..8]).to_owned();
         assert_moments(&draws, &Array1::zeros(8), &plain_covariance(&kernel, &watched, &watched));
     }
+    Ok(())
+}
+
+#[test]
+fn draws_at_many_queries_have_the_variances_of_predict() -> Result<()> {
+    let (few, many) = (array![[0.2, 0.2], [0.7, 0.6]], points(3000, 2, 4));
+    let (grid, scattered) = (gaussian_process::grid([(0.0..=1.0, 64), (0.0..=1.0, 64)])?, points(4500, 2, 3));
+    let cases = [
+        (Periodic::new(1.0, 0.3).boxed(), &few, &grid),
+        (Periodic::new(0.3, 0.3).boxed(), &many, &scattered),
+        ((Rbf::new(0.1).on_columns([0]) + Rbf::new(0.2).on_columns([1])).boxed(), &few, &grid),
+        ((Matern52::new(0.1).on_columns([0]) + Matern12::new(0.2).on_columns([1])).boxed(), &few, &grid),
+        ((Matern32::new(0.1).on_columns([0]) + Matern32::new(0.2).on_columns([1])).boxed(), &many, &scattered),
+        ((Cosine::new(0.1) * Rbf::new(0.5)).boxed(), &few, &scattered),
+        (Rbf::new(0.05).boxed(), &few, &scattered),
+    ];
+    for (kernel, x, queries) in cases {
+        let gp = prior(kernel, 0.01, Solver::vecchia(20))?.condition(x, &targets(x, 0.3))?;
+        let (expected, draws) = (gp.predict(queries)?, gp.sample_posterior(queries, 400, &mut rng(1))?);
+        let ratios = (draws - &expected.mean).pow2().mean_axis(Axis(0)).unwrap() / expected.variance;
+        // Six standard errors.
+        assert_close(&ratios, &Array1::ones(queries.nrows()), 6.0 * (2.0f64 / 400.0).sqrt());
+    }
+    Ok(())
+}
+
+#[test]
+fn draws_of_a_periodic_function_at_many_queries_repeat() -> Result<()> {
+    let (period, prior) = (points(2100, 2, 1) * 0.3, prior(Periodic::new(1.0, 0.3), 0.01, Solver::vecchia(20))?);
+    let gp = prior.condition(&[[0.2, 0.2], [0.7, 0.6]], &[1.0, -1.0])?;
+    let draws = gp.sample_posterior(&concatenate![Axis(0), period, &period + 0.6], 3, &mut rng(1))?;
+    assert_close(&draws.slice(s![.., ..2100]), &draws.slice(s![.., 2100..]), 1e-3);
     Ok(())
 }
 

@@ -1,16 +1,15 @@
 //! Inducing points under one kernel, and passes over the covariances between them and many rows.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use ndarray::ArrayViewMut2;
 
+use super::too_large;
+use crate::core::linalg::ensure_available;
 use crate::core::parallel::{self, blocks};
 use crate::error::Result;
-use crate::input::{Points, Span};
-use crate::kernel::Covariance;
+use crate::input::Span;
 use crate::solver::dense::Cholesky;
-use crate::solver::{Jitter, Problem};
 
 /// The rows whose covariances are held at once by one thread.
 pub(super) const BLOCK: usize = 128;
@@ -22,31 +21,52 @@ const ROOM_FOR_RUNS: usize = 1 << 19;
 pub(super) type Basis = Cholesky;
 
 impl Basis {
-    pub(super) fn at(kernel: Arc<Covariance>, points: Arc<Points>) -> Result<Self> {
-        Jitter::least(&Problem::without_noise(kernel, points), Self::new)
+    /// How many numbers each thread of a sweep may hold, with this many inducing points.
+    pub(in crate::solver) fn room_for_thread(count: usize) -> usize {
+        let square = count.saturating_mul(count);
+        square.saturating_mul(Self::runs_for_thread(count)).saturating_add(count.saturating_mul(4 * BLOCK))
     }
 
-    pub(super) fn len(&self) -> usize {
-        self.problem.len()
+    fn runs_for_thread(count: usize) -> usize {
+        (ROOM_FOR_RUNS / count.max(1) / count.max(1)).clamp(1, 16)
     }
 
-    /// Visits k(Z, x) block by block, with a column for each row. Threads take runs of blocks, and each run has a
-    /// state of its own; these come back in order. `solves` counts the visit's work, in triangular solves.
+    /// Fails without memory for a sweep over this many rows, with m × m `matrices` and `lists` of a number a row.
+    pub(super) fn ensure_room(&self, rows: usize, matrices: usize, lists: usize) -> Result<()> {
+        let threads = parallel::threads(self.flops(rows, 2)).min(rows.div_ceil(BLOCK));
+        let held = threads * Self::room_for_thread(self.len()) + matrices * self.len().pow(2);
+        ensure_available(1, held.saturating_add(rows.saturating_mul(lists))).map_err(too_large)
+    }
+
+    fn flops(&self, rows: usize, solves: usize) -> usize {
+        parallel::flops([rows, self.len(), self.problem.kernel.flops_per_entry + solves * self.len()])
+    }
+
+    /// Visits k(Z, x) block by block, with a column for each row, or V = L⁻¹k(Z, x) if it is to be `whitened`. Threads
+    /// take runs of blocks, and each run has a state of its own; these come back in order. `solves` counts the work
+    /// on a row, in triangular solves.
     pub(super) fn sweep<State: Send>(
         &self,
         x: Span,
-        solves: usize,
+        (whitened, solves): (bool, usize),
         start: impl Fn() -> State + Sync,
         visit: impl Fn(&mut State, Range<usize>, ArrayViewMut2<f64>) + Sync,
     ) -> Vec<State> {
-        let flops = (x.len() * self.len()).saturating_mul(self.problem.kernel.flops_per_entry + solves * self.len());
-        let runs = parallel::threads(flops) * (ROOM_FOR_RUNS / self.len().pow(2)).clamp(1, 16);
+        let flops = self.flops(x.len(), solves);
+        let runs = if parallel::is_worthwhile(flops) {
+            parallel::threads(flops) * Self::runs_for_thread(self.len())
+        } else {
+            1
+        };
         let run = x.len().div_ceil(runs).next_multiple_of(BLOCK);
         parallel::map(flops, blocks(0..x.len(), run), |run| {
             let (mut state, mut room) = (start(), vec![0.0; self.len() * BLOCK.min(run.len())]);
             for rows in blocks(run, BLOCK) {
                 let mut cross = ArrayViewMut2::from_shape((self.len(), rows.len()), &mut room).expect("there is room");
                 self.problem.kernel.fill_block(self.problem.x.all(), x.span(rows.clone()), cross.view_mut());
+                if whitened {
+                    self.factor.forward_many(cross.view_mut());
+                }
                 visit(&mut state, rows, cross);
             }
             state

@@ -11,7 +11,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, aview1};
+use ndarray::{Array2, ArrayView2, Axis, aview1};
 
 use super::basis::{BLOCK, Basis};
 use super::nystrom::Nystrom;
@@ -32,14 +32,15 @@ impl Sparse {
     /// Also keeps α, which the same pass finds.
     pub(super) fn differentiate(&self) -> Result<Gradient> {
         let Nystrom { problem, basis, information, factor, .. } = &*self.nystrom;
+        basis.ensure_room(problem.len(), 4, 3 + 2 * self.targets.len())?;
         let explained = Array2::eye(basis.len()) - factor.inverse().map_err(too_large)?;
         let gradient = Gradient { kernel: self.through_inducing_points(information - &explained), noise: Vec::new() };
 
         let gain = Some(basis.unwhiten(explained)).filter(|gain| self.nystrom.growth(gain) < TOLERABLE_GROWTH);
         let start = || (Gradient { kernel: vec![0.0; problem.kernel.parameter_count], noise: Vec::new() }, Vec::new());
-        let runs = basis.sweep(problem.x.all(), 2, start, |(gradient, weights), rows, cross| {
-            let alphas = self.weights_of(rows.clone(), cross.view());
-            let (gained, explained) = self.nystrom.apply_gain(gain.as_ref(), cross);
+        let runs = basis.sweep(problem.x.all(), (gain.is_none(), 2), start, |(gradient, weights), rows, cross| {
+            let alphas = self.weights_of(rows.clone(), cross.view(), gain.is_none());
+            let (gained, explained) = self.nystrom.apply_gain(gain.as_ref(), cross.view());
             self.add_through_rows(rows, &alphas, gained, &explained, gradient);
             weights.push(alphas);
         });
@@ -97,15 +98,14 @@ impl Nystrom {
         largest(gain.diag()) * largest(&self.priors) * dot(&self.priors, &self.precisions) / self.problem.len() as f64
     }
 
-    /// G k and kᵀG k for each column k: by G if it is given, and otherwise by its factors.
-    fn apply_gain(&self, gain: Option<&Array2<f64>>, mut cross: ArrayViewMut2<f64>) -> (Array2<f64>, Vec<f64>) {
+    /// G k and kᵀG k for each column k: by G if it is given, and otherwise from v, by the factors of G.
+    fn apply_gain(&self, gain: Option<&Array2<f64>>, cross: ArrayView2<f64>) -> (Array2<f64>, Vec<f64>) {
         if let Some(gain) = gain {
             let mut gained = Array2::zeros(cross.dim());
             linalg::multiply_add_here(gained.view_mut(), 1.0, gain.view(), cross.view());
             let explained = column_products(gained.view(), cross.view());
             return (gained, explained);
         }
-        self.basis.factor.forward_many(cross.view_mut());
         let mut gained = -cross.to_owned();
         self.factor.forward_many(gained.view_mut());
         self.factor.backward_many(gained.view_mut());

@@ -1,4 +1,5 @@
-//! Titsias's collapsed bound, in O(nm²) time and O(n + m²) memory for m inducing points:
+//! The collapsed bound of Titsias ("Variational learning of inducing variables in sparse Gaussian processes", 2009),
+//! in O(nm²) time and O(n + m²) memory for m inducing points:
 //!
 //! ```text
 //! F = log N(r | 0, A) − ½ tr Λ⁻¹(K − VᵀV)
@@ -16,7 +17,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use ndarray::{Array2, ArrayView2, ArrayViewMut2};
+use ndarray::{Array2, ArrayView2};
 use nystrom::{Nystrom, factor_shifted};
 use rand::Rng;
 use rand_distr::{Distribution, StandardNormal};
@@ -25,7 +26,7 @@ pub(crate) use selection::Inducing;
 use super::columns::{self, Targets};
 use super::expansion::Expansion;
 use super::{Factorisation, Gradient, Jitter, Predictor, Problem, Solution};
-use crate::core::linalg::{Factor, Failure, OutOfMemory};
+use crate::core::linalg::{Factor, OutOfMemory};
 use crate::core::vectors::{add_scaled, dot, products, rows_of};
 use crate::error::{Error, Result};
 use crate::input::ensure_points;
@@ -75,14 +76,16 @@ impl Sparse {
         gram
     }
 
-    /// α = Λ⁻¹(r − k(X, Z)w) in some rows, for each column, from their covariances with the inducing points.
-    fn weights_of(&self, rows: Range<usize>, cross: ArrayView2<f64>) -> Vec<Vec<f64>> {
-        let of_column = |(targets, w): (&Vec<f64>, &Vec<f64>)| {
+    /// α = Λ⁻¹(r − Vᵀz) in some rows, for each column. If `cross` is k(Z, X) and not V, it takes w = L⁻ᵀz for z. That
+    /// saves a factor of m, but w may be large, and its rounding is then magnified by 1 / noise.
+    fn weights_of(&self, rows: Range<usize>, cross: ArrayView2<f64>, is_whitened: bool) -> Vec<Vec<f64>> {
+        let of_column = |(targets, coefficients): (&Vec<f64>, &Vec<f64>)| {
             let mut errors = targets[rows.clone()].to_vec();
-            rows_of(cross).zip(w).for_each(|(k, w)| add_scaled(&mut errors, -w, k));
+            rows_of(cross).zip(coefficients).for_each(|(row, factor)| add_scaled(&mut errors, -factor, row));
             products(&errors, &self.nystrom.precisions[rows.clone()])
         };
-        self.targets.iter().zip(self.expansion.weights()).map(of_column).collect()
+        let coefficients = if is_whitened { &self.expansion.whitened } else { self.expansion.weights() };
+        self.targets.iter().zip(coefficients).map(of_column).collect()
     }
 
     /// Whole columns, from those of each block of rows.
@@ -94,13 +97,6 @@ impl Sparse {
 
 fn too_large(memory: OutOfMemory) -> Error {
     Error::too_large("the sparse solver", "use fewer inducing points, or `Solver::vecchia`")(memory)
-}
-
-fn failed(failure: Failure) -> Error {
-    match failure {
-        Failure::Memory(memory) => too_large(memory),
-        pivot => Error::from_kernel_matrix(pivot),
-    }
 }
 
 impl Solution for Sparse {
@@ -117,10 +113,18 @@ impl Solution for Sparse {
     }
 
     fn weights(&self, column: usize) -> Cow<'_, [f64]> {
-        let Nystrom { basis, problem, .. } = &*self.nystrom;
-        let visit =
-            |blocks: &mut Vec<_>, rows, cross: ArrayViewMut2<f64>| blocks.push(self.weights_of(rows, cross.view()));
-        let all = || self.stack(&basis.sweep(problem.x.all(), 0, Vec::new, visit).concat());
+        let all = || {
+            let whitens = self.nystrom.has_little_noise();
+            let runs = self.nystrom.basis.sweep(
+                self.nystrom.problem.x.all(),
+                (whitens, whitens.into()),
+                Vec::new,
+                |blocks, rows, cross| {
+                    blocks.push(self.weights_of(rows, cross.view(), whitens));
+                },
+            );
+            self.stack(&runs.concat())
+        };
         Cow::from(&self.weights.get_or_init(all)[column])
     }
 

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2};
 
 use super::basis::Basis;
-use super::{Inducing, Sparse, failed, too_large};
+use super::{Inducing, Sparse, too_large};
 use crate::core::linalg::{self, Factor, Failure};
 use crate::core::vectors::{column_products, dot, multiply, products, rows_of, rows_of_mut};
 use crate::error::{Error, Result};
 use crate::input::Points;
 use crate::solver::jitter::{Jitter, is_clear};
-use crate::solver::{Factorisation, LeftOut, Plan, Problem, Solution};
+use crate::solver::{Factorisation, LeftOut, Plan, Problem, Solution, ensure_room, explain};
 
 /// Noise of this share of a row's variance costs B at most half of its digits.
 const AMPLE_NOISE: f64 = 1e-8;
@@ -49,15 +49,18 @@ impl Nystrom {
         inducing: Inducing,
         targets: &[Vec<f64>],
     ) -> Result<(Self, Vec<Vec<f64>>)> {
+        ensure_room(problem.len(), 1)?;
         let priors = problem.kernel.variances(problem.x.all())?;
         // Unlike a dense solve, this one divides by the noise, and so has no answer where that is below rounding.
         if !has_noise(&problem, &priors, Jitter::LADDER[1].0) {
             return Err(Error::indefinite_kernel(0.0));
         }
-        let basis = Basis::at(problem.kernel.clone(), inducing.points.clone())?;
+        let basis = Basis::without_noise(problem.kernel.clone(), inducing.points.clone())?;
+        // The lists include those of the calls which can't fail, such as `weights`.
+        basis.ensure_room(problem.len(), 2, 4 + 2 * targets.len())?;
         let precisions: Vec<f64> = (0..problem.len()).map(|row| problem.noise(row).recip()).collect();
         let (information, projections) = summarise(&problem, &basis, &precisions, targets)?;
-        let factor = factor_shifted(&information, 1.0).map_err(failed)?;
+        let factor = factor_shifted(&information, 1.0).map_err(|failure| explain(failure, too_large))?;
         let is_pivot_clear = |(pivot, entry): (f64, &f64)| is_clear(pivot * pivot, 1.0 + entry, 0.0);
         if !factor.diagonal().zip(information.diag()).all(is_pivot_clear) && !has_noise(&problem, &priors, AMPLE_NOISE)
         {
@@ -85,21 +88,22 @@ impl Nystrom {
         Ok((nystrom, projections))
     }
 
+    /// Whether a pass must whiten each row. Whitening its sums or coefficients instead saves a factor of m, but
+    /// magnifies rounding by 1 / noise.
+    pub(super) fn has_little_noise(&self) -> bool {
+        !has_noise(&self.problem, &self.priors, 100.0 * AMPLE_NOISE)
+    }
+
     /// VΛ⁻¹T
     fn project(&self, targets: &[Vec<f64>]) -> Vec<Vec<f64>> {
-        let Self { problem, basis, priors, precisions, .. } = self;
-        // Whitening the sums instead of the terms saves a factor of m, but magnifies rounding by 1 / noise.
-        let whitens_terms = !has_noise(problem, priors, 100.0 * AMPLE_NOISE);
+        let (Self { problem, basis, precisions, .. }, whitens) = (self, self.has_little_noise());
         let start = || Array2::<f64>::zeros((targets.len(), basis.len()));
-        let runs = basis.sweep(problem.x.all(), whitens_terms.into(), start, |sums, rows, mut cross| {
-            if whitens_terms {
-                basis.factor.forward_many(cross.view_mut());
-            }
+        let runs = basis.sweep(problem.x.all(), (whitens, whitens.into()), start, |sums, rows, cross| {
             let weighted = targets.iter().map(|column| products(&column[rows.clone()], &precisions[rows.clone()]));
             add_products(sums.view_mut(), cross.view(), weighted);
         });
         let mut sums = runs.iter().fold(start(), |total, run| total + run);
-        if !whitens_terms {
+        if !whitens {
             basis.factor.forward_many(sums.view_mut().reversed_axes());
         }
         rows_of(sums.view()).map(<[f64]>::to_vec).collect()
@@ -130,11 +134,10 @@ impl Factorisation for Nystrom {
 
     /// The inducing points stay when a row is left out.
     fn left_out(&self) -> LeftOut {
-        let runs = self.basis.sweep(self.problem.x.all(), 2, Vec::new, |results, rows, mut cross| {
-            let [kept, uncertain] = [&self.basis.factor, &self.factor].map(|factor| {
-                factor.forward_many(cross.view_mut());
-                column_products(cross.view(), cross.view())
-            });
+        let runs = self.basis.sweep(self.problem.x.all(), (true, 2), Vec::new, |results, rows, mut cross| {
+            let kept = column_products(cross.view(), cross.view());
+            self.factor.forward_many(cross.view_mut());
+            let uncertain = column_products(cross.view(), cross.view());
             results.extend(rows.enumerate().map(|(i, row)| {
                 let noise = self.problem.noise(row);
                 // Rounding must not make the other rows worse than none.
@@ -168,18 +171,18 @@ fn summarise(
 ) -> Result<(Array2<f64>, Vec<Vec<f64>>)> {
     let size = basis.len();
     let start = || linalg::zeros(size, size).map(|gram| (gram, Array2::zeros((targets.len(), size))));
-    let runs = basis.sweep(problem.x.all(), 2, start, |sums, rows, mut cross| {
+    let runs = basis.sweep(problem.x.all(), (true, 2), start, |sums, rows, mut cross| {
         let Ok((gram, projections)) = sums else { return };
         let scales: Vec<f64> = precisions[rows.clone()].iter().map(|precision| precision.sqrt()).collect();
-        basis.factor.forward_many(cross.view_mut());
         rows_of_mut(cross.view_mut()).for_each(|v| multiply(v, &scales));
         let scaled = targets.iter().map(|column| products(&column[rows.clone()], &scales));
         add_products(projections.view_mut(), cross.view(), scaled);
         linalg::add_lower_gram_here(gram.view_mut(), 1.0, cross.t());
     });
-    let (mut information, mut projections) = start().map_err(too_large)?;
+    let mut runs = runs.into_iter().map(|run| run.map_err(too_large));
+    let (mut information, mut projections) = runs.next().unwrap_or_else(|| start().map_err(too_large))?;
     for run in runs {
-        let run = run.map_err(too_large)?;
+        let run = run?;
         information += &run.0;
         projections += &run.1;
     }
@@ -190,7 +193,8 @@ fn summarise(
 
 /// The factor of `matrix` + `shift`·I.
 pub(super) fn factor_shifted(matrix: &Array2<f64>, shift: f64) -> Result<Factor, Failure> {
-    let mut shifted = matrix.to_owned();
+    let mut shifted = linalg::zeros(matrix.nrows(), matrix.ncols())?;
+    shifted.assign(matrix);
     shifted.diag_mut().mapv_inplace(|entry| entry + shift);
     Factor::new(&shifted.view())
 }

@@ -8,18 +8,18 @@ use rand::rngs::StdRng;
 use rand::seq::index;
 
 use super::basis::Basis;
-use super::{failed, too_large};
+use super::too_large;
 use crate::core::linalg::{self, Root, rounding_tolerances};
 use crate::core::vectors::{column_products, largest};
 use crate::error::{Error, Result};
 use crate::input::{Points, ensure_points};
 use crate::kernel::Covariance;
-use crate::solver::Problem;
+use crate::solver::{Problem, explain};
 
 /// The candidates for each inducing point. With many more, outliers win and the bound gets worse.
 const CANDIDATES: usize = 4;
 /// The first pass over all rows has one in this many of the points.
-const SCOUTS: usize = 8;
+const FIRST_PASS_RATIO: usize = 8;
 /// The most samples that are drawn while there is room for more points.
 const ROUNDS: usize = 4;
 
@@ -49,7 +49,7 @@ impl Inducing {
             return Ok(Self { points: greedy(&problem.kernel, &sample, count)?, are_given: false });
         }
         // A plain sample misses rare rows. A few points from it are enough to show where those are.
-        let mut points = greedy(&problem.kernel, &sample, count.div_ceil(SCOUTS))?;
+        let mut points = greedy(&problem.kernel, &sample, count.div_ceil(FIRST_PASS_RATIO))?;
         for _ in 0..ROUNDS {
             let lost = lost_variances(problem, &points)?;
             let drawn = index::sample_weighted(&mut rng, lost.len(), |row| lost[row], size).expect("weights are valid");
@@ -67,17 +67,18 @@ impl Inducing {
 fn greedy(kernel: &Covariance, candidates: &Points, count: usize) -> Result<Arc<Points>> {
     let matrix = kernel.gram(candidates.all())?;
     let tolerance = largest(&rounding_tolerances(&matrix.diagonal));
-    let root = Root::truncated(&matrix, &vec![tolerance; candidates.len()], count).map_err(failed)?;
+    let root = Root::truncated(&matrix, &vec![tolerance; candidates.len()], count)
+        .map_err(|failure| explain(failure, too_large))?;
     Ok(Arc::new(candidates.select(&if root.rank() > 0 { root.pivots() } else { vec![0] })))
 }
 
 /// Each row's variance given the `points`, as a share of the largest prior variance, from ε to 1.
 fn lost_variances(problem: &Problem, points: &Arc<Points>) -> Result<Vec<f64>> {
-    let (basis, priors) =
-        (Basis::at(problem.kernel.clone(), points.clone())?, problem.kernel.variances(problem.x.all())?);
+    let basis = Basis::without_noise(problem.kernel.clone(), points.clone())?;
+    basis.ensure_room(problem.len(), 0, 4)?;
+    let priors = problem.kernel.variances(problem.x.all())?;
     let largest = largest(&priors);
-    let runs = basis.sweep(problem.x.all(), 1, Vec::new, |lost, rows, mut cross| {
-        basis.factor.forward_many(cross.view_mut());
+    let runs = basis.sweep(problem.x.all(), (true, 1), Vec::new, |lost, rows, cross| {
         let kept = column_products(cross.view(), cross.view());
         lost.extend(priors[rows].iter().zip(kept).map(|(prior, kept)| ((prior - kept) / largest).max(f64::EPSILON)));
     });

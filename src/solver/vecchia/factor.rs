@@ -1,4 +1,4 @@
-//! The sparse factor A⁻¹ = (I − B)ᵀD⁻¹(I − B) of the sites. A row of B has a site's weights on its neighbours, and D
+//! The sparse factor A⁻¹ = (I − B)ᵀD⁻¹(I − B) of the nodes. A row of B has a node's weights on its neighbours, and D
 //! has its variance given them.
 
 use std::array::from_fn;
@@ -6,14 +6,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Vecchia;
-use super::graph::{Graph, SEARCH_FLOPS};
+use super::graph::{Graph, too_large};
 use super::local::{BLOCK, Local, add_multiples, dots, first_failure, write_weights};
 use crate::core::linalg::{self, Across, Failure, LANES};
 use crate::core::parallel::{self, blocks};
 use crate::core::vectors::add_scaled;
 use crate::error::{Error, Result};
 use crate::solver::jitter::{Jitter, is_clear};
-use crate::solver::{Factorisation, Gradient, LeftOut, Plan, Pooling, Problem, Solution};
+use crate::solver::{Factorisation, Gradient, LeftOut, Plan, Pooling, Problem, Solution, ensure_room, explain};
 
 #[derive(Debug)]
 pub(super) struct Factor {
@@ -31,26 +31,28 @@ pub(super) struct Factor {
 
 impl Factor {
     pub(super) fn new(problem: Problem, jitter: Jitter, graph: Arc<Graph>) -> Result<Self> {
-        let priors = problem.kernel.variances(graph.sites.all())?;
-        let pooling = Pooling::new(graph.site_of_row.clone(), priors.len(), &problem.noises());
+        ensure_room(problem.len(), if problem.len() > graph.nodes.len() { 12 } else { 6 })?;
+        let priors = problem.kernel.variances(graph.nodes.all())?;
+        let pooling = Pooling::new(graph.node_of_row.clone(), priors.len(), &problem.noises());
         if !pooling.repeats.iter().all(|repeat| is_clear(repeat.noise, priors[repeat.point], repeat.noise)) {
             return Err(Error::indefinite_kernel(0.0));
         }
         let log_determinant = pooling.log_determinant;
         let factor = Self { problem, graph, jitter, pooling, weights: vec![], std_devs: vec![], log_determinant };
-        factor.regress().map_err(Error::from_kernel_matrix)
+        Local::ensure_room(factor.graph.count, factor.flops())?;
+        factor.regress().map_err(|failure| explain(failure, too_large))
     }
 
     /// Computes B and D.
     fn regress(self) -> Result<Self, Failure> {
-        let (len, count) = (self.graph.sites.len(), self.graph.count.max(1));
+        let (len, count) = (self.graph.nodes.len(), self.graph.count.max(1));
         let (mut weights, mut std_devs) = (linalg::zeros(len, count)?.into_raw_vec_and_offset().0, vec![0.0; len]);
         let tasks = blocks(0..len, BLOCK).zip(weights.chunks_mut(BLOCK * count).zip(std_devs.chunks_mut(BLOCK)));
         let sums = parallel::map(self.flops(), tasks, |(block, (weights, std_devs))| {
             let mut local = self.local();
             let outputs = weights.chunks_mut(LANES * count).zip(std_devs.chunks_mut(LANES));
-            for (sites, (weights, std_devs)) in blocks(block, LANES).zip(outputs) {
-                let noise = self.factor_around(sites, &mut local);
+            for (nodes, (weights, std_devs)) in blocks(block, LANES).zip(outputs) {
+                let noise = self.factor_around(nodes, &mut local);
                 first_failure(local.failures(&noise, noise.len()))?;
                 write_weights(&local.contrast(), weights);
                 std_devs.iter_mut().zip(local.variances()).for_each(|(std_dev, variance)| *std_dev = variance.sqrt());
@@ -61,51 +63,51 @@ impl Factor {
         Ok(Self { weights, std_devs, log_determinant, ..self })
     }
 
-    /// The neighbours of a site, with their weights.
+    /// The neighbours of a node, with their weights.
     #[inline]
-    pub(super) fn row(&self, site: usize) -> impl Iterator<Item = (usize, f64)> {
-        let weights = &self.weights[site * self.graph.count..];
-        self.graph.neighbours(site..site + 1).iter().zip(weights).map(|(other, weight)| (*other as usize, *weight))
+    pub(super) fn row(&self, node: usize) -> impl Iterator<Item = (usize, f64)> {
+        let weights = &self.weights[node * self.graph.count..];
+        self.graph.neighbours(node..node + 1).iter().zip(weights).map(|(other, weight)| (*other as usize, *weight))
     }
 
     /// (I − B)r/√D, whose entries are independent and standard normal.
     pub(super) fn whiten(&self, r: &[f64]) -> Vec<f64> {
         let mut whitened = r.to_vec();
         let tasks = blocks(0..r.len(), 8 * BLOCK).zip(whitened.chunks_mut(8 * BLOCK));
-        parallel::map(self.weights.len() * SEARCH_FLOPS / 100, tasks, |(sites, whitened)| {
-            for (site, value) in sites.zip(whitened) {
-                let predicted: f64 = self.row(site).map(|(other, weight)| weight * r[other]).sum();
-                *value = (*value - predicted) / self.std_devs[site];
+        parallel::map(self.weights.len().saturating_mul(20), tasks, |(nodes, whitened)| {
+            for (node, value) in nodes.zip(whitened) {
+                let predicted: f64 = self.row(node).map(|(other, weight)| weight * r[other]).sum();
+                *value = (*value - predicted) / self.std_devs[node];
             }
         });
         whitened
     }
 
-    /// For each site, the sum of `term(row, entry)` down its column of (I − B)/√D.
+    /// For each node, the sum of `term(row, entry)` down its column of (I − B)/√D.
     pub(super) fn sum_columns(&self, term: impl Fn(usize, f64) -> f64) -> Vec<f64> {
         let mut sums = vec![0.0; self.std_devs.len()];
-        for (site, scale) in self.std_devs.iter().map(|std_dev| std_dev.recip()).enumerate() {
-            sums[site] += term(site, scale);
-            self.row(site).for_each(|(other, weight)| sums[other] += term(site, -weight * scale));
+        for (node, scale) in self.std_devs.iter().map(|std_dev| std_dev.recip()).enumerate() {
+            sums[node] += term(node, scale);
+            self.row(node).for_each(|(other, weight)| sums[other] += term(node, -weight * scale));
         }
         sums
     }
 
-    /// The gradient of the sites' evidence, for each column r of their `means`. A site adds −½(ln d + Σ e²/d), with
+    /// The gradient of the nodes' evidence, for each column r of their `means`. A node adds −½(ln d + Σ e²/d), with
     /// e = uᵀr and d = uᵀAu, and the derivative of that is pᵀ(∂A)u with p = ½(Σ e²/d² − 1/d)u + Σ (e/d)z.
     pub(super) fn gradient(&self, means: &[Vec<f64>]) -> Gradient {
         let zero = || vec![0.0; self.problem.kernel.parameter_count];
         let mut noise = vec![0.0; self.std_devs.len()];
         let tasks = blocks(0..noise.len(), BLOCK).zip(noise.chunks_mut(BLOCK));
-        let parts = parallel::map(2 * self.flops(), tasks, |(block, by_noise)| {
+        let parts = parallel::map(self.flops().saturating_mul(2), tasks, |(block, by_noise)| {
             let (mut local, mut by_kernel, mut by_noise_elsewhere) = (self.local(), zero(), Vec::new());
-            for sites in blocks(block.clone(), LANES) {
-                self.factor_around(sites.clone(), &mut local);
+            for nodes in blocks(block.clone(), LANES) {
+                self.factor_around(nodes.clone(), &mut local);
                 let (u, d) = (local.contrast(), *local.variances());
-                let per_d: Across = from_fn(|lane| if lane < sites.len() { d[lane].recip() } else { 0.0 });
+                let per_d: Across = from_fn(|lane| if lane < nodes.len() { d[lane].recip() } else { 0.0 });
                 let (mut p, mut of_u) = (vec![[0.0; LANES]; u.len()], per_d.map(|per_d| -0.5 * per_d));
                 for r in means {
-                    let r = local.gather(r, &r[sites.clone()]);
+                    let r = local.gather(r, &r[nodes.clone()]);
                     let e = dots(&u, &r);
                     let of_z: Across = from_fn(|lane| e[lane] * per_d[lane]);
                     of_u = from_fn(|lane| of_u[lane] + 0.5 * of_z[lane].powi(2));
@@ -113,9 +115,9 @@ impl Factor {
                 }
                 p = local.solve(p);
                 add_multiples(&mut p, &of_u, &u);
-                for (lane, site) in sites.enumerate() {
-                    let around = self.graph.neighbours(site..site + 1).iter().map(|other| *other as usize);
-                    for (other, (p, u)) in around.chain([site]).zip(p.iter().zip(&u)) {
+                for (lane, node) in nodes.enumerate() {
+                    let around = self.graph.neighbours(node..node + 1).iter().map(|other| *other as usize);
+                    for (other, (p, u)) in around.chain([node]).zip(p.iter().zip(&u)) {
                         match by_noise.get_mut(other.wrapping_sub(block.start)) {
                             Some(slope) => *slope += p[lane] * u[lane],
                             None => by_noise_elsewhere.push((other, p[lane] * u[lane])),
@@ -129,27 +131,27 @@ impl Factor {
         let mut kernel = zero();
         for (by_kernel, by_noise) in parts {
             add_scaled(&mut kernel, 1.0, &by_kernel);
-            by_noise.into_iter().for_each(|(site, slope)| noise[site] += slope);
+            by_noise.into_iter().for_each(|(node, slope)| noise[node] += slope);
         }
         Gradient { kernel, noise }
     }
 
     fn local(&self) -> Local<'_> {
-        Local::new(&self.problem.kernel, &self.graph.sites, self.graph.count)
+        Local::new(&self.problem.kernel, &self.graph.nodes, self.graph.count)
     }
 
     fn flops(&self) -> usize {
-        self.graph.sites.len() * Local::flops(&self.problem.kernel, self.graph.count)
+        self.graph.nodes.len().saturating_mul(Local::flops(&self.problem.kernel, self.graph.count))
     }
 
-    /// Factors the neighbourhoods of these sites, and returns their noise.
-    fn factor_around(&self, sites: Range<usize>, local: &mut Local) -> Vec<Across> {
-        let (neighbours, count) = (self.graph.neighbours(sites.clone()), self.graph.count);
-        local.place(self.graph.sites.span(sites.clone()), neighbours);
-        let mut noise = local.gather(&self.pooling.noise, &self.pooling.noise[sites.clone()]);
-        // Infinite noise gives no weight to the places of neighbours that a site lacks.
-        for (lane, point) in (0..LANES).map(|lane| (lane, lane.min(sites.len() - 1))) {
-            let lacking = |slot: &usize| neighbours[point * count + slot] as usize == sites.start + point;
+    /// Factors the neighbourhoods of these nodes, and returns their noise.
+    fn factor_around(&self, nodes: Range<usize>, local: &mut Local) -> Vec<Across> {
+        let (neighbours, count) = (self.graph.neighbours(nodes.clone()), self.graph.count);
+        local.place(self.graph.nodes.span(nodes.clone()), neighbours);
+        let mut noise = local.gather(&self.pooling.noise, &self.pooling.noise[nodes.clone()]);
+        // Infinite noise gives no weight to the places of neighbours that a node lacks.
+        for (lane, point) in (0..LANES).map(|lane| (lane, lane.min(nodes.len() - 1))) {
+            let lacking = |slot: &usize| neighbours[point * count + slot] as usize == nodes.start + point;
             (0..count).rev().take_while(lacking).for_each(|slot| noise[slot][lane] = f64::INFINITY);
         }
         local.factor(&self.problem.kernel, &noise);

@@ -1,6 +1,6 @@
-//! The order of the sites, and the neighbours that each is conditioned on.
+//! The order of the nodes, and the neighbours that each is conditioned on.
 //!
-//! Sites are stored in the order of a k-d tree's leaves, so that neighbours share the cache. They are conditioned in
+//! Nodes are stored in the order of a k-d tree's leaves, so that neighbours share the cache. They are conditioned in
 //! the order of their reversed bits: multiples of 2ᵏ come before all others, and cover the data evenly at their own
 //! spacing. That is close to a max-min order, at no cost.
 
@@ -10,7 +10,7 @@ use ndarray::{ArrayView1, s};
 
 use super::space::{Location, Space};
 use super::tree::{self, KdTree};
-use crate::core::linalg;
+use crate::core::linalg::{self, OutOfMemory};
 use crate::core::parallel::{self, blocks};
 use crate::error::{Error, Result};
 use crate::input::Points;
@@ -18,12 +18,12 @@ use crate::kernel::Covariance;
 
 /// What a search costs for each neighbour that it finds, in flops.
 pub(super) const SEARCH_FLOPS: usize = 2000;
-/// A query is in a gap if the empty ball around it would hold this many sites at the density of its neighbours.
+/// A query is in a gap if the empty ball around it would hold this many nodes at the density of its neighbours.
 const GAP: f64 = 6.0;
 /// The least distance between two of the far neighbours of a query in a gap, as a share of their distance from it.
 const SPACING: f64 = 0.2;
-/// What a site takes beside its neighbours and their weights, in bytes.
-const SITE_BYTES: usize = 256;
+/// What a node takes beside its neighbours and their weights, in bytes.
+const NODE_BYTES: usize = 256;
 
 #[derive(Debug)]
 pub(crate) struct Graph {
@@ -33,72 +33,68 @@ pub(crate) struct Graph {
     #[cfg_attr(not(feature = "serde"), expect(dead_code))]
     pub(crate) extents: Vec<f64>,
     /// The distinct points.
-    pub(super) sites: Points,
-    pub(super) site_of_row: Arc<Vec<u32>>,
-    /// The number of neighbours of each site. One of the first, which have too few, lists itself for the rest.
+    pub(super) nodes: Points,
+    pub(super) node_of_row: Arc<Vec<u32>>,
+    /// The number of neighbours of each node. One of the first, which have too few, lists itself for the rest.
     pub(super) count: usize,
     neighbours: Vec<u32>,
     space: Arc<Space>,
-    /// KdTree k holds the sites that are multiples of 2ᵏ.
+    /// Tree k holds the nodes that are multiples of 2ᵏ.
     trees: Vec<Box<dyn KdTree>>,
 }
 
 impl Graph {
     pub(crate) fn new(kernel: &Covariance, x: &Points, asked: usize) -> Result<Self> {
-        Self::with_extents(x, asked, |sites| Space::extents(kernel, sites, asked))
+        Self::with_extents(x, asked, |nodes| Space::extents(kernel, nodes, asked))
     }
 
     pub(crate) fn with_extents(x: &Points, asked: usize, extents: impl FnOnce(&Points) -> Vec<f64>) -> Result<Self> {
-        let (distinct, site_of_row) = x.distinct();
+        crate::solver::ensure_room(x.len(), 5 + x.width())?;
+        let (distinct, node_of_row) = x.distinct();
         let count = asked.min(distinct.len());
         ensure_room(distinct.len(), count)?;
         let extents = extents(&distinct);
         let (len, space) = (distinct.len(), Arc::new(Space::new(&distinct, &extents)));
         let order = if len == 0 { Vec::new() } else { tree::build(&space, distinct.view(), 2).leaf_order() };
-        let sites = distinct.select(&order.iter().map(|&index| index as usize).collect::<Vec<_>>());
+        let nodes = distinct.select(&order.iter().map(|&index| index as usize).collect::<Vec<_>>());
 
-        let mut site_of = vec![0; len];
-        order.into_iter().zip(0..).for_each(|(index, site)| site_of[index as usize] = site);
-        let site_of_row = Arc::new(site_of_row.into_iter().map(|index| site_of[index as usize]).collect());
+        let mut node_of = vec![0; len];
+        order.into_iter().zip(0..).for_each(|(index, node)| node_of[index as usize] = node);
+        let node_of_row = Arc::new(node_of_row.into_iter().map(|index| node_of[index as usize]).collect());
 
         let strides = (0..).map(|level| 1 << level).take_while(|stride| *stride <= len as isize);
-        let build = |stride| tree::build(&space, sites.view().slice_move(s![..;stride, ..]), 16);
-        let trees = parallel::map(len * SEARCH_FLOPS, strides, build);
-        let mut graph = Self { asked, extents, sites, site_of_row, count, neighbours: Vec::new(), space, trees };
+        let build = |stride| tree::build(&space, nodes.view().slice_move(s![..;stride, ..]), 16);
+        let trees = parallel::map(len.saturating_mul(SEARCH_FLOPS), strides, build);
+        let mut graph = Self { asked, extents, nodes, node_of_row, count, neighbours: Vec::new(), space, trees };
 
         let mut neighbours = vec![0; len * count];
         let tasks = blocks(0..len, 256).zip(neighbours.chunks_mut(256 * count.max(1)));
-        parallel::map(len * count * SEARCH_FLOPS, tasks, |(sites, neighbours)| {
-            sites.zip(neighbours.chunks_mut(count)).for_each(|(site, out)| graph.find_earlier(site as u32, out));
+        parallel::map(parallel::flops([len, count, SEARCH_FLOPS]), tasks, |(nodes, neighbours)| {
+            nodes.zip(neighbours.chunks_mut(count)).for_each(|(node, out)| graph.find_earlier(node as u32, out));
         });
         graph.neighbours = neighbours;
         Ok(graph)
     }
 
-    /// Each row, with its site.
-    pub(super) fn rows(&self) -> impl Iterator<Item = (usize, usize)> {
-        self.site_of_row.iter().map(|site| *site as usize).enumerate()
+    /// The neighbours of these nodes, node after node.
+    pub(super) fn neighbours(&self, nodes: std::ops::Range<usize>) -> &[u32] {
+        &self.neighbours[nodes.start * self.count..nodes.end * self.count]
     }
 
-    /// The neighbours of these sites, site after site.
-    pub(super) fn neighbours(&self, sites: std::ops::Range<usize>) -> &[u32] {
-        &self.neighbours[sites.start * self.count..sites.end * self.count]
+    /// The nodes, each after its neighbours.
+    pub(super) fn order(&self) -> impl DoubleEndedIterator<Item = usize> {
+        let (len, ranks) = (self.nodes.len(), self.nodes.len().next_power_of_two().max(2));
+        (0..ranks).map(move |rank| rank.reverse_bits() >> (usize::BITS - ranks.ilog2())).filter(move |node| *node < len)
     }
 
-    /// The sites, each after its neighbours.
-    pub(super) fn order(&self) -> impl Iterator<Item = usize> {
-        let (len, ranks) = (self.sites.len(), self.sites.len().next_power_of_two().max(2));
-        (0..ranks).map(move |rank| rank.reverse_bits() >> (usize::BITS - ranks.ilog2())).filter(move |site| *site < len)
-    }
-
-    /// The number of sites that a prediction is conditioned on: it is made once, so it can afford more. In a gap
-    /// no near site screens it from the far ones, and it takes the second number.
+    /// The number of nodes that a prediction is conditioned on: it is made once, so it can afford more. In a gap
+    /// no near node screens it from the far ones, and it takes the second number.
     pub(super) fn query_counts(&self) -> [usize; 2] {
         let usual = self.asked + self.asked.min(100);
-        [usual, usual.max((5 * usual).min(200))].map(|count| count.min(self.sites.len()))
+        [usual, usual.max((5 * usual).min(200))].map(|count| count.min(self.nodes.len()))
     }
 
-    /// The sites that `query` is conditioned on, in one of the [`query_counts`](Self::query_counts): the nearest,
+    /// The nodes that `query` is conditioned on, in one of the [`query_counts`](Self::query_counts): the nearest,
     /// except in a gap.
     pub(super) fn around(&self, query: ArrayView1<f64>) -> Vec<u32> {
         let [usual, wide] = self.query_counts();
@@ -110,42 +106,42 @@ impl Graph {
         if missing > GAP { self.across_gap(query, &centre, tree.nearest(query, wide)) } else { nearest }
     }
 
-    /// In a gap the nearest sites huddle on one shore. The further half give way to sites from ever coarser trees,
+    /// In a gap the nearest nodes all lie on one side. The further half give way to nodes from ever coarser trees,
     /// spaced in proportion to their distance, which is as good as twice as many of the nearest.
     fn across_gap(&self, query: ArrayView1<f64>, centre: &Location, nearest: Vec<u32>) -> Vec<u32> {
         let count = nearest.len();
         let mut chosen = nearest[..count / 2].to_vec();
-        let mut locations: Vec<Location> = chosen.iter().map(|&site| self.locate(site)).collect();
+        let mut locations: Vec<Location> = chosen.iter().map(|&node| self.locate(node)).collect();
         let coarser = self.trees.iter().enumerate().step_by(2).skip(1);
         let coarser =
             coarser.flat_map(|(level, tree)| tree.nearest(query, count).into_iter().map(move |row| row << level));
-        let spaced = nearest[count / 2..].iter().copied().chain(coarser).filter(|&site| {
-            let location = self.locate(site);
+        let spaced = nearest[count / 2..].iter().copied().chain(coarser).filter(|&node| {
+            let location = self.locate(node);
             let least = SPACING * self.space.distance(centre, &location);
             let is_spaced = locations.iter().rev().all(|other| self.space.distance(other, &location) > least);
             locations.extend(is_spaced.then_some(location));
             is_spaced
         });
         chosen.extend(spaced.take(count - count / 2));
-        let spare: Vec<u32> = nearest.into_iter().filter(|site| !chosen.contains(site)).collect();
+        let spare: Vec<u32> = nearest.into_iter().filter(|node| !chosen.contains(node)).collect();
         chosen.into_iter().chain(spare).take(count).collect()
     }
 
-    fn locate(&self, site: u32) -> Location {
-        self.space.locate(self.sites.view().row(site as usize))
+    fn locate(&self, node: u32) -> Location {
+        self.space.locate(self.nodes.view().row(node as usize))
     }
 
-    /// Writes the nearest sites that come before `site`. They are all in the coarsest tree that holds it.
-    fn find_earlier(&self, site: u32, out: &mut [u32]) {
-        out.fill(site);
-        let level = site.trailing_zeros();
+    /// Writes the nearest nodes that come before `node`. They are all in the coarsest tree that holds it.
+    fn find_earlier(&self, node: u32, out: &mut [u32]) {
+        out.fill(node);
+        let level = node.trailing_zeros();
         let Some(tree) = self.trees.get(level as usize) else { return };
-        let share_earlier = f64::from((site >> level).reverse_bits()) / f64::from(u32::MAX);
+        let share_earlier = f64::from((node >> level).reverse_bits()) / f64::from(u32::MAX);
         let mut sought = (out.len() as f64 / share_earlier) as usize + 4;
         loop {
-            let found = tree.nearest(self.sites.view().row(site as usize), sought);
+            let found = tree.nearest(self.nodes.view().row(node as usize), sought);
             let earlier =
-                found.iter().map(|row| row << level).filter(|other| other.reverse_bits() < site.reverse_bits());
+                found.iter().map(|row| row << level).filter(|other| other.reverse_bits() < node.reverse_bits());
             let written = out.iter_mut().zip(earlier).map(|(out, other)| *out = other).count();
             if written == out.len() || found.len() < sought {
                 return;
@@ -157,7 +153,10 @@ impl Graph {
 
 /// Fails if there is no memory for this many points, each with `count` neighbours and their weights.
 pub(super) fn ensure_room(points: usize, count: usize) -> Result<()> {
-    let bytes = count * (size_of::<u32>() + size_of::<f64>()) + SITE_BYTES;
-    let too_large = Error::too_large("the Vecchia solver", "use fewer neighbours or fewer points");
+    let bytes = count * (size_of::<u32>() + size_of::<f64>()) + NODE_BYTES;
     linalg::ensure_available(points, bytes.div_ceil(size_of::<f64>())).map_err(too_large)
+}
+
+pub(super) fn too_large(memory: OutOfMemory) -> Error {
+    Error::too_large("the Vecchia solver", "use fewer neighbours or fewer points")(memory)
 }

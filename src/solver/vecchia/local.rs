@@ -3,8 +3,11 @@
 
 use std::array::from_fn;
 
-use crate::core::linalg::{Across, Batch, Failure, LANES, TILE};
+use super::graph::too_large;
+use crate::core::linalg::{Across, Batch, Failure, LANES, TILE, ensure_available};
+use crate::core::parallel;
 use crate::core::simd::with_simd;
+use crate::error::Result;
 use crate::input::{Points, Span};
 use crate::kernel::{Covariance, Pairs};
 use crate::solver::jitter::is_clear;
@@ -12,9 +15,9 @@ use crate::solver::jitter::is_clear;
 /// How many points one task takes.
 pub(super) const BLOCK: usize = 16 * LANES;
 
-pub(super) struct Local<'a> {
+pub(in crate::solver) struct Local<'a> {
     kernel: &'a Covariance,
-    sites: &'a Points,
+    nodes: &'a Points,
     /// The number of neighbours.
     count: usize,
     neighbours: Vec<[u32; LANES]>,
@@ -28,13 +31,13 @@ pub(super) struct Local<'a> {
 }
 
 impl<'a> Local<'a> {
-    pub(super) fn new(kernel: &'a Covariance, sites: &'a Points, count: usize) -> Self {
+    pub(super) fn new(kernel: &'a Covariance, nodes: &'a Points, count: usize) -> Self {
         Self {
             kernel,
-            sites,
+            nodes,
             count,
             neighbours: vec![[0; LANES]; count],
-            coordinates: vec![0.0; sites.width() * (count + 1) * LANES],
+            coordinates: vec![0.0; nodes.width() * (count + 1) * LANES],
             pairs: (0..=count).flat_map(|i| (0..=i).map(move |j| [j * LANES, i * LANES])).collect(),
             priors: vec![[0.0; LANES]; count + 1],
             factor: Batch::new(count + 1),
@@ -43,7 +46,17 @@ impl<'a> Local<'a> {
 
     /// What one regression costs.
     pub(super) fn flops(kernel: &Covariance, count: usize) -> usize {
-        (count + 1).pow(2) * (count + kernel.flops_per_entry)
+        (count + 1).pow(2).saturating_mul(count + kernel.flops_per_entry)
+    }
+
+    /// How many numbers one holds: a triangle of entries in each lane, and of pairs.
+    pub(in crate::solver) fn len(count: usize) -> usize {
+        (count + 2).pow(2) * (LANES + 2) / 2
+    }
+
+    /// Fails without memory for one on each thread that shares this much work.
+    pub(super) fn ensure_room(count: usize, flops: usize) -> Result<()> {
+        ensure_available(parallel::threads(flops), Self::len(count)).map_err(too_large)
     }
 
     /// Turns to these points, whose neighbours are listed point after point. Spare lanes repeat the last.
@@ -53,19 +66,19 @@ impl<'a> Local<'a> {
             *across = from_fn(|lane| neighbours[point_in(lane) * self.count + slot]);
         }
         for (column, out) in self.coordinates.chunks_mut((self.count + 1) * LANES).enumerate() {
-            let (of_sites, of_points) = (self.sites.column(column), points.column(column));
+            let (of_nodes, of_points) = (self.nodes.column(column), points.column(column));
             let (around, own) = out.split_at_mut(self.count * LANES);
             around
                 .iter_mut()
                 .zip(self.neighbours.as_flattened())
-                .for_each(|(out, site)| *out = of_sites[*site as usize]);
+                .for_each(|(out, node)| *out = of_nodes[*node as usize]);
             own.iter_mut().enumerate().for_each(|(lane, out)| *out = of_points[point_in(lane)]);
         }
     }
 
     /// The vector of the neighbours' `values`, and then the points' `own`.
     pub(super) fn gather(&self, values: &[f64], own: &[f64]) -> Vec<Across> {
-        let around = self.neighbours.iter().map(|sites| from_fn(|lane| values[sites[lane] as usize]));
+        let around = self.neighbours.iter().map(|nodes| from_fn(|lane| values[nodes[lane] as usize]));
         around.chain([from_fn(|lane| own[lane.min(own.len() - 1)])]).collect()
     }
 
@@ -136,7 +149,7 @@ impl<'a> Local<'a> {
     pub(super) fn slopes(&self, vectors: &[Vec<Across>]) -> Vec<Vec<Across>> {
         let all = Span::new(&self.coordinates, (self.count + 1) * LANES);
         let pairs = Pairs::runs(all, all, &self.pairs[self.pairs.len() - self.count - 1..], LANES);
-        let mut slopes = vec![vec![[0.0; LANES]; self.sites.width()]; vectors.len()];
+        let mut slopes = vec![vec![[0.0; LANES]; self.nodes.width()]; vectors.len()];
         let sets =
             vectors.iter().zip(&mut slopes).map(|(vector, slopes)| (vector.as_flattened(), slopes.as_flattened_mut()));
         sets.collect::<Vec<_>>().chunks_mut(2).for_each(|sets| self.kernel.add_slopes(pairs, sets));

@@ -1,6 +1,13 @@
-//! Vecchia's approximation: in a fixed order, each site is conditioned on its nearest earlier sites and no others. A
-//! site is a distinct point, with all its rows pooled. A query is predicted from the sites around it.
+//! Vecchia's approximation ("Estimation and model identification for continuous spatial processes", 1988). In a fixed
+//! order, each target is conditioned on a set N(i) of its nearest predecessors, and no others:
+//!
+//! ```text
+//! p(r) ≈ Π p(rᵢ | r_N(i))
+//! ```
+//!
+//! The rows at one point are pooled into one node of the graph. A query is predicted from the nodes around it.
 
+mod draws;
 mod factor;
 mod graph;
 mod joint;
@@ -14,30 +21,32 @@ use std::sync::Arc;
 
 use factor::Factor;
 pub(crate) use graph::Graph;
-use joint::Errors;
-use ndarray::{Array2, ArrayView2, ArrayViewMut2};
-use rand::Rng;
+#[cfg(feature = "serde")]
+pub(super) use local::Local;
+use ndarray::{Array2, ArrayView2};
 #[cfg(feature = "serde")]
 pub(crate) use space::LARGEST_EXTENT;
 
 use super::columns::{self, Targets};
 use super::{Factorisation, Gradient, Jitter, Predictor, Problem, Solution};
 use crate::error::Result;
-use crate::kernel::Covariance;
 
-/// Each site costs the cube of its number of neighbours, and past this a dense factor of all sites is the better buy.
+/// Each node costs the cube of its number of neighbours, and past this a dense factor of all nodes is the better buy.
 pub(super) const MOST_NEIGHBOURS: usize = 1000;
+/// With fewer neighbours than this, a factor for each of a few rows is quick too, and allows draws of any size.
+const MANY_NEIGHBOURS: usize = 100;
 
-/// Whether every row is a neighbour of every other, and they are so many that a factor for each would be a waste.
-pub(super) fn is_dense(neighbours: usize, rows: usize) -> bool {
-    (101..=neighbours + 1).contains(&rows)
+/// Whether one dense factor of the rows takes fewer operations than a factor for each of their distinct `points`.
+pub(super) fn is_dense(neighbours: usize, rows: usize, points: usize) -> bool {
+    let is_cheaper = (rows as f64).powi(3) <= points as f64 * (neighbours.min(points) as f64).powi(3);
+    neighbours.min(rows.saturating_sub(1)) >= MANY_NEIGHBOURS && (rows <= neighbours + 1 || is_cheaper)
 }
 
 #[derive(Debug)]
 struct Vecchia {
     factor: Arc<Factor>,
     targets: Targets,
-    /// For each column, the mean target at each site.
+    /// For each column, the mean target at each node.
     means: Vec<Vec<f64>>,
     /// For each column, the whitened means, followed by the whitened deviations of the repeated rows from them.
     whitened: Vec<Vec<f64>>,
@@ -64,8 +73,8 @@ impl Vecchia {
         Self { factor, targets, means, whitened }
     }
 
-    fn weights_of_sites(&self, column: usize) -> Vec<f64> {
-        self.factor.sum_columns(|site, entry| entry * self.whitened[column][site])
+    fn weights_of_nodes(&self, column: usize) -> Vec<f64> {
+        self.factor.sum_columns(|node, entry| entry * self.whitened[column][node])
     }
 }
 
@@ -83,7 +92,7 @@ impl Solution for Vecchia {
     }
 
     fn weights(&self, column: usize) -> Cow<'_, [f64]> {
-        self.factor.pooling.weights_of_rows(&self.weights_of_sites(column), &self.targets[column]).into()
+        self.factor.pooling.weights_of_rows(&self.weights_of_nodes(column), &self.targets[column]).into()
     }
 
     fn combined(&self, mixing: ArrayView2<f64>) -> Arc<dyn Solution> {
@@ -93,49 +102,13 @@ impl Solution for Vecchia {
     }
 
     fn raw_gradient(&self) -> Result<Gradient> {
+        graph::ensure_room(self.targets[0].len(), self.factor.graph.count)?;
         let Gradient { kernel, noise } = self.factor.gradient(&self.means);
-        let columns = self.targets.iter().enumerate().map(|(column, values)| (self.weights_of_sites(column), values));
+        let columns = self.targets.iter().enumerate().map(|(column, values)| (self.weights_of_nodes(column), values));
         Ok(Gradient { kernel, noise: self.factor.pooling.noise_gradient_of_rows(&noise, columns) })
     }
 
     fn predictor(self: Arc<Self>) -> Arc<dyn Predictor> {
         self
-    }
-}
-
-impl Predictor for Vecchia {
-    fn predict(
-        &self,
-        part: &Covariance,
-        queries: ArrayView2<f64>,
-        means: &mut [&mut [f64]],
-        variance: Option<&mut [f64]>,
-    ) -> Result<()> {
-        predict::moments(self, part, queries, means, variance)
-    }
-
-    fn joint(&self, queries: ArrayView2<f64>, means: &mut [&mut [f64]]) -> Result<Array2<f64>> {
-        joint::covariance(self, queries, means)
-    }
-
-    fn sample(&self, queries: ArrayView2<f64>, mut draws: ArrayViewMut2<f64>, rng: &mut dyn Rng) -> Result<()> {
-        let mut mean = vec![0.0; queries.nrows()];
-        let errors = Errors::new(self, queries, &mut [&mut mean])?;
-        draws += &ndarray::aview1(&mean);
-        errors.add_draws(draws, rng)
-    }
-
-    fn slopes(
-        &self,
-        queries: ArrayView2<f64>,
-        of_means: &mut [ArrayViewMut2<f64>],
-        of_variance: ArrayViewMut2<f64>,
-    ) -> Result<()> {
-        predict::slopes(self, queries, of_means, of_variance)
-    }
-
-    /// Without rows there is nothing to approximate, and a grid can be drawn exactly.
-    fn anchor_weights(&self) -> Option<&[f64]> {
-        self.means[0].is_empty().then_some(&[])
     }
 }

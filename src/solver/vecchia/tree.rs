@@ -1,10 +1,14 @@
 //! A k-d tree for a number of dimensions that is known only at run time.
+//!
+//! A saved model holds only its rows and extents, so the order of the leaves and the breaking of ties are part of the
+//! file format. They come from `nabo` and its `partition`, whose versions are pinned for that reason.
 
 use std::fmt::Debug;
 use std::sync::Arc;
 
 use nabo::{CandidateContainer, KDTree, NotNan, Parameters, Point};
 use ndarray::{ArrayView1, ArrayView2};
+use partition as _;
 
 use super::space::{MOST_DIMENSIONS, Space};
 
