@@ -9,6 +9,8 @@ mod normal;
 mod plot;
 mod properties;
 mod reference;
+#[cfg(target_os = "linux")]
+mod resources;
 #[cfg(feature = "serde")]
 mod saving;
 mod series;

@@ -239,3 +239,22 @@ fn a_draw_is_as_smooth_as_its_kernel_at_a_millionth_of_the_length_scale() -> Res
     assert_abs_diff_eq!(variance / (2.0 / 3.0 * 4.0 * 27f64.sqrt() * step.powi(3)), 1.0, epsilon = 0.03);
     Ok(())
 }
+
+#[test]
+fn a_prediction_on_many_threads_equals_that_on_one() -> Result<()> {
+    let (x, shuffled) = (points(60_000, 1, 1) * 3e3, points(70_001, 1, 2) * 3e3);
+    let prior = GaussianProcess::builder(Matern32::new(0.5) + Matern12::new(5.0)).noise_variance(0.1).build()?;
+    for queries in [shuffled, Array1::linspace(-1.0, 3001.0, 70_001).insert_axis(ndarray::Axis(1))] {
+        let [one, many] = [1, 32].map(|threads| {
+            rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| {
+                let gp = prior.condition(&x, &targets(&x, 0.3))?;
+                Ok::<_, gaussian_process::Error>((gp.predict(&queries)?, gp.predict_gradient(&queries)?))
+            })
+        });
+        let (one, many) = (one?, many?);
+        assert_close(&many.0.mean, &one.0.mean, 1e-10);
+        assert_close(&many.0.variance, &one.0.variance, 1e-10);
+        assert_close(&many.1.of_mean, &one.1.of_mean, 1e-9);
+    }
+    Ok(())
+}

@@ -7,6 +7,20 @@ use crate::core::simd::with_simd;
 /// Up to this size, loops are unrolled and every matrix counts as full. From it on, sizes are multiples of 4.
 pub(super) const SMALL: usize = 8;
 
+/// Evaluates `$body` with the constant `$N`, the least size with compiled passes that holds this many states.
+macro_rules! with_size {
+    ($states:expr, $N:ident => $body:expr) => {
+        with_size!($states, $N => $body; 1 2 3 4 5 6 8 12 16 24)
+    };
+    ($states:expr, $N:ident => $body:expr; $($size:literal)*) => {
+        match $states {
+            $(states if states <= $size => { const $N: usize = $size; $body })*
+            _ => { const $N: usize = super::MAX_STATES; $body }
+        }
+    };
+}
+pub(super) use with_size;
+
 /// Runs one operation on matrices of size N. Up to 6 they stay in registers from step to step. Larger ones gain more
 /// from the widest instructions, and inlining them would take long to compile.
 macro_rules! sized {
@@ -84,6 +98,11 @@ impl<const N: usize> Matrix<N> {
         matrix
     }
 
+    /// From the first entries of a list, row after row.
+    pub(super) fn from_slice(entries: &[f64]) -> Self {
+        Self::from_rows(|i| Vector(entries.as_chunks().0[i]))
+    }
+
     #[inline(always)]
     pub(super) fn t(&self) -> Self {
         if N <= SMALL {
@@ -137,13 +156,17 @@ impl<const N: usize> Matrix<N> {
 
     /// A triangular R with RᵀR equal to this positive semi-definite matrix. Elimination starts at the last row, which
     /// keeps a block-diagonal matrix with a border sparse.
+    #[inline(always)]
     pub(super) fn root(&self) -> Self {
         let (mut rest, mut root) = (*self, Self::ZERO);
         for k in (0..N).rev() {
             if rest[k][k] > 1e-14 * self[k][k].abs() {
                 let (pivot, scale) = (rest[k], rest[k][k].sqrt().recip());
                 root[k] = Vector::from_fn(|j| if j <= k { pivot[j] * scale } else { 0.0 });
-                (0..k).filter(|&i| pivot[i] != 0.0).for_each(|i| rest[i] += root[k] * -root[k][i]);
+                for i in (0..k).filter(|&i| pivot[i] != 0.0) {
+                    rest[i] += root[k] * -root[k][i];
+                    end_of_row::<N>();
+                }
             }
         }
         root

@@ -9,11 +9,10 @@ use rand::{Rng, RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 
 use super::BLOCK;
-use super::algebra::{Matrix, Vector, sized};
-use super::kalman::{States, Update};
-use super::pass::{Run, Smoothed};
+use super::algebra::{Matrix, Vector, sized, with_size};
+use super::pass::{Pass, Run};
 use super::rows::{Order, Rows};
-use super::series::Series;
+use super::series::{Series, ensure_room};
 use super::transitions::Transitions;
 use crate::core::linalg::{self, Root, rounding_tolerances};
 use crate::core::parallel::{self, blocks};
@@ -29,37 +28,41 @@ const GROUP_VALUES: usize = 1 << 24;
 /// Takes the index of a draw, some ranks, and the function's values there.
 type VisitDraw<'a> = &'a mut dyn FnMut(usize, Range<usize>, &[f64]);
 
-impl<const N: usize> Series<N> {
-    /// For queries i before j the covariance is pᵢᵀΦᵀ(e₀ − Λⱼpⱼ), where Φ carries the filter's error from i to j.
+impl Series {
     pub(super) fn covariance(&self, queries: ArrayView2<f64>, means: &mut [&mut [f64]]) -> Result<Array2<f64>> {
         let mut covariance = linalg::zeros(queries.nrows(), queries.nrows()).map_err(Error::joint_too_large)?;
-        let (run, observed) = (self.anew(self.merge(queries, means.len())).all(), self.runs.rows());
+        let run = self.anew(self.merge(queries, means.len())?).all();
+        with_size!(self.system.size, N => self.fill_covariance::<N>(&run, means, &mut covariance));
+        covariance.diag_mut().mapv_inplace(|variance| variance.clamp(0.0, self.system.variance));
+        Ok(covariance)
+    }
+
+    /// For queries i before j the covariance is pᵢᵀΦᵀ(e₀ − Λⱼpⱼ), where Φ carries the filter's error from i to j.
+    fn fill_covariance<const N: usize>(&self, run: &Run, means: &mut [&mut [f64]], covariance: &mut Array2<f64>) {
         // Each later query with its Φᵀ(e₀ − Λp) as of the last one met, and Φᵀ since then.
         let (mut later, mut carry) = (Vec::<(usize, Vector<N>)>::new(), Matrix::ZERO);
         let identity = Matrix::from_rows(|i| Vector::from_fn(|j| f64::from(i == j)));
-        let mut pass = self.pass(means.len());
+        let (mut pass, observed) = (Pass::new(&self.system, means.len()), self.runs.rows());
         for (index, block) in run.blocks.iter().enumerate().rev() {
-            pass.smooth(&run, index, true, |Smoothed { gap, transition, update, information, columns, .. }| {
-                let Update { cross, kept, .. } = *update;
-                let Some(i) = run.rows.order.original(block.start + gap).checked_sub(observed) else {
-                    carry[0] = kept * &carry;
-                    carry = transition.t() * &carry;
-                    return;
-                };
-                let transposed = carry.t();
-                later.iter_mut().for_each(|(_, tail)| *tail = *tail * &transposed);
-                later.push((i, identity[0] - cross * information));
-                for &(j, tail) in &later {
-                    (covariance[[i, j]], covariance[[j, i]]) = (cross.dot(tail), cross.dot(tail));
+            pass.smooth(run, index, true);
+            for ((gap, (_, update)), (information, _)) in pass.steps.iter().enumerate().rev().zip(&pass.smoothed) {
+                if let Some(i) = run.rows.order.original(block.start + gap).checked_sub(observed) {
+                    let (cross, transposed) = (update.cross, carry.t());
+                    later.iter_mut().for_each(|(_, tail)| *tail = *tail * &transposed);
+                    later.push((i, identity[0] - cross * information));
+                    for &(j, tail) in &later {
+                        (covariance[[i, j]], covariance[[j, i]]) = (cross.dot(tail), cross.dot(tail));
+                    }
+                    for (means, column) in means.iter_mut().zip(&pass.columns) {
+                        means[i] += cross.dot(column.scores[gap]) - column.innovations[gap];
+                    }
+                    carry = identity;
+                } else {
+                    carry[0] = update.kept * &carry;
                 }
-                for (means, column) in means.iter_mut().zip(columns) {
-                    means[i] += cross.dot(column.scores[gap]) - column.innovations[gap];
-                }
-                carry = transition.t() * &identity;
-            });
+                carry = pass.transitions.transition.get(gap).t() * &carry;
+            }
         }
-        covariance.diag_mut().mapv_inplace(|variance| variance.clamp(0.0, self.system.variance));
-        Ok(covariance)
     }
 
     /// Matheron's rule: a draw f of the prior, plus the posterior mean for the residuals r − f − noise.
@@ -80,24 +83,32 @@ impl<const N: usize> Series<N> {
                 return Ok(());
             }
         }
-        let flops = count * (observed + width) * 200 * N;
+        let flops = parallel::flops([count, observed + width, 200, self.system.size]);
         let size = count.div_ceil(parallel::threads(flops)).min(GROUP_VALUES / (observed + width)).clamp(1, GROUP);
         let mut seeded = |count: usize| (0..count).map(|_| SmallRng::from_rng(rng)).collect::<Vec<_>>();
         let groups = draws.axis_chunks_iter_mut(Axis(0), size).map(|draws| (seeded(draws.nrows()), draws));
+        let simulate = |times: &[f64], rngs: &mut [SmallRng], visit: VisitDraw| {
+            with_size!(self.system.size, N => self.simulate::<N>(times, rngs, visit));
+        };
         if observed == 0 {
-            let (times, order) = Order::sorted(queries.column(0));
+            crate::solver::ensure_room(width, 2)?;
+            let times = queries.column(0).to_vec();
+            let order = Order::of(&times)?;
+            let times = order.sort(times);
             parallel::map(flops, groups, |(mut rngs, mut draws)| {
-                self.simulate(&times, &mut rngs, &mut |draw, ranks, values| {
+                simulate(&times, &mut rngs, &mut |draw, ranks, values| {
                     let mut draw = draws.row_mut(draw);
                     ranks.zip(values).for_each(|(rank, value)| draw[order.original(rank)] += value);
                 });
             });
             return Ok(());
         }
-        let rows = self.merge(queries, 1);
+        let rows = self.merge(queries, 1)?;
+        let at_once = parallel::threads(flops).min(count.div_ceil(size));
+        ensure_room(&self.system, rows.len().saturating_mul(at_once), size, size)?;
         parallel::map(flops, groups, |(mut rngs, draws)| {
             let mut residuals = vec![rows.targets[0].clone(); rngs.len()];
-            self.simulate(rows.times(), &mut rngs, &mut |draw, ranks, values| {
+            simulate(rows.times(), &mut rngs, &mut |draw, ranks, values| {
                 residuals[draw][ranks].iter_mut().zip(values).for_each(|(residual, value)| *residual -= value);
             });
             for rank in (0..rows.len()).filter(|&rank| rows.order.original(rank) < observed) {
@@ -106,13 +117,15 @@ impl<const N: usize> Series<N> {
                     residuals[rank] -= std_dev * rng.sample::<f64, _>(StandardNormal);
                 }
             }
-            self.add_corrected(rows.with_targets(residuals), draws);
+            with_size!(self.system.size, N => self.add_corrected::<N>(rows.with_targets(residuals), draws));
         });
         Ok(())
     }
 
     /// The rows with the leading columns of their targets, then the queries with targets of 0 and infinite noise.
-    fn merge(&self, queries: ArrayView2<f64>, columns: usize) -> Rows {
+    fn merge(&self, queries: ArrayView2<f64>, columns: usize) -> Result<Rows> {
+        self.ensure_room(0)?;
+        ensure_room(&self.system, self.runs.rows() + queries.nrows(), columns, 4 + 2 * columns)?;
         let (Rows { problem, targets, .. }, x) = (&self.all().rows, Arc::new(Points::new(queries)));
         let targets = join(targets, &vec![vec![0.0; x.len()]; columns]);
         let known_noise = Some(Arc::new(vec![f64::INFINITY; x.len()]));
@@ -120,17 +133,15 @@ impl<const N: usize> Series<N> {
     }
 
     /// Steps x ← Ax + √Q z for each generator.
-    fn simulate(&self, times: &[f64], rngs: &mut [SmallRng], visit: VisitDraw) {
-        let (mut transitions, mut states) = (Transitions::new(&self.system, N), vec![Vector::<N>::ZERO; rngs.len()]);
+    fn simulate<const N: usize>(&self, times: &[f64], rngs: &mut [SmallRng], visit: VisitDraw) {
+        let (mut transitions, mut states) = (Transitions::new(&self.system), vec![Vector::<N>::ZERO; rngs.len()]);
         let (mut steps, mut values) = (vec![[Matrix::ZERO; 2]; BLOCK.min(times.len())], [0.0; BLOCK]);
         for ranks in blocks(0..times.len(), BLOCK) {
             let since = ranks.start.checked_sub(1).map_or(f64::NEG_INFINITY, |rank| times[rank]);
             transitions.between(since, &times[ranks.clone()]);
-            for (gap, step) in steps.iter_mut().enumerate() {
-                let [mut transposed, mut noise] = [Matrix::ZERO; 2];
-                transitions.transition.get(gap).t().add_to(&mut transposed);
-                transitions.noise.get(gap).add_to(&mut noise);
-                *step = [transposed, noise.root()];
+            for (gap, step) in steps[..ranks.len()].iter_mut().enumerate() {
+                let (transition, noise) = (transitions.transition.get(gap), transitions.noise.get(gap));
+                sized!(N, *step = [transition.t().to_matrix(), noise.to_matrix().root()]);
             }
             for (draw, (kept_state, rng)) in states.iter_mut().zip(&mut *rngs).enumerate() {
                 sized!(N, {
@@ -150,21 +161,23 @@ impl<const N: usize> Series<N> {
     }
 
     /// Takes the targets r − f − noise of each draw, and adds f plus their posterior mean at the queries.
-    fn add_corrected(&self, rows: Rows, mut draws: ArrayViewMut2<f64>) {
-        let (mut pass, observed) = (self.pass(draws.nrows()), self.runs.rows());
-        let mut run = Run { blocks: blocks(0..rows.len(), BLOCK).collect(), rows, states: States::default() };
+    fn add_corrected<const N: usize>(&self, rows: Rows, mut draws: ArrayViewMut2<f64>) {
+        let (mut pass, observed) = (Pass::<N>::new(&self.system, draws.nrows()), self.runs.rows());
+        let states = Vec::with_capacity(rows.len().div_ceil(BLOCK) * self.system.state_len(draws.nrows()));
+        let mut run = Run { blocks: blocks(0..rows.len(), BLOCK).collect(), rows, states };
         for block in &run.blocks {
-            run.states.push(&pass.filter);
+            pass.filter.append_to(&mut run.states);
             pass.replay(&run.rows, block.clone());
         }
         for (index, block) in run.blocks.iter().enumerate().rev() {
-            pass.smooth(&run, index, false, |Smoothed { gap, update, columns, .. }| {
-                let Some(query) = run.rows.order.original(block.start + gap).checked_sub(observed) else { return };
-                for (draw, column) in draws.column_mut(query).iter_mut().zip(columns) {
+            pass.smooth(&run, index, false);
+            for (gap, (_, update)) in pass.steps.iter().enumerate() {
+                let Some(query) = run.rows.order.original(block.start + gap).checked_sub(observed) else { continue };
+                for (draw, column) in draws.column_mut(query).iter_mut().zip(&pass.columns) {
                     // Here the innovation is −f less the filter's mean.
                     *draw += update.cross.dot(column.scores[gap]) - column.innovations[gap];
                 }
-            });
+            }
         }
     }
 }

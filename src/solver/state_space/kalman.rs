@@ -17,52 +17,22 @@
 use super::algebra::{Matrix, Vector, end_of_row, sized};
 use super::transitions::Transitions;
 
-/// The filter's P and each m, or the smoother's Λ and each λ.
-#[derive(Clone, Debug)]
+/// The filter's P and each m, or the smoother's Λ and each λ. Outside a pass a state is one list of numbers: the rows
+/// of the matrix, and then the vectors.
 pub(super) struct State<const N: usize> {
     pub(super) matrix: Matrix<N>,
     pub(super) vectors: Vec<Vector<N>>,
 }
 
 impl<const N: usize> State<N> {
-    pub(super) fn new(matrix: Matrix<N>, columns: usize) -> Self {
-        Self { matrix, vectors: vec![Vector::ZERO; columns] }
+    /// Reads the matrix and the leading vectors of a list.
+    pub(super) fn load(&mut self, list: &[f64]) {
+        let rows = self.matrix.0.iter_mut().chain(&mut self.vectors);
+        rows.zip(list.as_chunks().0).for_each(|(row, entries)| row.0 = *entries);
     }
 
-    /// Whether the two differ only by rounding.
-    pub(super) fn agrees_with(&self, other: &Self) -> bool {
-        let scales = Vector::<N>::from_fn(|i| self.matrix[i][i].abs().sqrt());
-        let are_close = |a: &Vector<N>, b: &Vector<N>, scale: f64| {
-            (0..N).all(|i| (a[i] - b[i]).abs() <= 1e-13 * (a[i].abs() + scale * scales[i]))
-        };
-        (0..N).all(|i| are_close(&self.matrix[i], &other.matrix[i], scales[i]))
-            && self.vectors.iter().zip(&other.vectors).all(|(a, b)| are_close(a, b, 1.0))
-    }
-}
-
-/// A list of states with equally many vectors.
-#[derive(Clone, Debug, Default)]
-pub(super) struct States<const N: usize> {
-    pub(super) matrices: Vec<Matrix<N>>,
-    pub(super) vectors: Vec<Vector<N>>,
-}
-
-impl<const N: usize> States<N> {
-    pub(super) fn push(&mut self, state: &State<N>) {
-        self.matrices.push(state.matrix);
-        self.vectors.extend(&state.vectors);
-    }
-
-    pub(super) fn append(&mut self, later: &Self) {
-        self.matrices.extend(&later.matrices);
-        self.vectors.extend(&later.vectors);
-    }
-
-    /// Copies one state, with as many of its vectors as `out` has.
-    pub(super) fn load(&self, index: usize, out: &mut State<N>) {
-        let vectors = &self.vectors[index * (self.vectors.len() / self.matrices.len())..][..out.vectors.len()];
-        out.matrix = self.matrices[index];
-        out.vectors.copy_from_slice(vectors);
+    pub(super) fn append_to(&self, list: &mut Vec<f64>) {
+        self.matrix.0.iter().chain(&self.vectors).for_each(|row| list.extend_from_slice(&row.0));
     }
 }
 

@@ -1,4 +1,5 @@
-//! The exact posterior of a series in linear time, for a kernel whose process is Markov in a few states.
+//! The exact posterior of a series in linear time, for a kernel that is the covariance of a linear stochastic
+//! differential equation dx = Fx dt + dw (Särkkä and Solin, "Applied Stochastic Differential Equations", chapter 12).
 //!
 //! [`process`], [`system`] and [`transitions`] turn the kernel into matrices. [`kalman`] has the equations of one step,
 //! and [`pass`] runs them over the [`rows`], which [`recursion`] shares among threads. With those, [`series`],
@@ -18,15 +19,11 @@ mod stack;
 mod system;
 mod transitions;
 
-use std::sync::Arc;
-
 pub(crate) use rows::Order;
-use rows::Rows;
-use series::Series;
+pub(super) use series::solve;
 use system::System;
 
-use super::columns::Targets;
-use super::{Jitter, Plan, Problem, Solution};
+use super::{Plan, Problem};
 use crate::error::{Error, Result};
 use crate::kernel::Covariance;
 
@@ -56,27 +53,6 @@ pub(crate) fn is_preferred(kernel: &Covariance, rows: usize) -> bool {
 }
 
 pub(super) fn plan(problem: &Problem) -> Result<Plan> {
-    dimension(&problem.kernel).map(|_| Plan::StateSpace(Some(Order::of(problem.x.column(0)))))
-}
-
-pub(super) fn solve(
-    problem: Problem,
-    jitter: Jitter,
-    targets: Targets,
-    order: Option<Order>,
-) -> Result<Arc<dyn Solution>> {
-    let solve = match dimension(&problem.kernel)? {
-        1 => Series::<1>::solve,
-        2 => Series::<2>::solve,
-        3 => Series::<3>::solve,
-        4 => Series::<4>::solve,
-        5 => Series::<5>::solve,
-        6 => Series::<6>::solve,
-        7..=8 => Series::<8>::solve,
-        9..=12 => Series::<12>::solve,
-        13..=16 => Series::<16>::solve,
-        17..=24 => Series::<24>::solve,
-        _ => Series::<MAX_STATES>::solve,
-    };
-    solve(Rows::new(problem, targets, order, f64::NEG_INFINITY), jitter)
+    dimension(&problem.kernel)?;
+    Ok(Plan::StateSpace(Some(Order::of(problem.x.column(0))?)))
 }

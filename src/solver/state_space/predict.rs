@@ -1,24 +1,28 @@
 //! Means, variances and their slopes. The state at a query follows from the filter at the row before it and the
 //! smoother at the row after it.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use ndarray::{ArrayView1, ArrayViewMut2, Axis};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, aview_mut1};
+use rand::Rng;
 
 use super::BLOCK;
-use super::algebra::{Matrix, Vector, sized};
-use super::kalman::{State, States};
-use super::pass::{Column, Run};
-use super::recursion::recurse;
+use super::algebra::{Matrix, Vector, sized, with_size};
+use super::pass::{Column, Pass, Run};
 use super::rows::Order;
-use super::series::Series;
+use super::series::{Series, ensure_room};
+use super::smoother::Collect;
 use super::stack::OfGap;
 use super::transitions::Transitions;
 use crate::core::parallel;
 use crate::core::vectors::extremes;
+use crate::error::Result;
 use crate::kernel::Covariance;
-use crate::solver::columns::blocks_of;
+use crate::solver::Predictor;
+use crate::solver::columns::row_blocks_of;
+
+/// The queries in a task, where nothing calls for more.
+const TASK: usize = 4096;
 
 /// The side of a row on which a query at the same time lies.
 #[derive(Clone, Copy, PartialEq)]
@@ -62,88 +66,148 @@ impl<const N: usize> Between<'_, N> {
     }
 }
 
-/// Takes the index of a query, and what is known of the state there.
-type Visit<'a, const N: usize> = &'a mut dyn FnMut(usize, Between<N>);
+/// Some queries in the order of time, and what to find for them.
+#[derive(Clone, Copy)]
+struct Task<'a> {
+    times: &'a [f64],
+    smoothed: &'a [f64],
+    /// How many means.
+    columns: usize,
+    has_variance: bool,
+}
 
-impl<const N: usize> Series<N> {
-    pub(super) fn add_moments(
+impl Predictor for Series {
+    fn predict(
         &self,
         part: &Covariance,
-        times: ArrayView1<f64>,
+        queries: ArrayView2<f64>,
         means: &mut [&mut [f64]],
-        variances: Option<&mut [f64]>,
-    ) {
-        let (reader, (size, flops)) = (self.system.reader(part), self.blocking(times.len()));
-        let prior = part.stationary_variance().unwrap_or(self.system.variance);
-        let (smoothed, mut variances) = (self.smoothed(times), variances.map(|variances| variances.chunks_mut(size)));
-        let outputs = blocks_of(means, size).map(|means| (means, variances.as_mut().and_then(Iterator::next)));
-        parallel::map(
-            flops,
-            times.axis_chunks_iter(Axis(0), size).zip(outputs),
-            |(times, (mut means, mut variances))| {
-                self.visit_states(times, &smoothed, means.len(), Side::After, &mut |query, state| {
-                    sized!(N, {
-                        let (pulled, cross) = state.read(reader);
-                        let pushed = state.after * cross;
-                        for (means, mean) in means.iter_mut().zip(state.means(pulled, pushed)) {
-                            means[query] += mean;
-                        }
-                        if let Some(variances) = &mut variances {
-                            let explained = (pushed * state.information).dot(pushed);
-                            variances[query] = (reader.dot(cross) - explained).clamp(0.0, prior);
-                        }
-                    })
+        variance: Option<&mut [f64]>,
+    ) -> Result<()> {
+        let (reader, prior) = (self.system.reader(part), part.stationary_variance().unwrap_or(self.system.variance));
+        let (columns, outputs) =
+            (means.len(), means.iter_mut().map(|mean| &mut **mean).chain(variance.map(|all| &mut *all)));
+        let outputs = outputs.map(|output| aview_mut1(output).insert_axis(Axis(1))).collect();
+        self.answer(
+            queries,
+            outputs,
+            columns,
+            &|task| with_size!(reader.len(), N => self.moments::<N>(task, &reader, prior)),
+        )
+    }
+
+    fn joint(&self, queries: ArrayView2<f64>, means: &mut [&mut [f64]]) -> Result<Array2<f64>> {
+        self.covariance(queries, means)
+    }
+
+    fn sample(&self, queries: ArrayView2<f64>, draws: ArrayViewMut2<f64>, rng: &mut dyn Rng) -> Result<()> {
+        self.add_draws(queries, draws, rng)
+    }
+
+    fn slopes(
+        &self,
+        queries: ArrayView2<f64>,
+        of_means: &mut [ArrayViewMut2<f64>],
+        mut of_variance: ArrayViewMut2<f64>,
+    ) -> Result<()> {
+        let (columns, outputs) =
+            (of_means.len(), of_means.iter_mut().map(|out| out.view_mut()).chain([of_variance.view_mut()]));
+        self.answer(
+            queries,
+            outputs.collect(),
+            columns,
+            &|task| with_size!(self.system.size, N => self.changes::<N>(task)),
+        )
+    }
+}
+
+impl Series {
+    /// Adds to the first `columns` of the outputs, and writes any other. `find` lists them query after query.
+    fn answer(
+        &self,
+        queries: ArrayView2<f64>,
+        mut outputs: Vec<ArrayViewMut2<f64>>,
+        columns: usize,
+        find: &(dyn Fn(Task) -> Vec<f64> + Sync),
+    ) -> Result<()> {
+        let (times, width, rows) = (queries.column(0), outputs.len(), self.runs.rows());
+        let smoothed = self.smoothed(extremes(times).0)?;
+        // Queries in no order may fall in every block, so as many are sorted together as repay smoothing them all.
+        let size = if times.iter().is_sorted() { TASK } else { rows.min(times.len()).div_ceil(2).max(TASK) };
+        crate::solver::ensure_room(size, 2 * (6 + width))?;
+        let depth = smoothed.len() / self.end.len();
+        let flops = |count: usize| self.system.flops(count.saturating_add(count.min(depth) * BLOCK));
+        let tasks = times.axis_chunks_iter(Axis(0), size).zip(row_blocks_of(&mut outputs, size));
+        let outcomes = parallel::map(flops(times.len()), tasks, |(times, mut outputs)| {
+            let times = times.to_vec();
+            let (order, flops) = (Order::of(&times)?, flops(times.len()));
+            let (share, times) = (times.len().div_ceil(parallel::threads(flops)), order.sort(times));
+            let task = |times| Task { times, smoothed: &smoothed, columns, has_variance: width > columns };
+            let found = parallel::map(flops, times.chunks(share).map(task), find);
+            for (index, output) in outputs.iter_mut().enumerate() {
+                found.iter().flat_map(|found| found.chunks_exact(width)).enumerate().for_each(|(rank, values)| {
+                    let output = &mut output[[order.original(rank), 0]];
+                    *output = if index < columns { *output + values[index] } else { values[index] };
                 });
-            },
-        );
+            }
+            Ok(())
+        });
+        outcomes.into_iter().collect()
+    }
+
+    fn moments<const N: usize>(&self, task: Task, reader: &[f64], prior: f64) -> Vec<f64> {
+        let (reader, mut found) =
+            (Vector::from_fn(|i| reader[i]), Vec::with_capacity(task.times.len() * (task.columns + 1)));
+        self.visit_states::<N>(task, Side::After, &mut |state| {
+            sized!(N, {
+                let (pulled, cross) = state.read(reader);
+                let pushed = state.after * cross;
+                found.extend(state.means(pulled, pushed));
+                if task.has_variance {
+                    found.push((reader.dot(cross) - (pushed * state.information).dot(pushed)).clamp(0.0, prior));
+                }
+            })
+        });
+        found
     }
 
     /// With the diffusion Σ = −(F P∞ + P∞ Fᵀ), the mean x of the state changes by Fx + Σλ, and its covariance V by
     /// FV + ½Σ − ΣΛP plus the transpose. At a row these differ on either side, so both count half.
-    pub(super) fn add_slopes(
-        &self,
-        times: ArrayView1<f64>,
-        of_means: &mut [ArrayViewMut2<f64>],
-        mut of_variance: ArrayViewMut2<f64>,
-    ) {
-        let (drift, stationary) = self.system.drift_and_stationary::<N>();
+    fn changes<const N: usize>(&self, task: Task) -> Vec<f64> {
+        let [drift, stationary] = [&self.system.drift, &self.system.covariance].map(|all| Matrix::<N>::from_slice(all));
         let (velocity, diffusion) = (drift[0], (drift[0] * &stationary + stationary[0] * &drift.t()) * -1.0);
-        let (function, smoothed) = (Vector::from_fn(|i| f64::from(i == 0)), self.smoothed(times));
+        let (function, mut found) =
+            (Vector::from_fn(|i| f64::from(i == 0)), vec![0.0; task.times.len() * (task.columns + 1)]);
         for side in [Side::Before, Side::After] {
-            self.visit_states(times, &smoothed, of_means.len(), side, &mut |query, state| {
+            let mut found = found.iter_mut();
+            self.visit_states(task, side, &mut |state| {
                 sized!(N, {
                     let ((_, cross), (pulled, moved)) = (state.read(function), state.read(velocity));
                     let pushed = state.after * (moved + diffusion);
-                    for (of_mean, slope) in of_means.iter_mut().zip(state.means(pulled, pushed)) {
-                        of_mean[[query, 0]] += 0.5 * slope;
-                    }
                     let explained = (pushed * state.information).dot(state.after * cross);
-                    of_variance[[query, 0]] += velocity.dot(cross) + 0.5 * diffusion[0] - explained;
+                    let of_variance = velocity.dot(cross) + 0.5 * diffusion[0] - explained;
+                    let halves = state.means(pulled, pushed).map(|slope| 0.5 * slope).chain([of_variance]);
+                    halves.zip(&mut found).for_each(|(half, sum)| *sum += half);
                 })
             });
         }
+        found
     }
 
-    /// How many queries make a task, which may have to smooth every block; and the flops for all of them.
-    fn blocking(&self, queries: usize) -> (usize, usize) {
-        (self.runs.rows().max(1 << 13).min(queries.max(1 << 13)).div_ceil(2), queries * 400 * N)
-    }
-
-    fn visit_states(&self, times: ArrayView1<f64>, smoothed: &States<N>, columns: usize, side: Side, visit: Visit<N>) {
-        let ((times, order), mut done) = (Order::sorted(times), 0);
-        let (mut pass, mut transitions) = (self.pass(columns), Transitions::new(&self.system, N));
-        // Λ at each row of a block, from the last back.
-        let mut informations = Vec::with_capacity(BLOCK);
+    fn visit_states<const N: usize>(&self, task: Task, side: Side, visit: &mut dyn FnMut(Between<N>)) {
+        let (Task { times, smoothed, columns, has_variance }, mut done) = (task, 0);
+        let (mut pass, mut transitions) = (Pass::<N>::new(&self.system, columns), Transitions::new(&self.system));
         while let Some(&first) = times.get(done) {
             let depth = self.depth(first, side);
-            informations.clear();
-            let (mut since, rows) = if let Some((run, index)) = self.block(depth) {
-                smoothed.load(depth - 1, &mut pass.smoother);
-                pass.smooth(run, index, true, |row| informations.push(*row.information));
+            let (mut since, rows) = if let Some(later) = depth.checked_sub(1) {
+                let (run, index) = self.block(later);
+                pass.smoother.load(&smoothed[later * self.end.len()..]);
+                pass.smooth(run, index, has_variance);
                 (run.rows.time_before(run.blocks[index].start), &run.rows.times()[run.blocks[index].clone()])
             } else {
-                informations.push(Matrix::ZERO);
-                for (column, mean) in pass.columns.iter_mut().zip(&self.end.vectors) {
+                pass.filter.load(&self.end);
+                pass.smoothed.clear();
+                for (column, mean) in pass.columns.iter_mut().zip(&pass.filter.vectors) {
                     (column.means[0], column.scores[0]) = (*mean, Vector::ZERO);
                 }
                 (self.last_time(), &[f64::INFINITY][..])
@@ -160,15 +224,13 @@ impl<const N: usize> Series<N> {
                     nexts[at] = next;
                 }
                 transitions.discretise();
-                for (at, (rank, gap)) in ranks.zip(nexts).enumerate() {
-                    let covariance = if depth == 0 { &self.end.matrix } else { &pass.steps[gap].0 };
+                for (at, &gap) in nexts[..ranks.len()].iter().enumerate() {
+                    let covariance = if depth == 0 { &pass.filter.matrix } else { &pass.steps[gap].0 };
+                    let information =
+                        pass.smoothed.get(rows.len() - 1 - gap).map_or(&Matrix::ZERO, |(matrix, _)| matrix);
                     let [before, after] = [2 * at, 2 * at + 1].map(|gap| transitions.transition.get(gap));
-                    let (information, noise) = (&informations[rows.len() - 1 - gap], transitions.noise.get(2 * at));
-                    let columns = &pass.columns;
-                    visit(
-                        order.original(rank),
-                        Between { covariance, information, columns, gap, before, noise, after },
-                    );
+                    let (noise, columns) = (transitions.noise.get(2 * at), &pass.columns);
+                    visit(Between { covariance, information, columns, gap, before, noise, after });
                 }
             }
             done += count;
@@ -184,50 +246,31 @@ impl<const N: usize> Series<N> {
         in_runs.sum()
     }
 
-    /// The last block has the depth 1.
-    fn block(&self, mut depth: usize) -> Option<(&Run<N>, usize)> {
-        self.runs.iter().rev().find_map(|run| {
-            let index = run.blocks.len().checked_sub(depth).filter(|_| depth > 0);
-            depth = depth.saturating_sub(run.blocks.len());
-            Some((&**run, index?))
-        })
-    }
-
-    /// Smooths back past the earliest of these times, unless an earlier query has. So a forecast smooths nothing.
-    fn smoothed(&self, times: ArrayView1<f64>) -> Arc<States<N>> {
-        let (depth, deepest) =
-            (self.depth(extremes(times).0, Side::Before), self.depth(f64::NEG_INFINITY, Side::Before));
-        loop {
-            let mut known = parallel::lock(&self.smoothed);
-            let count = known.matrices.len();
-            if count >= depth {
-                return known.clone();
-            }
-            let mut latest = State::new(Matrix::ZERO, self.columns());
-            count.checked_sub(1).inspect(|&last| known.load(last, &mut latest));
-            // A thread that waits for others may take up another query, so it must not hold the lock.
-            drop(known);
-            // Doubling makes the pieces, and so the last bits, the same whichever queries came before.
-            let found = self.smooth_back(count..deepest.min(2 * count + 1), &latest);
-            known = parallel::lock(&self.smoothed);
-            if known.matrices.len() == count {
-                found.iter().for_each(|states| Arc::make_mut(&mut known).append(states));
-            }
+    /// The block that has this many after it.
+    fn block(&self, mut later: usize) -> (&Run, usize) {
+        let mut run = self.runs.len() - 1;
+        while later >= self.runs[run].blocks.len() {
+            (later, run) = (later - self.runs[run].blocks.len(), run - 1);
         }
+        (&self.runs[run], self.runs[run].blocks.len() - 1 - later)
     }
 
-    /// The smoother's state before each of the blocks at these depths, in pieces.
-    fn smooth_back(&self, depths: Range<usize>, latest: &State<N>) -> Vec<States<N>> {
-        let piece = |steps: Range<usize>, later: State<N>| {
-            let (mut pass, mut found) = (self.pass(self.columns()), States::default());
-            pass.smoother = later;
-            for step in steps {
-                self.block(depths.start + step).inspect(|&(run, index)| pass.smooth(run, index, true, |_| ()));
-                found.push(&pass.smoother);
-            }
-            (pass.smoother, found)
-        };
-        let blank = State::new(Matrix::ZERO, self.columns());
-        recurse(depths.len(), 2 * Self::flops(depths.len() * BLOCK), [latest, &blank], &piece).1
+    /// Smooths back past this time, unless an earlier query has. So a forecast smooths nothing.
+    fn smoothed(&self, earliest: f64) -> Result<Arc<Vec<f64>>> {
+        let [depth, deepest] = [earliest, f64::NEG_INFINITY].map(|time| self.depth(time, Side::Before));
+        let (mut known, len) = (parallel::lock(&self.smoothed), self.end.len());
+        if known.is_empty() {
+            *known = Arc::new(vec![0.0; len]);
+        }
+        while known.len() < depth * len {
+            // Doubling makes the pieces, and so the last bits, the same whichever queries came before.
+            let depths = known.len() / len - 1..(deepest - 1).min(2 * known.len() / len);
+            ensure_room(&self.system, depths.end * BLOCK, self.columns(), 0)?;
+            let latest = Some(&known[known.len() - len..]);
+            let found = self.smooth_back(depths, &|later| self.block(later), latest, Collect::States);
+            let pieces = [&known[..]].into_iter().chain(found.iter().map(|piece| &piece[0][..]));
+            *known = Arc::new(pieces.collect::<Vec<_>>().concat());
+        }
+        Ok(known.clone())
     }
 }

@@ -6,39 +6,48 @@
 
 use std::ops::Range;
 
-use super::kalman::State;
 use crate::core::parallel::{self, blocks};
 
 /// The pieces in one thread's share, and the fewest steps in a piece.
 const PIECES: usize = 32;
 const SHORTEST: usize = 8;
 
-/// Carries `start` through the steps `0..len`, and returns the last state and the outputs in order. `piece` takes some
-/// steps and the state before them.
-pub(super) fn recurse<const N: usize, Output: Send>(
+/// Takes some steps and the state before them, and gives the state after them and an output.
+type Piece<'a, Output> = &'a (dyn Fn(Range<usize>, &[f64]) -> (Vec<f64>, Output) + Sync);
+
+/// Carries the state `start`, whose matrix has this `size`, through the steps `0..len`, and returns the last state and
+/// the outputs in order.
+pub(super) fn recurse<Output: Send>(
     len: usize,
     flops: usize,
-    [start, blank]: [&State<N>; 2],
-    piece: &(dyn Fn(Range<usize>, State<N>) -> (State<N>, Output) + Sync),
-) -> (State<N>, Vec<Output>) {
+    size: usize,
+    [start, blank]: [&[f64]; 2],
+    piece: Piece<Output>,
+) -> (Vec<f64>, Vec<Output>) {
     if len < 4 * SHORTEST || !parallel::is_worthwhile(flops) {
-        let (end, output) = piece(0..len, start.clone());
+        let (end, output) = piece(0..len, start);
         return (end, vec![output]);
     }
     let share = len.div_ceil(parallel::threads(flops));
     let guesses = parallel::map(flops, blocks(0..len, share), |steps| {
-        let mut state = if steps.start == 0 { start } else { blank }.clone();
+        let mut state = if steps.start == 0 { start } else { blank }.to_vec();
         let guess = |steps: Range<usize>| {
-            let (end, output) = piece(steps.clone(), state.clone());
+            let (end, output) = piece(steps.clone(), &state);
             (steps, std::mem::replace(&mut state, end.clone()), (end, output))
         };
         blocks(steps, (share / PIECES).max(SHORTEST)).map(guess).collect::<Vec<_>>()
     });
-    let (mut state, mut outputs) = (start.clone(), Vec::new());
+    let (mut state, mut outputs) = (start.to_vec(), Vec::new());
     for (steps, assumed, guess) in guesses.into_iter().flatten() {
-        let (end, output) = if state.agrees_with(&assumed) { guess } else { piece(steps, state) };
+        let (end, output) = if agree(size, &state, &assumed) { guess } else { piece(steps, &state) };
         state = end;
         outputs.push(output);
     }
     (state, outputs)
+}
+
+/// Whether two states differ only by rounding.
+fn agree(size: usize, a: &[f64], b: &[f64]) -> bool {
+    let scale = |i: usize| if i < size { a[i * size + i].abs().sqrt() } else { 1.0 };
+    (0..a.len()).all(|at| (a[at] - b[at]).abs() <= 1e-13 * (a[at].abs() + scale(at / size) * scale(at % size)))
 }

@@ -2,31 +2,26 @@
 
 use std::sync::Arc;
 
-use ndarray::ArrayView1;
-
 use crate::core::linalg::collected;
-use crate::solver::Problem;
+use crate::core::parallel;
+use crate::error::Result;
 use crate::solver::columns::{self, Targets};
+use crate::solver::{Problem, ensure_room};
 
 /// The caller's index of each time, from the earliest on; nothing if that is the caller's order. Ties keep theirs.
 #[derive(Clone, Debug)]
 pub(crate) struct Order(Option<Arc<Vec<usize>>>);
 
 impl Order {
-    pub(super) fn of(times: &[f64]) -> Self {
+    pub(super) fn of(times: &[f64]) -> Result<Self> {
         // No early exit, so that the usual case is vectorised.
-        let is_sorted = times.iter().zip(times.iter().skip(1)).fold(true, |all, (time, next)| all & (time <= next));
-        Self((!is_sorted).then(|| {
-            let mut indexed: Vec<(f64, usize)> = times.iter().copied().zip(0..).collect();
-            indexed.sort_by(|a, b| a.0.total_cmp(&b.0));
-            Arc::new(indexed.iter().map(|(_, index)| *index).collect())
-        }))
-    }
-
-    pub(super) fn sorted(times: ArrayView1<f64>) -> (Vec<f64>, Self) {
-        let times = times.to_vec();
-        let order = Self::of(&times);
-        (order.sort(times), order)
+        if times.iter().zip(times.iter().skip(1)).fold(true, |all, (time, next)| all & (time <= next)) {
+            return Ok(Self(None));
+        }
+        ensure_room(times.len(), 4)?;
+        let mut indexed: Vec<(f64, usize)> = times.iter().copied().zip(0..).collect();
+        sort(&mut indexed);
+        Ok(Self(Some(Arc::new(indexed.iter().map(|(_, index)| *index).collect()))))
     }
 
     #[inline]
@@ -39,6 +34,18 @@ impl Order {
     }
 }
 
+/// Splits at the median for as long as there are threads to share the halves.
+fn sort(indexed: &mut [(f64, usize)]) {
+    let compare = |a: &(f64, usize), b: &(f64, usize)| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1));
+    let flops = parallel::flops([indexed.len(), 200]);
+    // A split costs more than merging runs that are sorted already, which two threads don't make up for.
+    if parallel::threads(flops) <= 2 {
+        return indexed.sort_by(compare);
+    }
+    let (earlier, _, later) = indexed.select_nth_unstable_by(indexed.len() / 2, compare);
+    parallel::map(flops, [earlier, later], sort);
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Rows {
     pub(super) problem: Problem,
@@ -49,14 +56,15 @@ pub(super) struct Rows {
 }
 
 impl Rows {
-    pub(super) fn new(mut problem: Problem, mut targets: Targets, order: Option<Order>, since: f64) -> Self {
-        let order = order.unwrap_or_else(|| Order::of(problem.x.column(0)));
+    pub(super) fn new(mut problem: Problem, mut targets: Targets, order: Option<Order>, since: f64) -> Result<Self> {
+        let order = order.map_or_else(|| Order::of(problem.x.column(0)), Ok)?;
         if let Some(indices) = &order.0 {
+            ensure_room(indices.len(), 2 + targets.len())?;
             problem = problem.select(indices);
             targets =
                 Arc::new(targets.iter().map(|column| collected(indices.iter().map(|&row| column[row]))).collect());
         }
-        Self { problem, targets, order, since }
+        Ok(Self { problem, targets, order, since })
     }
 
     /// `targets` are in the order of time.

@@ -10,37 +10,35 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use ndarray::{Array2, ArrayView2, ArrayViewMut2};
-use rand::Rng;
+use ndarray::{Array2, ArrayView2};
 
 use super::BLOCK;
-use super::algebra::Vector;
-use super::kalman::{State, States};
+use super::algebra::with_size;
 use super::pass::{Pass, Run};
 use super::recursion::recurse;
-use super::rows::Rows;
+use super::rows::{Order, Rows};
+use super::smoother::Collect;
 use super::stack::Batch;
 use super::system::System;
 use crate::core::linalg;
 use crate::core::parallel::blocks;
 use crate::core::segments::Segments;
 use crate::error::{Error, Result};
-use crate::kernel::Covariance;
+use crate::solver::columns::{self, Targets};
 use crate::solver::jitter::{Jitter, is_clear};
-use crate::solver::{Factorisation, Gradient, LeftOut, Plan, Predictor, Problem, Solution, columns};
+use crate::solver::{Factorisation, Gradient, LeftOut, Plan, Predictor, Problem, Solution};
 
-/// For a system of at most `N` states.
 #[derive(Clone, Debug)]
-pub(super) struct Series<const N: usize> {
+pub(super) struct Series {
     pub(super) system: Arc<System>,
     jitter: Jitter,
-    pub(super) runs: Segments<Run<N>>,
+    pub(super) runs: Segments<Run>,
     /// The filter's state at the last row.
-    pub(super) end: State<N>,
+    pub(super) end: Vec<f64>,
     sums: Sums,
     /// The smoother's state at the last row of each block, from the last block back to the earliest that a query has
     /// needed.
-    pub(super) smoothed: Arc<Mutex<Arc<States<N>>>>,
+    pub(super) smoothed: Arc<Mutex<Arc<Vec<f64>>>>,
     weights: Arc<OnceLock<Vec<Vec<f64>>>>,
 }
 
@@ -60,19 +58,32 @@ impl Sums {
     }
 }
 
-impl<const N: usize> Series<N> {
-    pub(super) fn solve(rows: Rows, jitter: Jitter) -> Result<Arc<dyn Solution>> {
-        // Two states for each block.
-        let too_large = Error::too_large("the state-space solver", "use fewer terms or factors");
-        linalg::ensure_available(rows.len().div_ceil(BLOCK), 2 * N * (N + rows.targets.len())).map_err(too_large)?;
-        let series = Self::new(Arc::new(System::new(&rows.problem.kernel)), jitter, rows);
-        if series.sums.is_clear { Ok(Arc::new(series)) } else { Err(Error::indefinite_kernel(0.0)) }
-    }
+pub(in crate::solver) fn solve(
+    problem: Problem,
+    jitter: Jitter,
+    targets: Targets,
+    order: Option<Order>,
+) -> Result<Arc<dyn Solution>> {
+    super::dimension(&problem.kernel)?;
+    let (system, rows) =
+        (Arc::new(System::new(&problem.kernel)), Rows::new(problem, targets, order, f64::NEG_INFINITY)?);
+    // The room includes that of the calls which can't fail, such as `weights`.
+    ensure_room(&system, rows.len(), rows.targets.len(), 2 * rows.targets.len())?;
+    let series = Series::new(system, jitter, rows);
+    if series.sums.is_clear { Ok(Arc::new(series)) } else { Err(Error::indefinite_kernel(0.0)) }
+}
 
+/// Fails without memory for a pass that keeps its states twice over, and further `lists` of a number for each row.
+pub(super) fn ensure_room(system: &System, rows: usize, columns: usize, lists: usize) -> Result<()> {
+    linalg::ensure_available(rows.div_ceil(BLOCK), 2 * (system.state_len(columns) + 1) + lists * BLOCK)
+        .map_err(Error::too_large("the state-space solver", "use fewer rows, terms or factors"))
+}
+
+impl Series {
     fn new(system: Arc<System>, jitter: Jitter, rows: Rows) -> Self {
         let (columns, (runs, smoothed, weights)) = (rows.targets.len(), Default::default());
-        let end = State::new(system.drift_and_stationary().1, columns);
-        Self { system, jitter, runs, end, sums: Sums::zero(columns), smoothed, weights }.with(rows)
+        Self { end: system.prior(columns), system, jitter, runs, sums: Sums::zero(columns), smoothed, weights }
+            .with(rows)
     }
 
     /// The same system, on other rows.
@@ -82,13 +93,14 @@ impl<const N: usize> Series<N> {
 
     /// With later rows too.
     fn with(self, rows: Rows) -> Self {
-        let blocks: Vec<_> = blocks(0..rows.len(), BLOCK).collect();
-        let blank = State::new(self.system.drift_and_stationary().1, self.columns());
-        let filter = |indices: Range<usize>, state| self.filter(&rows, &blocks[indices], state);
-        let (end, pieces) = recurse(blocks.len(), Self::flops(rows.len()), [&self.end, &blank], &filter);
-        let (Self { system, jitter, mut runs, mut sums, .. }, mut states) = (self, States::default());
+        let (blocks, size): (Vec<_>, _) = (blocks(0..rows.len(), BLOCK).collect(), self.system.size);
+        let filter = |indices: Range<usize>, state: &[f64]| with_size!(size, N => self.filter::<N>(&rows, &blocks[indices], state));
+        let blank = self.system.prior(self.columns());
+        let (end, pieces) = recurse(blocks.len(), self.system.flops(rows.len()), size, [&self.end, &blank], &filter);
+        let (Self { system, jitter, mut runs, mut sums, .. }, mut states) =
+            (self, Vec::with_capacity(blocks.len() * end.len()));
         for (more, Sums { log_determinant, gram, is_clear }) in pieces {
-            states.append(&more);
+            states.extend(more);
             sums.log_determinant += log_determinant;
             sums.gram += &gram;
             sums.is_clear &= is_clear;
@@ -98,13 +110,20 @@ impl<const N: usize> Series<N> {
     }
 
     /// Filters some blocks of later rows. Gives the last state; and the one before each block, and the sums.
-    fn filter(&self, rows: &Rows, blocks: &[Range<usize>], filter: State<N>) -> (State<N>, (States<N>, Sums)) {
-        let (mut pass, mut states) = (Pass { filter, ..self.pass(self.columns()) }, States::default());
+    fn filter<const N: usize>(
+        &self,
+        rows: &Rows,
+        blocks: &[Range<usize>],
+        start: &[f64],
+    ) -> (Vec<f64>, (Vec<f64>, Sums)) {
+        let mut pass = Pass::<N>::new(&self.system, self.columns());
+        let (mut states, mut end) = (Vec::with_capacity(blocks.len() * start.len()), Vec::new());
+        pass.filter.load(start);
         let (Sums { mut log_determinant, mut gram, .. }, mut determinant) = (Sums::zero(self.columns()), 1.0);
         let mut are_clear = true;
         for block in blocks {
             let mut precisions = Batch::ZERO;
-            states.push(&pass.filter);
+            pass.filter.append_to(&mut states);
             pass.filter(
                 rows,
                 block.clone(),
@@ -125,24 +144,22 @@ impl<const N: usize> Series<N> {
                 (0..=i).for_each(|j| gram[[i, j]] += weighted.dot(pass.columns[j].innovations));
             }
         }
-        (pass.filter, (states, Sums { log_determinant: log_determinant + determinant.ln(), gram, is_clear: are_clear }))
-    }
-
-    /// What one pass over this many rows takes.
-    pub(super) fn flops(rows: usize) -> usize {
-        rows.saturating_mul(400 + 50 * N * N)
+        pass.filter.append_to(&mut end);
+        (end, (states, Sums { log_determinant: log_determinant + determinant.ln(), gram, is_clear: are_clear }))
     }
 
     pub(super) fn columns(&self) -> usize {
-        self.end.vectors.len()
+        self.sums.gram.nrows()
     }
 
-    pub(super) fn pass(&self, columns: usize) -> Pass<'_, N> {
-        Pass::new(&self.system, columns)
-    }
-
-    pub(super) fn all(&self) -> Arc<Run<N>> {
+    pub(super) fn all(&self) -> Arc<Run> {
         self.runs.joined().expect("a series has a run, if only an empty one")
+    }
+
+    /// Fails without memory for [`Self::all`], and for this many more lists of a number for each row.
+    pub(super) fn ensure_room(&self, lists: usize) -> Result<()> {
+        let joined = if self.runs.len() > 1 { 2 * (3 + self.columns()) } else { 0 };
+        ensure_room(&self.system, self.runs.rows(), self.columns(), joined + lists)
     }
 
     pub(super) fn last_time(&self) -> f64 {
@@ -150,7 +167,7 @@ impl<const N: usize> Series<N> {
     }
 }
 
-impl<const N: usize> Factorisation for Series<N> {
+impl Factorisation for Series {
     fn plan(&self) -> Plan {
         Plan::StateSpace((self.runs.len() == 1).then(|| self.runs[0].rows.order.clone()))
     }
@@ -173,11 +190,11 @@ impl<const N: usize> Factorisation for Series<N> {
     }
 
     fn left_out(&self) -> LeftOut {
-        LeftOut { precisions: self.weights_or_precisions(0).swap_remove(0), unexplained: None }
+        LeftOut { precisions: self.of_rows(Collect::Precisions).swap_remove(0), unexplained: None }
     }
 }
 
-impl<const N: usize> Solution for Series<N> {
+impl Solution for Series {
     fn factorisation(&self) -> Arc<dyn Factorisation> {
         Arc::new(self.clone())
     }
@@ -192,38 +209,34 @@ impl<const N: usize> Solution for Series<N> {
     }
 
     fn weights(&self, column: usize) -> Cow<'_, [f64]> {
-        Cow::from(&self.weights.get_or_init(|| self.weights_or_precisions(self.columns()))[column])
+        Cow::from(&self.weights.get_or_init(|| self.of_rows(Collect::Weights))[column])
     }
 
     fn combined(&self, mixing: ArrayView2<f64>) -> Arc<dyn Solution> {
-        let mix = |vectors: &[Vector<N>]| {
-            let mut mixed = Vec::new();
-            for of_state in vectors.chunks(mixing.nrows()) {
-                let term = |i: usize, j: usize| of_state[i] * mixing[[i, j]];
-                mixed.extend(
-                    (0..mixing.ncols()).map(|j| (1..of_state.len()).fold(term(0, j), |sum, i| sum + term(i, j))),
-                );
+        let size = self.system.size;
+        let mix = |states: &[f64]| {
+            let mut mixed = Vec::with_capacity(states.len() / self.end.len() * self.system.state_len(mixing.ncols()));
+            for (matrix, vectors) in states.chunks(self.end.len()).map(|state| state.split_at(size * size)) {
+                mixed.extend(matrix);
+                for factors in mixing.columns() {
+                    mixed.extend(
+                        (0..size).map(|i| factors.iter().zip(vectors.chunks(size)).map(|(c, m)| c * m[i]).sum::<f64>()),
+                    );
+                }
             }
             mixed
         };
         let Run { rows, blocks, states } = &*self.all();
-        let states = States { matrices: states.matrices.clone(), vectors: mix(&states.vectors) };
-        let run =
-            Run { rows: rows.with_targets(columns::combine(&rows.targets, mixing)), blocks: blocks.clone(), states };
+        let rows = rows.with_targets(columns::combine(&rows.targets, mixing));
+        let runs = Arc::new(Run { rows, blocks: blocks.clone(), states: mix(states) }).into();
         let mut gram = mixing.t().dot(&self.gram()).dot(&mixing);
         gram.diag_mut().mapv_inplace(|squares| squares.clamp(0.0, f64::INFINITY));
-        Arc::new(Self {
-            runs: Arc::new(run).into(),
-            end: State { vectors: mix(&self.end.vectors), ..self.end },
-            sums: Sums { gram, ..self.sums },
-            smoothed: Arc::default(),
-            weights: Arc::default(),
-            ..self.clone()
-        })
+        let (sums, (smoothed, weights)) = (Sums { gram, ..self.sums }, Default::default());
+        Arc::new(Self { runs, end: mix(&self.end), sums, smoothed, weights, ..self.clone() })
     }
 
     fn raw_gradient(&self) -> Result<Gradient> {
-        Ok(self.differentiate())
+        self.differentiate()
     }
 
     fn extend(&self, later: &Problem, targets: &[Vec<f64>]) -> Result<Option<Arc<dyn Solution>>> {
@@ -231,42 +244,12 @@ impl<const N: usize> Solution for Series<N> {
         if later.x.column(0).iter().any(|time| *time < since) {
             return Ok(None);
         }
-        let series = self.clone().with(Rows::new(self.jitter.add_to(later)?, targets.to_vec().into(), None, since));
+        ensure_room(&self.system, later.len(), targets.len(), 2 + targets.len())?;
+        let series = self.clone().with(Rows::new(self.jitter.add_to(later)?, targets.to_vec().into(), None, since)?);
         Ok(series.sums.is_clear.then(|| Arc::new(series) as _))
     }
 
     fn predictor(self: Arc<Self>) -> Arc<dyn Predictor> {
         self
-    }
-}
-
-impl<const N: usize> Predictor for Series<N> {
-    fn predict(
-        &self,
-        part: &Covariance,
-        queries: ArrayView2<f64>,
-        means: &mut [&mut [f64]],
-        variance: Option<&mut [f64]>,
-    ) -> Result<()> {
-        self.add_moments(part, queries.column(0), means, variance);
-        Ok(())
-    }
-
-    fn joint(&self, queries: ArrayView2<f64>, means: &mut [&mut [f64]]) -> Result<Array2<f64>> {
-        self.covariance(queries, means)
-    }
-
-    fn sample(&self, queries: ArrayView2<f64>, draws: ArrayViewMut2<f64>, rng: &mut dyn Rng) -> Result<()> {
-        self.add_draws(queries, draws, rng)
-    }
-
-    fn slopes(
-        &self,
-        queries: ArrayView2<f64>,
-        of_means: &mut [ArrayViewMut2<f64>],
-        of_variance: ArrayViewMut2<f64>,
-    ) -> Result<()> {
-        self.add_slopes(queries.column(0), of_means, of_variance);
-        Ok(())
     }
 }

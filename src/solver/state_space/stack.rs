@@ -115,6 +115,24 @@ impl<const N: usize> OfGap<'_, N> {
         product
     }
 
+    /// The product with each of `count` vectors. For several, it pays to write a large matrix out in full.
+    #[inline(always)]
+    pub(super) fn times(self, count: usize) -> impl Fn(Vector<N>) -> Vector<N> {
+        let full = (N > SMALL && count > 1).then(|| self.t().to_matrix());
+        #[inline(always)]
+        move |vector| match &full {
+            Some(transposed) => vector * transposed,
+            None => self * vector,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn to_matrix(self) -> Matrix<N> {
+        let mut matrix = Matrix::ZERO;
+        self.add_to(&mut matrix);
+        matrix
+    }
+
     #[inline(always)]
     pub(super) fn add_to(self, matrix: &mut Matrix<N>) {
         for_entries!(self, |i, j, value| matrix[i][j] += value);

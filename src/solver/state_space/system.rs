@@ -4,7 +4,7 @@
 //! product of its factors' matrices. The function is the sum of the terms' first states, their heads. That sum then
 //! replaces the first state: an observation reads one number, and its small variance is no difference of large ones.
 
-use super::algebra::{Matrix, Vector};
+use super::algebra::with_size;
 use super::process::Process;
 use super::stack::Support;
 use crate::kernel::covariance::Leaf;
@@ -12,6 +12,11 @@ use crate::kernel::{Covariance, Tree};
 
 #[derive(Debug)]
 pub(super) struct System {
+    /// The number of states, padded to a size that has compiled passes.
+    pub(super) size: usize,
+    /// F per unit of time, and P∞, row after row.
+    pub(super) drift: Vec<f64>,
+    pub(super) covariance: Vec<f64>,
     /// That of the function.
     pub(super) variance: f64,
     pub(super) parameter_count: usize,
@@ -86,25 +91,36 @@ impl System {
         let in_transition = entries.iter().flat_map(|entry| &entry.in_transition).map(|(at, _)| *at).collect();
         let in_covariance = entries.iter().flat_map(|entry| &entry.in_covariance).copied().collect();
         let supports = [in_transition, in_covariance].map(Support::new);
-        Self { variance, parameter_count, processes, stationary, terms, entries, supports }
+        let size = with_size!(dimension, N => N);
+        let (mut drift, mut covariance) = (vec![0.0; size * size], vec![0.0; size * size]);
+        for entry in &entries {
+            let value = entry.stationary * terms[entry.term].variance;
+            entry.in_transition.iter().for_each(|&([i, j], sign)| drift[i * size + j] += sign * entry.drift);
+            entry.in_covariance.iter().for_each(|&[i, j]| covariance[i * size + j] += value);
+        }
+        Self { size, drift, covariance, variance, parameter_count, processes, stationary, terms, entries, supports }
     }
 
-    /// F, per unit of time, and P∞.
-    pub(super) fn drift_and_stationary<const N: usize>(&self) -> (Matrix<N>, Matrix<N>) {
-        let (mut drift, mut stationary) = (Matrix::ZERO, Matrix::ZERO);
-        for entry in &self.entries {
-            let covariance = entry.stationary * self.terms[entry.term].variance;
-            entry.in_transition.iter().for_each(|&([i, j], sign)| drift[i][j] += sign * entry.drift);
-            entry.in_covariance.iter().for_each(|&[i, j]| stationary[i][j] += covariance);
-        }
-        (drift, stationary)
+    /// The filter's state before any row.
+    pub(super) fn prior(&self, columns: usize) -> Vec<f64> {
+        [&self.covariance[..], &vec![0.0; columns * self.size]].concat()
+    }
+
+    /// How many numbers a state has.
+    pub(super) fn state_len(&self, columns: usize) -> usize {
+        self.size * (self.size + columns)
+    }
+
+    /// What one pass over this many rows takes.
+    pub(super) fn flops(&self, rows: usize) -> usize {
+        rows.saturating_mul(400 + 50 * self.size * self.size)
     }
 
     /// The h for which hᵀx is this part of the kernel.
-    pub(super) fn reader<const N: usize>(&self, part: &Covariance) -> Vector<N> {
+    pub(super) fn reader(&self, part: &Covariance) -> Vec<f64> {
         let leaves = part.tree.leaves();
         let is_in_part = |factor: &Process| leaves.iter().any(|leaf| leaf.first_parameter == factor.first_parameter);
-        let mut reader = Vector::ZERO;
+        let mut reader = vec![0.0; self.size];
         for term in &self.terms {
             reader[term.head] = f64::from(term.factors.iter().all(is_in_part)) - reader[0];
         }

@@ -18,9 +18,8 @@ pub(super) struct Transitions<'a> {
 }
 
 impl<'a> Transitions<'a> {
-    /// For matrices with `size` rows. Those past the system's states stay 0.
-    pub(super) fn new(system: &'a System, size: usize) -> Self {
-        let [transition, noise] = system.supports.each_ref().map(|support| Stack::new(support, size));
+    pub(super) fn new(system: &'a System) -> Self {
+        let [transition, noise] = system.supports.each_ref().map(|support| Stack::new(support, system.size));
         Self { system, gaps: Batch::ZERO, cells: vec![Cell::ZERO; system.stationary.len()], transition, noise }
     }
 
@@ -77,8 +76,8 @@ pub(super) struct PullBack<'a> {
 }
 
 impl<'a> PullBack<'a> {
-    pub(super) fn new(system: &'a System, size: usize) -> Self {
-        let [by_transition, by_noise] = system.supports.each_ref().map(|support| Stack::new(support, size));
+    pub(super) fn new(system: &'a System) -> Self {
+        let [by_transition, by_noise] = system.supports.each_ref().map(|support| Stack::new(support, system.size));
         let counts = [system.stationary.len(), system.terms.len(), system.parameter_count];
         let [by_cells, by_terms, by_parameters] = counts.map(|count| vec![Batch::ZERO; count]);
         Self { system, by_transition, by_noise, by_cells, by_terms, by_parameters }
