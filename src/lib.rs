@@ -75,6 +75,6 @@ pub use parameter::{NamedParameter, Parameter, Prior};
 #[cfg(feature = "plot")]
 pub use plot::Plot;
 #[cfg(feature = "serde")]
-pub use saving::LoadLimits;
+pub use saving::{LoadLimits, Snapshot};
 pub use solver::Solver;
 pub use {ndarray, rand};

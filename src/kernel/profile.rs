@@ -34,10 +34,12 @@ pub(super) struct CompiledProfile {
     pub(super) correlation: fn(f64, Constants) -> f64,
     /// Replaces a tile of summed metrics by covariances.
     pub(super) apply: fn(Constants, &mut [f64]),
-    /// Replaces a tile of summed metrics by weights × ∂k/∂metric. The last argument receives two tiles, of weights
-    /// × ∂k by the variance and by the shape. If it is empty, the sums of those tiles are returned instead.
-    pub(super) differentiate: fn(Constants, &[f64], &mut [f64], &mut [f64]) -> [f64; 2],
+    pub(super) differentiate: Differentiate,
 }
+
+/// Replaces a tile of summed metrics by weights × ∂k/∂metric. The last argument receives two tiles, of weights × ∂k by
+/// the variance and by the shape. If it is empty, the sums of those tiles are returned instead.
+type Differentiate = fn(Constants, &[f64], &mut [f64], &mut [f64]) -> [f64; 2];
 
 impl CompiledProfile {
     pub(super) const fn of<P: Profile>() -> Self {

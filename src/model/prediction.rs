@@ -20,7 +20,6 @@ use crate::input::{AsValues, LARGEST_VARIANCE, ensure_values, ensure_within};
 /// # Ok::<(), gaussian_process::Error>(())
 /// ```
 #[derive(Clone, Debug, Default, PartialEq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Prediction {
     /// The expected value at each point.
     pub mean: Array1<f64>,
@@ -113,7 +112,6 @@ fn std_devs_holding(level: f64) -> f64 {
 /// # Ok::<(), gaussian_process::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Slopes {
     /// The derivatives of the mean.
     pub of_mean: Array2<f64>,

@@ -1,6 +1,6 @@
 //! What a file may cost to load. A short one can describe a solve that takes hours.
 
-use super::format::Solver;
+use super::format_2::Solver;
 use crate::error::{Error, Result};
 use crate::input::Points;
 use crate::kernel::Covariance;

@@ -5,25 +5,34 @@ use std::sync::Arc;
 
 use ndarray::{Array2, aview1};
 
-use super::LoadLimits;
-use super::format::{self, Node, Scales};
+use super::format_2::{self as format, Node, Scales};
+use super::{LoadLimits, is_code};
 use crate::core::parallel;
 use crate::error::{Error, Result, ensure_count};
 use crate::input::ensure_within;
-use crate::kernel::{BuiltIn, Composite, FAMILIES, Form, Part, Setting, Tree, Values};
-use crate::model::{GaussianProcess, Mean, Observations};
+use crate::kernel::{BuiltIn, Composite, FAMILIES, Form, Part, Role, Setting, Tree, Values};
+use crate::model::{Assumptions, FitReport, GaussianProcess, Mean, MeanForm, Observations};
 use crate::parameter::{Parameter, Prior};
 use crate::solver::sparse::Inducing;
 use crate::solver::vecchia::{Graph, LARGEST_EXTENT};
 use crate::solver::{Plan, Solver};
 
-pub(super) fn model(saved: format::Model, limits: LoadLimits) -> Result<GaussianProcess> {
+const ACTION: &str = "load the model";
+
+/// The user's own kernels and mean are taken from `code`.
+pub(super) fn model(saved: format::Model, code: Option<&Assumptions>, limits: LoadLimits) -> Result<GaussianProcess> {
     let mean = match saved.mean {
         format::Mean::Zero => Mean::zero(),
         format::Mean::Constant(constant) => Mean::constant(constant),
         format::Mean::Linear { constant, slopes } => Mean::linear_with(constant, slopes),
+        format::Mean::Function => (code.map(|code| code.mean.clone()))
+            .filter(|mean| matches!(mean.0, MeanForm::Function(_)))
+            .ok_or_else(|| is_code("mean function", ACTION))?,
     };
-    let builder = GaussianProcess::builder(kernel(saved.kernel)?).noise_variance(saved.noise_variance).mean(mean);
+    let width = saved.observations.as_ref().map(|rows| rows.x.len());
+    let builder = GaussianProcess::builder(kernel(saved.kernel, |saved| part(saved, code, width))?)
+        .noise_variance(saved.noise_variance)
+        .mean(mean);
     let mut process = builder.solver(solver(&saved.solver)?).build()?;
     if let Some(format::Observations { x, y, noise_variances }) = saved.observations {
         ensure_count("the number of observations", y.len(), y.len().max(1), "or more, or else none are listed")?;
@@ -36,11 +45,13 @@ pub(super) fn model(saved: format::Model, limits: LoadLimits) -> Result<Gaussian
             GaussianProcess::solve(assumptions, Arc::new(rows).into(), plan)
         })?;
     }
-    Ok(GaussianProcess { report: saved.report.map(|report| report.0.into()), ..process })
+    let report =
+        |format::Report { stop, evaluations, at_bounds }| FitReport { stop: stop.into(), evaluations, at_bounds };
+    Ok(GaussianProcess { report: saved.report.map(report).map(Arc::new), ..process })
 }
 
 /// Checks the depth at each step, since all that walks a tree recurses.
-fn kernel(nodes: Vec<Node>) -> Result<Composite> {
+fn kernel(nodes: Vec<Node<format::Part>>, part: impl Fn(format::Part) -> Result<Part>) -> Result<Composite> {
     let malformed = || Error::invalid_kernel("its saved parts, sums and products don't make up one kernel");
     let (mut stack, mut parts) = (Vec::new(), 0);
     for node in nodes {
@@ -51,7 +62,7 @@ fn kernel(nodes: Vec<Node>) -> Result<Composite> {
             is_flat.then_some((operation(children), 1 + depths.into_iter().max()?))
         };
         let (tree, depth) = match node {
-            Node::Part(saved) => (Tree::Leaf(part(*saved)), 0),
+            Node::Part(saved) => (Tree::Leaf(part(*saved)?), 0),
             Node::Sum(count) => join(count, Tree::Sum).ok_or_else(malformed)?,
             Node::Product(count) => join(count, Tree::Product).ok_or_else(malformed)?,
         };
@@ -63,35 +74,43 @@ fn kernel(nodes: Vec<Node>) -> Result<Composite> {
     Ok(Composite { parts: Ok(tree) })
 }
 
-fn part(format::Part { name, columns, variance, family }: format::Part) -> Part {
-    use Scales::Shared;
-    use format::Family::*;
-    let (family, degree, others) = match family {
-        Rbf { length_scale } => ("rbf", 0, vec![length_scale]),
-        Matern12 { length_scale } => ("matern12", 0, vec![length_scale]),
-        Matern32 { length_scale } => ("matern32", 0, vec![length_scale]),
-        Matern52 { length_scale } => ("matern52", 0, vec![length_scale]),
-        RationalQuadratic { length_scale, alpha } => ("rational_quadratic", 0, vec![length_scale, Shared(alpha)]),
-        Periodic { length_scale, period } => ("periodic", 0, vec![length_scale, Shared(period)]),
-        Cosine { period } => ("cosine", 0, vec![period]),
-        Oscillator { period, quality } => ("oscillator", 0, vec![Shared(period), Shared(quality)]),
-        Linear { bias_variance, offset } => ("linear", 0, vec![Shared(bias_variance), Shared(offset)]),
-        Polynomial { degree, bias, offset } => ("polynomial", degree, vec![Shared(bias), Shared(offset)]),
-        White => ("white", 0, vec![]),
-        Constant => ("constant", 0, vec![]),
-        Factor => ("factor", 0, vec![]),
+fn part(saved: format::Part, code: Option<&Assumptions>, width: Option<usize>) -> Result<Part> {
+    let format::Part { name, columns, family, degree, parameters } = saved;
+    // Each parameter's name, and whether it may have several values.
+    let ensure_listed = |expected: Vec<(&str, bool)>| {
+        let suits = |(saved, (name, is_scale)): (&format::Setting, &(&str, bool))| {
+            saved.name == *name && (*is_scale || matches!(saved.values, Scales::Shared(_)))
+        };
+        let is_same = parameters.len() == expected.len() && parameters.iter().zip(&expected).all(suits);
+        let names = || expected.iter().map(|(name, _)| name).collect::<Vec<_>>();
+        is_same
+            .ok_or_else(|| Error::invalid_kernel(format!("the saved parameters of {name} are not its {:?}", names())))
     };
-    let setting = |saved| {
-        let values = match saved {
-            Shared(one) => Values::Shared(one.into()),
+    let settings = parameters.iter().cloned().map(|format::Setting { values, default, .. }| {
+        let values = match values {
+            Scales::Shared(one) => Values::Shared(one.into()),
             Scales::PerColumn(all) => Values::PerColumn(all.into_iter().map(Into::into).collect()),
             Scales::Automatic(one) => Values::Automatic(one.into(), Default::default()),
         };
-        Setting { is_default: family == "linear" && values.as_slice() == [Parameter::fixed(0.0)], values }
-    };
-    let settings = [Shared(variance)].into_iter().chain(others).map(setting).collect();
-    let family = FAMILIES.iter().find(|known| known.name == family).expect("format 1 has only these families");
-    Part { name, columns, form: Form::BuiltIn(BuiltIn { family, settings, degree }) }
+        Setting { values, is_default: default }
+    });
+    if let Some(family) = family {
+        let unknown = || Error::invalid_kernel(format!("{name} is of the unknown family {family}; upgrade this crate"));
+        let family = FAMILIES.iter().find(|known| known.name == family).ok_or_else(unknown)?;
+        ensure_listed(family.parameters.iter().map(|known| (known.name, known.role == Role::Scale)).collect())?;
+        let form = Form::BuiltIn(BuiltIn { family, settings: settings.collect(), degree });
+        return Ok(Part { name, columns, form });
+    }
+    let mut own = code.into_iter().flat_map(|code| code.kernel.leaves()).filter(|part| part.built_in().is_none());
+    let own = own.find(|part| part.name == name).ok_or_else(|| is_code(&format!("kernel {name}"), ACTION))?;
+    let mut part = Part { columns, ..own.clone() };
+    width.map_or(Ok(()), |width| part.adopt_width(width))?;
+    if let Form::Custom(kernel) = &mut part.form {
+        let listed = kernel.parameters_mut();
+        ensure_listed(listed.iter().map(|(name, _)| (*name, false)).collect())?;
+        listed.into_iter().zip(settings).for_each(|((_, parameter), saved)| *parameter = saved.values.as_slice()[0]);
+    }
+    Ok(part)
 }
 
 fn solver(saved: &format::Solver) -> Result<Solver> {
@@ -134,6 +153,6 @@ fn points(columns: &format::Columns) -> Result<Array2<f64>> {
 impl From<format::Parameter> for Parameter {
     fn from(format::Parameter { value, fixed, bounds, prior }: format::Parameter) -> Self {
         let bounds = bounds.map(|ends| (ends.lower.unwrap_or(f64::NEG_INFINITY), ends.upper.unwrap_or(f64::INFINITY)));
-        Self { is_fixed: fixed, bounds, prior: prior.map(|prior| Prior(prior.0)), ..Self::new(value) }
+        Self { is_fixed: fixed, bounds, prior: prior.map(|prior| Prior(prior.into())), ..Self::new(value) }
     }
 }

@@ -1,21 +1,30 @@
 //! From a model to the format.
 
-use super::format::{self, Node, Scales};
-use crate::error::{Error, Result};
+use super::format_2::{self as format, Node, Scales};
+use super::is_code;
+use crate::error::Result;
 use crate::input::Points;
-use crate::kernel::{BuiltIn, Form, Part, Role, Tree, Values};
-use crate::model::{GaussianProcess, Mean, MeanForm};
-use crate::parameter::Parameter;
+use crate::kernel::{Form, Part, Setting, Tree, Values};
+use crate::model::{GaussianProcess, Mean, MeanForm, Stop};
+use crate::parameter::{Density, Parameter};
 use crate::solver::{Method, Plan};
 
-pub(super) fn model(process: &GaussianProcess) -> Result<format::Model> {
+pub(super) fn ensure_no_code(process: &GaussianProcess) -> Result<()> {
+    let kernel = process.assumptions.kernel.leaves().into_iter().find(|part| part.built_in().is_none());
+    let mean = matches!(mean(process.mean()), format::Mean::Function).then(|| "mean function".into());
+    kernel
+        .map(|part| format!("kernel {}", part.name))
+        .or(mean)
+        .map_or(Ok(()), |what| Err(is_code(&what, "save the model")))
+}
+
+pub(super) fn model(process: &GaussianProcess) -> format::Model {
     let mut kernel = Vec::new();
-    push_nodes(&process.assumptions.kernel, &mut kernel)?;
-    Ok(format::Model {
-        format: format::Version::CURRENT,
+    push_nodes(&process.assumptions.kernel, &mut kernel);
+    format::Model {
         kernel,
         noise_variance: process.assumptions.noise.into(),
-        mean: mean(process.mean())?,
+        mean: mean(process.mean()),
         solver: solver(
             &process.assumptions.solver.0,
             process.solved.as_ref().map(|solved| solved.posterior.factorisation().plan()),
@@ -25,62 +34,55 @@ pub(super) fn model(process: &GaussianProcess) -> Result<format::Model> {
             y: rows.y.clone(),
             noise_variances: rows.known_noise.as_deref().cloned(),
         }),
-        report: process.fit_report().cloned().map(format::Report),
-    })
-}
-
-fn push_nodes(tree: &Tree<Part>, nodes: &mut Vec<Node>) -> Result<()> {
-    let (children, node) = match tree {
-        Tree::Sum(terms) => (&terms[..], Node::Sum(terms.len())),
-        Tree::Product(factors) => (&factors[..], Node::Product(factors.len())),
-        Tree::Leaf(Part { name, columns, form: Form::BuiltIn(kernel) }) => {
-            let (name, columns, variance) =
-                (name.clone(), columns.clone(), kernel.settings[0].values.as_slice()[0].into());
-            (&[][..], Node::Part(Box::new(format::Part { name, columns, variance, family: family(kernel) })))
-        }
-        Tree::Leaf(Part { name, .. }) => return Err(is_code(&format!("its kernel {name}"))),
-    };
-    children.iter().try_for_each(|child| push_nodes(child, nodes))?;
-    nodes.push(node);
-    Ok(())
-}
-
-fn family(kernel: &BuiltIn) -> format::Family {
-    use format::Family::*;
-    let get = |role| kernel.listed().find(|(definition, _)| definition.role == role).expect("the family has it").1;
-    let scales = || match &get(Role::Scale).values {
-        Values::Automatic(one, _) => Scales::Automatic((*one).into()),
-        Values::Shared(one) => Scales::Shared((*one).into()),
-        Values::PerColumn(all) => Scales::PerColumn(all.iter().copied().map(Into::into).collect()),
-    };
-    let get = |role| get(role).values.as_slice()[0].into();
-    match kernel.family.name {
-        "rbf" => Rbf { length_scale: scales() },
-        "matern12" => Matern12 { length_scale: scales() },
-        "matern32" => Matern32 { length_scale: scales() },
-        "matern52" => Matern52 { length_scale: scales() },
-        "rational_quadratic" => RationalQuadratic { length_scale: scales(), alpha: get(Role::Shape) },
-        "periodic" => Periodic { length_scale: scales(), period: get(Role::Shift) },
-        "cosine" => Cosine { period: scales() },
-        "oscillator" => Oscillator { period: get(Role::Scale), quality: get(Role::Shape) },
-        "linear" => Linear { bias_variance: get(Role::Bias), offset: get(Role::Shift) },
-        "polynomial" => Polynomial { degree: kernel.degree, bias: get(Role::Shape), offset: get(Role::Shift) },
-        "white" => White,
-        "constant" => Constant,
-        "factor" => Factor,
-        name => unreachable!("format 1 has no family {name}"),
+        report: process.fit_report().map(|report| format::Report {
+            stop: report.stop.into(),
+            evaluations: report.evaluations,
+            at_bounds: report.at_bounds.clone(),
+        }),
     }
 }
 
-fn mean(mean: &Mean) -> Result<format::Mean> {
-    Ok(match &mean.0 {
+fn push_nodes(tree: &Tree<Part>, nodes: &mut Vec<Node<format::Part>>) {
+    let (children, node) = match tree {
+        Tree::Sum(terms) => (&terms[..], Node::Sum(terms.len())),
+        Tree::Product(factors) => (&factors[..], Node::Product(factors.len())),
+        Tree::Leaf(leaf) => (&[][..], Node::Part(Box::new(part(leaf)))),
+    };
+    children.iter().for_each(|child| push_nodes(child, nodes));
+    nodes.push(node);
+}
+
+fn part(Part { name, columns, form }: &Part) -> format::Part {
+    let setting = |name: &str, Setting { values, is_default }: &Setting| {
+        let values = match values {
+            Values::Automatic(one, _) => Scales::Automatic((*one).into()),
+            Values::Shared(one) => Scales::Shared((*one).into()),
+            Values::PerColumn(all) => Scales::PerColumn(all.iter().copied().map(Into::into).collect()),
+        };
+        format::Setting { name: name.into(), values, default: *is_default }
+    };
+    let (family, degree, parameters) = match form.clone() {
+        Form::BuiltIn(kernel) => {
+            let settings = kernel.listed().map(|(definition, values)| setting(definition.name, values));
+            (Some(kernel.family.name.into()), kernel.degree, settings.collect())
+        }
+        Form::Custom(mut kernel) => {
+            let shared = |(name, &mut one)| setting(name, &Setting { values: Values::Shared(one), is_default: false });
+            (None, 0, kernel.parameters_mut().into_iter().map(shared).collect())
+        }
+    };
+    format::Part { name: name.clone(), columns: columns.clone(), family, degree, parameters }
+}
+
+fn mean(mean: &Mean) -> format::Mean {
+    match &mean.0 {
         MeanForm::Zero => format::Mean::Zero,
         MeanForm::Constant(constant) => format::Mean::Constant((*constant).into()),
         MeanForm::Linear(all) => {
             format::Mean::Linear { constant: all[0].into(), slopes: all[1..].iter().copied().map(Into::into).collect() }
         }
-        MeanForm::Function(_) => return Err(is_code("its mean function")),
-    })
+        MeanForm::Function(_) => format::Mean::Function,
+    }
 }
 
 fn solver(method: &Method, plan: Option<Plan>) -> format::Solver {
@@ -104,16 +106,28 @@ fn columns(points: &Points) -> format::Columns {
     (0..points.width()).map(|column| points.column(column).to_vec()).collect()
 }
 
-fn is_code(what: &str) -> Error {
-    let remedy =
-        "save the data and the values of `parameters()`; to restore it, `condition` and call `with_parameters`";
-    Error::unsupported("save the model", format!("{what} is code of your own; {remedy}"))
-}
-
 impl From<Parameter> for format::Parameter {
     fn from(Parameter { value, is_fixed, bounds, prior, .. }: Parameter) -> Self {
         let finite = |end: f64| end.is_finite().then_some(end);
         let bounds = bounds.map(|(lower, upper)| format::Bounds { lower: finite(lower), upper: finite(upper) });
-        Self { value, fixed: is_fixed, bounds, prior: prior.map(|prior| format::Prior(prior.0)) }
+        Self { value, fixed: is_fixed, bounds, prior: prior.map(|prior| prior.0.into()) }
     }
 }
+
+/// Converts both ways between two enums with the same variants. It stops compiling if only one of them changes.
+macro_rules! twins {
+    ($live:ty, $saved:ty: $($variants:tt)*) => {
+        twins!($live => $saved: $($variants)*);
+        twins!($saved => $live: $($variants)*);
+    };
+    ($from:ty => $to:ty: $($variant:ident $({ $($field:ident),* })?),*) => {
+        impl From<$from> for $to {
+            fn from(value: $from) -> Self {
+                type Source = $from;
+                match value { $(Source::$variant $({ $($field),* })? => Self::$variant $({ $($field),* })?),* }
+            }
+        }
+    };
+}
+twins!(Stop, format::Stop: Converged, Stalled, IterationLimit, Cancelled, NothingToLearn);
+twins!(Density, format::Prior: Normal { mean, std_dev }, LogNormal { median, std_dev }, Gamma { shape, rate });

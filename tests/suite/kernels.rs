@@ -143,20 +143,6 @@ fn a_variance_that_was_set_free_is_the_only_scale_of_its_product() -> Result<()>
     Ok(())
 }
 
-/// Gives its kernel one more column: the square of the first.
-#[derive(Clone, Debug)]
-struct Wrapper<K>(K);
-
-impl<K: Kernel + Clone> Kernel for Wrapper<K> {
-    fn eval(&self, a: &[f64], b: &[f64]) -> f64 {
-        self.0.eval(&[a[0], a[0] * a[0]], &[b[0], b[0] * b[0]])
-    }
-
-    fn parameters_mut(&mut self) -> Vec<(&'static str, &mut Parameter)> {
-        self.0.parameters_mut()
-    }
-}
-
 #[test]
 fn a_wrapped_kernel_has_its_parameters_fitted() -> Result<()> {
     let x = points(40, 1, 1);

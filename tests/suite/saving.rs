@@ -1,17 +1,18 @@
 //! Saving and loading.
 
-use std::fs::{read, write};
+use std::fs::read;
 use std::path::PathBuf;
 
 use gaussian_process::kernel::*;
-use gaussian_process::{GaussianProcess, LoadLimits, Mean, Parameter, Prior, Solver};
-use ndarray::{Array1, Array2, s};
+use gaussian_process::{GaussianProcess, LoadLimits, Mean, Parameter, Prediction, Prior, Slopes, Snapshot, Solver};
+use ndarray::{Array1, Array2, array, s};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
-use serde::de::DeserializeSeed;
+use serde::Serialize;
+use serde::de::{DeserializeOwned, DeserializeSeed};
 use serde_json::{Value, json};
 
-use crate::support::{Brownian, assert_close, points, rng, targets};
+use crate::support::{Brownian, Wrapper, assert_close, assert_error_mentions, points, rng, targets};
 
 /// One model for each solver, with its name. Each is moved off the parameters that its solver chose by.
 fn models() -> Vec<(&'static str, GaussianProcess)> {
@@ -45,9 +46,11 @@ fn models() -> Vec<(&'static str, GaussianProcess)> {
     cases.into_iter().map(model).collect()
 }
 
-fn copies(gp: &GaussianProcess) -> [GaussianProcess; 2] {
-    let (text, bytes) = (serde_json::to_string(gp).unwrap(), postcard::to_stdvec(gp).unwrap());
-    [serde_json::from_str(&text).unwrap(), postcard::from_bytes(&bytes).unwrap()]
+/// Through a format with names, one without, and one with newtypes.
+fn copies<T: Serialize + DeserializeOwned>(value: &T) -> [T; 3] {
+    let (text, bytes) = (serde_json::to_string(value).unwrap(), postcard::to_stdvec(value).unwrap());
+    let ron = ron::ser::to_string_pretty(value, ron::ser::PrettyConfig::new().struct_names(true)).unwrap();
+    [serde_json::from_str(&text).unwrap(), postcard::from_bytes(&bytes).unwrap(), ron::from_str(&ron).unwrap()]
 }
 
 /// The evidence, then some means and variances.
@@ -69,7 +72,7 @@ fn assert_refused(file: &Value, words: &[&str]) {
 /// The saved form of a model, with values replaced at these JSON pointers.
 fn edited(name: &str, changes: &[(&str, Value)]) -> Value {
     let mut file = json!(models().into_iter().find(|model| model.0 == name).unwrap().1);
-    changes.iter().for_each(|(pointer, value)| *file.pointer_mut(pointer).unwrap() = value.clone());
+    changes.iter().for_each(|(pointer, value)| *file["model"].pointer_mut(pointer).unwrap() = value.clone());
     file
 }
 
@@ -100,7 +103,8 @@ fn saved_extents_are_spans_over_length_scales() {
     for kernel in [1.0 * Rbf::ard(scales.map(|scale| 100.0 * scale)), rough + White::new(0.5) + Constant::new(3.0)] {
         let prior = GaussianProcess::builder(kernel).noise_variance(0.1).solver(Solver::vecchia(9)).build().unwrap();
         let saved = json!(prior.condition(&x, &Array1::zeros(900)).unwrap());
-        let [east, north] = [0, 1].map(|column| saved["solver"]["vecchia"]["extents"][column].as_f64().unwrap());
+        let [east, north] =
+            [0, 1].map(|column| saved["model"]["solver"]["vecchia"]["extents"][column].as_f64().unwrap());
         approx::assert_relative_eq!(east / north, (1.0 / 0.02) / (100.0 / 50.0), max_relative = 0.02);
     }
 }
@@ -128,7 +132,7 @@ fn a_model_grown_row_by_row_is_the_same_once_loaded() {
     }
     let add = |gp: GaussianProcess, x: f64| gp.condition(&[x], &[x.sin()]).unwrap();
     let gp = (1..=40).map(|k| 0.5f64.powi(k)).fold(GaussianProcess::new(Rbf::new(1.0)).unwrap(), add);
-    let ([copy, _], x) = (copies(&gp), Array1::linspace(0.0, 0.5, 9));
+    let ([copy, ..], x) = (copies(&gp), Array1::linspace(0.0, 0.5, 9));
     assert!(gp.jitter() > 0.0 && copy.jitter() == gp.jitter());
     assert_close(&copy.predict_mean(&x).unwrap(), &gp.predict_mean(&x).unwrap(), 1e-9);
 }
@@ -140,21 +144,58 @@ fn files_of_format_1_give_the_results_that_they_gave_when_saved() -> Result<(), 
         let expected = Array1::from_vec(serde_json::from_value(expected[name].clone())?);
         let text = serde_json::from_slice(&read(fixture(&format!("{name}.json")))?)?;
         let binary = postcard::from_bytes(&read(fixture(&format!("{name}.postcard")))?)?;
-        [text, binary].iter().for_each(|gp| assert_close(&results(gp), &expected, 1e-9));
+        let ron = ron::de::from_bytes(&read(fixture(&format!("{name}.ron")))?)?;
+        [text, binary, ron].iter().for_each(|gp| assert_close(&results(gp), &expected, 1e-9));
     }
     Ok(())
 }
 
 #[test]
-#[ignore = "run once for each format, before its release"]
-fn write_the_fixtures() -> Result<(), Box<dyn std::error::Error>> {
-    let mut expected = json!({});
-    for (name, gp) in models() {
-        write(fixture(&format!("{name}.json")), serde_json::to_vec(&gp)?)?;
-        write(fixture(&format!("{name}.postcard")), postcard::to_stdvec(&gp)?)?;
-        expected[name] = json!(results(&gp).to_vec());
+fn predictions_and_slopes_of_format_1_load_and_are_written_as_before() -> Result<(), Box<dyn std::error::Error>> {
+    let (text, bytes) = (read(fixture("outputs.json"))?, read(fixture("outputs.postcard"))?);
+    let loaded: [(Vec<Prediction>, Slopes); 2] = [serde_json::from_slice(&text)?, postcard::from_bytes(&bytes)?];
+    for outputs @ (predictions, slopes) in &loaded {
+        assert_eq!((&predictions[0].mean, &predictions[0].variance), (&array![1.0, -2.5], &array![4.0, 0.25]));
+        approx::assert_relative_eq!(predictions[1].interval(0.95)?.1[0], 3.0 + 1.959963984540054);
+        assert_eq!(slopes.of_mean, array![[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]);
+        assert_eq!(slopes.of_variance, -&slopes.of_mean);
+        assert_eq!((&serde_json::to_vec(outputs)?, &postcard::to_stdvec(outputs)?), (&text, &bytes));
+        assert!(copies(outputs).iter().all(|copy| copy == outputs));
     }
-    Ok(write(fixture("results.json"), serde_json::to_vec_pretty(&expected)?)?)
+    let damaged = String::from_utf8(text)?.replace("[2,3]", "[2,4]");
+    assert!(serde_json::from_str::<(Vec<Prediction>, Slopes)>(&damaged).is_err());
+    Ok(())
+}
+
+#[test]
+fn the_fields_of_either_format_may_come_in_any_order() -> Result<(), Box<dyn std::error::Error>> {
+    let old: Value = serde_json::from_slice(&read(fixture("sparse.json"))?)?;
+    let gp: GaussianProcess = serde_json::from_value(old.clone())?;
+    for file in [old, json!(gp)] {
+        let fields: Vec<_> = file.as_object().unwrap().iter().rev().map(|(k, v)| format!("{k:?}:{v}")).collect();
+        assert_eq!(results(&serde_json::from_str(&format!("{{{}}}", fields.join(",")))?), results(&gp));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_snapshot_restores_a_model_that_holds_code() -> gaussian_process::Result<()> {
+    let prior = |kernel: Composite| GaussianProcess::builder(kernel).mean(Mean::function(|x| x[0].cos())).build();
+    let code = prior(Rbf::new(1.0) + Brownian(1.0.into()) + Wrapper(Matern32::ard_auto()))?;
+    let x = points(20, 1, 1);
+    let fitted = code.fit(&x, &targets(&x, 0.3))?;
+    for snapshot in copies::<Snapshot>(&fitted.snapshot()) {
+        let restored = code.restore(&snapshot)?;
+        assert_eq!((restored.parameters(), restored.to_string()), (fitted.parameters(), fitted.to_string()));
+        assert_close(&results(&restored), &results(&fitted), 1e-9);
+    }
+    let snapshot = fitted.snapshot();
+    assert_error_mentions(prior(Rbf::new(1.0) + Brownian(1.0.into()))?.restore(&snapshot), &["kernel wrapper"]);
+    let other = prior(Wrapper(Cosine::new(1.0)).boxed() + Brownian(1.0.into()))?;
+    assert_error_mentions(other.restore(&snapshot), &["parameters of wrapper", "period"]);
+    assert_error_mentions(GaussianProcess::new(code.kernel())?.restore(&snapshot), &["mean function"]);
+    assert_error_mentions(code.restore_within(&snapshot, LoadLimits { bytes: 9, operations: 9 }), &["limit"]);
+    Ok(())
 }
 
 #[test]
@@ -167,12 +208,17 @@ fn code_is_not_saved() {
 
 #[test]
 fn loading_checks_what_construction_checks() {
-    let part = edited("sparse", &[])["kernel"][0].clone();
+    let part = edited("sparse", &[])["model"]["kernel"][0].clone();
     for (name, pointer, value, cause) in [
         ("sparse", "/noise_variance/value", json!(-1.0), "noise_variance is -1.0"),
         ("sparse", "/noise_variance/bounds", json!({"lower": 1.0}), "within its bounds"),
         ("sparse", "/noise_variance", json!({"value": 1.0, "fixed": true, "bound": null}), "unknown field `bound`"),
         ("sparse", "/kernel/0/part/columns", json!([0, 2]), "has the index 2"),
+        ("sparse", "/kernel/0/part/family", json!("wavelet"), "unknown family wavelet"),
+        ("sparse", "/kernel/0/part/family", json!("cosine"), "parameters of matern32"),
+        ("sparse", "/kernel/0/part/family", Value::Null, "kernel matern32 is code"),
+        ("sparse", "/kernel/0/part/parameters/0/values", json!({"per_column": []}), "parameters of matern32"),
+        ("sparse", "/mean", json!("function"), "mean function is code"),
         ("sparse", "/kernel", json!([]), "one kernel"),
         ("sparse", "/kernel", json!([part, part]), "one kernel"),
         ("sparse", "/kernel", json!([part, {"sum": u64::MAX}]), "one kernel"),
@@ -187,7 +233,12 @@ fn loading_checks_what_construction_checks() {
         ("vecchia", "/solver/vecchia/neighbours", json!(0), "neighbours is 0"),
         ("vecchia", "/solver/vecchia/extents", json!([1.0]), "length of extents is 1"),
         ("vecchia", "/solver/vecchia/extents/1", json!(1e300), "extents[1] is 1e300"),
-        ("vecchia", "/mean/linear/slopes", json!([part["part"]["variance"]]), "mean.slope is 1"),
+        (
+            "vecchia",
+            "/mean/linear/slopes",
+            json!([part["part"]["parameters"][0]["values"]["shared"]]),
+            "mean.slope is 1",
+        ),
     ] {
         assert_refused(&edited(name, &[(pointer, value)]), &[cause]);
     }
@@ -195,12 +246,12 @@ fn loading_checks_what_construction_checks() {
 
 #[test]
 fn a_newer_file_says_so_whatever_follows() {
-    assert_refused(&json!({"format": 2, "kernel": "new"}), &["format 2", "upgrade"]);
+    assert_refused(&json!({"format": 3, "kernel": "new"}), &["format 3", "upgrade"]);
 }
 
 #[test]
 fn a_short_file_is_refused_a_huge_job() {
-    let part = edited("automatic", &[])["kernel"][0].clone();
+    let part = edited("automatic", &[])["model"]["kernel"][0].clone();
     let rows = |rows: usize, width: usize| json!({"x": vec![vec![0; rows]; width], "y": vec![0; rows]});
     let sum = |parts: usize| json!([vec![part.clone(); parts], vec![json!({"sum": parts})]].concat());
     let refuse = |changes: &[(&str, Value)], cause| assert_refused(&edited("automatic", changes), &[cause]);
@@ -250,7 +301,11 @@ fn mutate(value: &mut Value, rng: &mut impl rand::Rng) {
 #[test]
 fn a_damaged_file_gives_an_error_or_a_working_model() {
     let rounds = std::env::var("FUZZ_ROUNDS").map_or(2000, |rounds| rounds.parse().unwrap());
-    let files: Vec<_> = models().iter().map(|(_, gp)| (json!(gp), postcard::to_stdvec(gp).unwrap())).collect();
+    let mut files = Vec::new();
+    for (name, gp) in models() {
+        let [text, bytes] = ["json", "postcard"].map(|kind| read(fixture(&format!("{name}.{kind}"))).unwrap());
+        files.extend([(json!(gp), postcard::to_stdvec(&gp).unwrap()), (serde_json::from_slice(&text).unwrap(), bytes)]);
+    }
     let mut loaded = 0;
     for seed in 0..rounds {
         let (rng, limits) = (&mut rng(seed), LoadLimits::default());

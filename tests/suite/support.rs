@@ -103,3 +103,17 @@ impl Kernel for Brownian {
         vec![("rate", &mut self.0)]
     }
 }
+
+/// Gives its kernel one more column: the square of the first.
+#[derive(Clone, Debug)]
+pub struct Wrapper<K>(pub K);
+
+impl<K: Kernel + Clone> Kernel for Wrapper<K> {
+    fn eval(&self, a: &[f64], b: &[f64]) -> f64 {
+        self.0.eval(&[a[0], a[0] * a[0]], &[b[0], b[0] * b[0]])
+    }
+
+    fn parameters_mut(&mut self) -> Vec<(&'static str, &mut gaussian_process::Parameter)> {
+        self.0.parameters_mut()
+    }
+}

@@ -1,17 +1,12 @@
-//! Format 1, which `docs/saving.md` describes. Binary formats go by position, so any change to the names or the order
-//! here makes a new format. Nothing here is recursive, so no file can exhaust the stack.
+//! Format 1, of version 0.1. It is frozen: binary formats go by position, so neither names nor order may change.
+//! Nothing here is recursive, so no file can exhaust the stack.
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{FitReport, Stop};
-use crate::parameter::Density;
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a saved Gaussian process")]
+/// What follows the format's number.
+#[derive(Deserialize)]
 pub(super) struct Model {
-    /// First in order and in the alphabet, so that a newer file is known by it before anything else fails.
-    pub(super) format: Version,
-    pub(super) kernel: Vec<Node>,
+    pub(super) kernel: Vec<Node<Part>>,
     pub(super) noise_variance: Parameter,
     pub(super) mean: Mean,
     pub(super) solver: Solver,
@@ -19,37 +14,16 @@ pub(super) struct Model {
     pub(super) report: Option<Report>,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(try_from = "u32")]
-pub(super) struct Version(u32);
-
-impl Version {
-    pub(super) const CURRENT: Self = Self(1);
-}
-
-impl TryFrom<u32> for Version {
-    type Error = String;
-
-    fn try_from(number: u32) -> Result<Self, String> {
-        match number {
-            1 => Ok(Self::CURRENT),
-            _ => Err(format!(
-                "the model has format {number}, but this gaussian-process reads only 1; a newer one needs an upgrade"
-            )),
-        }
-    }
-}
-
 /// In postfix order: a sum or a product takes this many of the kernels before it.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "snake_case")]
-pub(super) enum Node {
-    Part(Box<Part>),
+pub(super) enum Node<P> {
+    Part(Box<P>),
     Sum(usize),
     Product(usize),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Part {
     pub(super) name: String,
@@ -58,7 +32,7 @@ pub(super) struct Part {
     pub(super) family: Family,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "snake_case")]
 pub(super) enum Family {
     Rbf { length_scale: Scales },
@@ -76,7 +50,7 @@ pub(super) enum Family {
     Factor,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Scales {
     Shared(Parameter),
@@ -85,7 +59,7 @@ pub(super) enum Scales {
     Automatic(Parameter),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Parameter {
     pub(super) value: f64,
@@ -95,26 +69,22 @@ pub(super) struct Parameter {
 }
 
 /// An infinite end is absent, as JSON has no number for it.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Bounds {
     pub(super) lower: Option<f64>,
     pub(super) upper: Option<f64>,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(transparent)]
-pub(super) struct Prior(#[serde(with = "DensityFormat")] pub(super) Density);
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Density", deny_unknown_fields, rename_all = "snake_case")]
-enum DensityFormat {
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "snake_case")]
+pub(super) enum Prior {
     Normal { mean: f64, std_dev: f64 },
     LogNormal { median: f64, std_dev: f64 },
     Gamma { shape: f64, rate: f64 },
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "snake_case")]
 pub(super) enum Mean {
     Zero,
@@ -123,7 +93,7 @@ pub(super) enum Mean {
 }
 
 /// The solver that was asked for, with what it chose for the observations.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "snake_case")]
 pub(super) enum Solver {
     Automatic,
@@ -137,7 +107,7 @@ pub(super) enum Solver {
 /// Points, as one list for each coordinate.
 pub(super) type Columns = Vec<Vec<f64>>;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Observations {
     pub(super) x: Columns,
@@ -145,25 +115,34 @@ pub(super) struct Observations {
     pub(super) noise_variances: Option<Vec<f64>>,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(transparent)]
-pub(super) struct Report(#[serde(with = "ReportFormat")] pub(super) FitReport);
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "FitReport", deny_unknown_fields)]
-struct ReportFormat {
-    #[serde(with = "StopFormat")]
-    stop: Stop,
-    evaluations: usize,
-    at_bounds: Vec<String>,
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Report {
+    pub(super) stop: Stop,
+    pub(super) evaluations: usize,
+    pub(super) at_bounds: Vec<String>,
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Stop", rename_all = "snake_case")]
-enum StopFormat {
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Stop {
     Converged,
     Stalled,
     IterationLimit,
     Cancelled,
     NothingToLearn,
+}
+
+/// An array, by rows, whose version `v` is 1. A saved `Prediction` is two of them: `mean` and `variance`.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Array<Dim> {
+    pub(super) v: u8,
+    pub(super) dim: Dim,
+    pub(super) data: Vec<f64>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Slopes {
+    pub(super) of_mean: Array<[usize; 2]>,
+    pub(super) of_variance: Array<[usize; 2]>,
 }
