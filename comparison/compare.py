@@ -17,12 +17,12 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 WORK = HERE.parent / "target" / "comparison"
-PYTHON_PEERS = ["sklearn", "gpytorch", "tinygp", "celerite2", "gpboost"]
+PYTHON_PEERS = ["gpflash", "sklearn", "gpytorch", "tinygp", "celerite2", "gpboost"]
 RUST_PEERS = ["gprx", "egobox"]
-FIT_PEERS = {"exact": ["sklearn", "gpytorch"], "sparse": ["gpytorch-sparse"], "vecchia": ["gpboost"]}
+FIT_PEERS = {"exact": ["gpflash", "sklearn", "gpytorch"], "sparse": ["gpytorch-sparse"], "vecchia": ["gpboost"]}
 WORKLOADS = """
     assemble:n=4000 condition:n=100 condition:n=1000 condition:n=4000 gradient:n=100 gradient:n=1000 gradient:n=3000
-    predict:n=100,m=1 predict:n=100,m=10000 predict:n=1000,m=10000 mean:n=1000,m=50000
+    predict:n=100,m=1 predict:n=100,m=10000 predict:n=1000,m=10000 predict:n=2311,m=7 mean:n=1000,m=50000
     prior_smooth:m=2000,d=1 prior_rough:m=2000,d=2 posterior:n=500,m=2000
     series:n=1000000,d=1 series_gradient:n=1000000,d=1
     series_cycles:n=100000,m=3,d=1 series_cycles:n=100000,m=8,d=1
@@ -30,14 +30,15 @@ WORKLOADS = """
 """
 # Draws are random and each library picks its own inducing points, so those workloads have no check.
 TOLERANCES = {"vecchia": 2e-3, "sparse_gradient": math.inf, "posterior": math.inf}
+# These hold this crate and OpenBLAS to AVX2. GpFlash crashes if it is given the core type without the cache size.
+AVX2 = {"GAUSSIAN_PROCESS_SIMD": "avx2", "OPENBLAS_CORETYPE": "Haswell", "OPENBLAS_L2_SIZE": "512"}
 
 Record = dict[str, Any]
 
 
 def records(*command: str | Path) -> list[Record]:
-    """Runs a program that prints lines of JSON, without the settings that hold OpenBLAS back."""
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
-    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=environment).stdout
+    """Runs a program that prints lines of JSON."""
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     return [json.loads(line) for line in output.splitlines() if line.startswith("{")]
 
 
@@ -46,18 +47,20 @@ def build(manifest: Path, *target: str) -> str:
     return [str(message["executable"]) for message in messages if message.get("executable")][-1]
 
 
-def install_peers() -> Path:
+def install_peers(peers: Sequence[str]) -> Path:
     python = WORK / "venv" / ("Scripts" if os.name == "nt" else "bin") / "python"
     if not python.parent.exists():
         venv.create(WORK / "venv", with_pip=True)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", HERE / "requirements.txt"], check=True)
+    packages = sorted({"scikit-learn", "pandas", *peers} - {"sklearn", *RUST_PEERS})
+    subprocess.run([python, "-m", "pip", "install", "-q", "-c", HERE / "constraints.txt", *packages], check=True)
     return python
 
 
 def agrees(ours: Record, theirs: Record) -> bool:
     if ours["check"] is None or theirs["check"] is None:
         return True
-    tolerance = TOLERANCES.get(ours["workload"].partition(":")[0], 1e-6)
+    # GpFlash adds a little to the diagonal.
+    tolerance = TOLERANCES.get(ours["workload"].partition(":")[0], 1e-4 if theirs["peer"] == "gpflash" else 1e-6)
     return math.isclose(ours["check"], theirs["check"], rel_tol=tolerance)
 
 
@@ -82,14 +85,18 @@ def milliseconds(record: Record) -> str:
     return f"{rounded:g}"
 
 
-def compare_speed(workloads: Sequence[str], ours: str, python: Path) -> bool:
-    rust = build(HERE / "rust" / "Cargo.toml", "--target-dir", str(WORK))
+def compare_speed(workloads: Sequence[str], peers: Sequence[str], ours: str, python: Path) -> bool:
+    def program(peer: str) -> list[str | Path]:
+        if peer in RUST_PEERS:
+            return [build(HERE / "rust" / "Cargo.toml", "--target-dir", str(WORK))]
+        return [python, HERE / "peers.py"]
+
     # A process for each library, so that no idle threads slow the next.
-    theirs = [record for peer in PYTHON_PEERS for record in records(python, HERE / "peers.py", peer, *workloads)]
-    theirs += [record for peer in RUST_PEERS for record in records(rust, peer, *workloads)]
-    product, *results = records(ours, "product:n=2000", *workloads)
+    theirs = [record for peer in peers for record in records(*program(peer), peer, *workloads)]
+    (product,) = records(*program("numpy"), "numpy", "product:m=2000,d=2000")
+    results = records(ours, *workloads)
     rate, all_agree = 2 * 2000**3 / product["seconds"], True
-    print(f"A matrix product reaches {rate / 1e9:.0f} GFLOP/s.\n")
+    print(f"NumPy's matrix product reaches {rate / 1e9:.0f} GFLOP/s.\n")
     print("| workload | this crate, ms | fastest peer, ms | times faster | share of a product |")
     print("|---|--:|---|--:|--:|")
     for result in results:
@@ -104,11 +111,12 @@ def compare_speed(workloads: Sequence[str], ours: str, python: Path) -> bool:
     return all_agree
 
 
-def compare_fits(fits: Sequence[Sequence[str]], ours: str, python: Path) -> None:
+def compare_fits(fits: Sequence[Sequence[str]], peers: Sequence[str], ours: str, python: Path) -> None:
     print("| data | library | seconds | evidence | test RMSE | inside the 95% interval |")
     print("|---|---|--:|--:|--:|--:|")
     for model, stem in fits:
-        theirs = [record for peer in FIT_PEERS[model] for record in records(python, HERE / "fits.py", peer, stem)]
+        rivals = [peer for peer in FIT_PEERS[model] if peer.partition("-")[0] in peers]
+        theirs = [record for peer in rivals for record in records(python, HERE / "fits.py", peer, stem)]
         for record in records(ours, f"fit_{model}:{stem}") + theirs:
             scores = "{seconds:.3g} | {log_marginal_likelihood:.2f} | {rmse:.4g} | {coverage95:.1%}".format(**record)
             print(f"| {Path(stem).name} | {record['peer']} | {scores} |", flush=True)
@@ -119,13 +127,19 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", default=WORKLOADS.split(), help="such as condition:n=500,d=2")
     fit_help = f"instead, fit STEM_train.csv and score STEM_test.csv; MODEL is one of {', '.join(FIT_PEERS)}"
     parser.add_argument("--fit", nargs=2, action="append", metavar=("MODEL", "STEM"), help=fit_help)
+    parser.add_argument("--peer", action="append", choices=PYTHON_PEERS + RUST_PEERS, help="only this library")
+    parser.add_argument("--avx2", action="store_true", help="hold this crate, GpFlash and NumPy to AVX2")
     arguments = parser.parse_args()
     if any(model not in FIT_PEERS for model, _ in arguments.fit or []):
         parser.error(f"MODEL must be one of {', '.join(FIT_PEERS)}")
-    ours, python = build(HERE.parent / "Cargo.toml", "--bench", "workloads"), install_peers()
+    for name in AVX2:
+        os.environ.pop(name, None)
+    os.environ.update(AVX2 if arguments.avx2 else {})
+    peers = arguments.peer or PYTHON_PEERS + RUST_PEERS
+    ours, python = build(HERE.parent / "Cargo.toml", "--bench", "workloads"), install_peers(peers)
     if arguments.fit:
-        compare_fits(arguments.fit, ours, python)
-    elif not compare_speed(arguments.workloads, ours, python):
+        compare_fits(arguments.fit, peers, ours, python)
+    elif not compare_speed(arguments.workloads, peers, ours, python):
         sys.exit("The checks differ, so those times are not of the same work.")
 
 

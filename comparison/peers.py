@@ -230,7 +230,40 @@ def gpboost_job(w: Workload) -> Job | None:
     return evidence
 
 
+def gpflash_job(w: Workload) -> Job | None:
+    if w.kind not in ("condition", "gradient", "predict", "mean"):
+        return None
+    import gpflash
+
+    options = gpflash.OptzOptions()
+    options.model_options.has_mean_model_constant = False
+    gp, values = gpflash.GaussianProcess(options), gpflash.HpVal()
+    values.hp_gamma_vec, values.hp_sig2_k, values.hp_sig2_f_val = 1 / w.scales, 1.0, NOISE
+    learned_noise = {"sig2_f_val": -1.0}
+
+    def gradient() -> float:
+        by = gp.eval_mll(w.x, w.y, values, return_mll_gradient=True, **learned_noise).mll_hp_grad_struct
+        return by.d_mll_d_hp_sig2_k + NOISE * by.d_mll_d_hp_sig2_f_val - (by.d_mll_d_hp_gamma_vec / w.scales).sum()
+
+    if w.kind in ("predict", "mean"):
+        gp.make_posterior(w.x, w.y, values, **learned_noise)
+    return {
+        "condition": lambda: gp.eval_mll(w.x, w.y, values, **learned_noise).mll,
+        "gradient": gradient,
+        "predict": lambda: gp.predict(w.query).var_post_vec.sum(),
+        "mean": lambda: gp.predict(w.query, return_var=False).mean_post_vec.sum(),
+    }[w.kind]
+
+
+def numpy_job(w: Workload) -> Job | None:
+    """The rate against which dense work is measured."""
+    other = w.query.T.copy()
+    return (lambda: (w.query @ other)[0, 0]) if w.kind == "product" else None
+
+
 PEERS = {
+    "numpy": numpy_job,
+    "gpflash": gpflash_job,
     "sklearn": sklearn_job,
     "gpytorch": gpytorch_job,
     "tinygp": tinygp_job,
