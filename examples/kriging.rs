@@ -2,8 +2,8 @@
 //!
 //! `cargo run --release --features plot --example kriging [FILE.csv [EAST NORTH VALUE]]`
 //!
-//! The file has two coordinates in the same unit, then the value. For any other layout, give the three columns by
-//! name or number. Without a file, it makes up a survey.
+//! The file has two coordinates in the same unit, and a value. They are found from names such as `east` or `x`, or else
+//! taken in that order. For any other layout, give their names or numbers. Without a file, it makes up a survey.
 
 mod support;
 
@@ -41,10 +41,14 @@ fn main() -> ExitCode {
 type Survey = ([String; 3], Array2<f64>);
 
 fn read_survey(path: &str, columns: &[String]) -> Result<Survey> {
-    let table = Table::read(path)?;
-    let columns = match columns {
-        [] if table.names.len() == 3 => [0, 1, 2],
-        [east, north, value] => [table.find(east)?, table.find(north)?, table.find(value)?],
+    let mut table = Table::read(path)?;
+    let (axes, others) = table.recognise([
+        &["east", "easting", "lon", "longitude", "x1", "x"],
+        &["north", "northing", "lat", "latitude", "x2", "y"],
+    ]);
+    let columns = match (columns, axes, &others[..]) {
+        ([east, north, value], ..) => [table.find(east)?, table.find(north)?, table.find(value)?],
+        ([], [Some(east), Some(north)], &[value]) | ([], [None, None], &[east, north, value]) => [east, north, value],
         _ => Err(format!("{path} has the columns {:?}; after it, name three: EAST NORTH VALUE", table.names))?,
     };
     Ok((columns.map(|column| table.names[column].clone()), table.numbers(&columns)?))

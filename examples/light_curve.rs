@@ -63,9 +63,9 @@ fn make_up(rng: &mut StdRng) -> Result<LightCurve> {
 }
 
 fn read(path: &str, names: &[String]) -> Result<LightCurve> {
-    let table = Table::read(path)?;
+    let mut table = Table::read(path)?;
     let columns = match names.len() {
-        0 => columns_by_header(&table.names)?,
+        0 => columns_by_header(&mut table)?,
         2 | 3 => names.iter().map(|name| table.find(name)).collect::<Result<_>>()?,
         _ => return Err(USAGE.into()),
     };
@@ -82,17 +82,17 @@ fn read(path: &str, names: &[String]) -> Result<LightCurve> {
 }
 
 /// The time, the flux, and the error if there is one.
-fn columns_by_header(names: &[String]) -> Result<Vec<usize>> {
-    let mut unused: Vec<usize> = (0..names.len()).collect();
-    let mut take = |words: &[&str]| {
-        let is_named = |column: &usize| words.iter().any(|word| names[*column].to_lowercase().contains(word));
-        unused.iter().position(is_named).map(|place| unused.remove(place))
-    };
-    match (take(&["err", "std", "sigma"]), take(&["time", "day", "jd"]), take(&["flux", "mag"]), &unused[..]) {
-        (error, Some(time), Some(flux), _)
-        | (error, Some(time), None, &[flux])
-        | (error, None, Some(flux), &[time])
-        | (error, None, None, &[time, flux]) => Ok([time, flux].into_iter().chain(error).collect()),
-        _ => Err(format!("can't tell the time and the flux among {names:?}; {USAGE}").into()),
+fn columns_by_header(table: &mut Table) -> Result<Vec<usize>> {
+    let ([error, time, flux], others) = table.recognise([
+        &["error", "err", "std", "sigma", "uncertainty", "dy"],
+        &["time", "jd", "day", "date", "epoch", "t"],
+        &["flux", "mag", "bright", "intensity", "count"],
+    ]);
+    match (time, flux, &others[..]) {
+        (Some(time), Some(flux), _)
+        | (Some(time), None, &[flux])
+        | (None, Some(flux), &[time])
+        | (None, None, &[time, flux]) => Ok([time, flux].into_iter().chain(error).collect()),
+        _ => Err(format!("can't tell the time and the flux among {:?}; {USAGE}", table.names).into()),
     }
 }

@@ -12,6 +12,8 @@ const MISSING: [&str; 6] = ["", "na", "n/a", "#n/a", "nan", "null"];
 pub struct Table {
     /// From the header, or else `column 1`, `column 2`, and so on.
     pub names: Vec<String>,
+    /// The rows above the numbers that could be the header. One may be a title, or hold the units.
+    headers: Vec<Vec<String>>,
     rows: Vec<Row>,
     separator: u8,
 }
@@ -25,10 +27,9 @@ struct Row {
 impl Row {
     /// Generous, so that a first row of damaged numbers is reported and not taken for a title.
     fn is_data(&self) -> bool {
-        let is_number = |cell: &String| cell.replace(',', ".").parse().is_ok_and(f64::is_finite);
         let starts_as_one = |cell: &&String| cell.trim_start_matches('-').starts_with(char::is_numeric);
         self.cells.len() > 1
-            && (self.cells.iter().any(is_number) || self.cells.iter().filter(starts_as_one).count() > 1)
+            && (self.cells.iter().any(|cell| is_number(cell)) || self.cells.iter().filter(starts_as_one).count() > 1)
     }
 }
 
@@ -49,20 +50,47 @@ impl Table {
             let mut rows = split(&text, separator)?;
             let width = rows.get(rows.len() / 2).map_or(0, |row| row.cells.len());
             let Some(start) = rows.iter().position(Row::is_data).filter(|_| width > 1) else { continue };
-            let header = rows.drain(..start).rfind(|row| row.cells.len() > 1).map(|row| row.cells);
-            let names = header.unwrap_or_else(|| (1..=width).map(|number| format!("column {number}")).collect());
-            return Ok(Self { names, rows, separator });
+            let mut headers: Vec<_> = rows.drain(..start).map(|row| row.cells).collect();
+            let filled = |cells: &Vec<String>| cells.iter().filter(|cell| !cell.is_empty()).count();
+            let fullest = headers.iter().map(filled).fold(2, usize::max);
+            headers.retain(|cells| filled(cells) == fullest);
+            let numbered = || (1..=width).map(|number| format!("column {number}")).collect();
+            return Ok(Self { names: headers.first().cloned().unwrap_or_else(numbered), headers, rows, separator });
         }
         Err("it has no rows of numbers in two or more columns, separated by commas, semicolons or tabs".into())
     }
 
     /// The index of the column with this name, in any letter case, or with this number, counted from 1.
     pub fn find(&self, name: &str) -> Result<usize> {
-        let by_name = self.names.iter().position(|held| held.to_lowercase() == name.to_lowercase());
+        let is_named = |held: &String| held.to_lowercase() == name.to_lowercase();
+        let by_name = self.headers.iter().find_map(|names| names.iter().position(is_named));
         let by_number = || (0..self.names.len()).find(|index| name.parse() == Ok(index + 1));
         Ok(by_name
             .or_else(by_number)
             .ok_or_else(|| format!("no column is named {name:?}; there are {:?}", self.names))?)
+    }
+
+    /// For each role in turn, the column that one of its words names; then the other columns that hold numbers.
+    /// The header becomes the first row that names the most roles.
+    pub fn recognise<const N: usize>(&mut self, roles: [&[&str]; N]) -> ([Option<usize>; N], Vec<usize>) {
+        let has_numbers =
+            |column: usize| self.rows.iter().filter_map(|row| row.cells.get(column)).any(|cell| is_number(cell));
+        let assign = |names: &[String]| {
+            let mut others: Vec<usize> = (0..names.len()).filter(|&column| has_numbers(column)).collect();
+            let found = roles.map(|words| {
+                let mut searches =
+                    [true, false].into_iter().flat_map(|whole| words.iter().map(move |word| (word, whole)));
+                let place = searches
+                    .find_map(|(word, whole)| others.iter().position(|&column| has_word(&names[column], word, whole)));
+                place.map(|place| others.remove(place))
+            });
+            (found, others)
+        };
+        let header = self.headers.iter().rev().max_by_key(|names| assign(names).0.iter().flatten().count());
+        let names = header.unwrap_or(&self.names).clone();
+        let columns = assign(&names);
+        self.names = names;
+        columns
     }
 
     /// These columns. Rows with a missing value are left out, with a note.
@@ -119,6 +147,16 @@ impl Table {
             None => Ok(mark),
         }
     }
+}
+
+fn is_number(cell: &str) -> bool {
+    cell.replace(',', ".").parse().is_ok_and(f64::is_finite)
+}
+
+/// Whether a word of `name` is `word`. Unless it must be `whole`, one that starts or ends so will do, as `Vmag` does.
+fn has_word(name: &str, word: &str, whole: bool) -> bool {
+    let is_part = |held: &str| !whole && word.len() > 1 && (held.starts_with(word) || held.ends_with(word));
+    name.to_lowercase().split(|letter: char| !letter.is_alphanumeric()).any(|held| held == word || is_part(held))
 }
 
 /// The rows that hold anything, less any columns at the end that are always empty.

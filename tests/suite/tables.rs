@@ -40,3 +40,17 @@ fn a_doubtful_table_is_refused_with_the_cause() {
         assert!(message.contains(cause), "{message}");
     }
 }
+
+#[test]
+fn columns_are_recognised_in_any_order_beside_units_titles_and_text() {
+    for (text, axes, value) in [
+        ("east,north,depth\nm,m,cm\n1,2,3", [0, 1], 2),
+        ("Survey,by,Ann\nDepth,Northing (m),Easting (m)\n3,2,1", [2, 1], 0),
+        ("site,yeast,y,x,note\nA,3,2,1,wet", [3, 2], 1),
+    ] {
+        let mut table = Table::parse(text).unwrap();
+        assert_eq!(table.recognise([&["east", "x"], &["north", "y"]]), (axes.map(Some), vec![value]), "{text:?}");
+        assert_eq!(table.numbers(&[axes[0], axes[1], value]).unwrap(), array![[1.0, 2.0, 3.0]]);
+    }
+    assert_eq!(Table::parse("a,b\nm,kg\n1,2").unwrap().names, ["a", "b"]);
+}
