@@ -49,6 +49,10 @@ fn read_survey(path: &str, columns: &[String]) -> Result<Survey> {
     let columns = match (columns, axes, &others[..]) {
         ([east, north, value], ..) => [table.find(east)?, table.find(north)?, table.find(value)?],
         ([], [Some(east), Some(north)], &[value]) | ([], [None, None], &[east, north, value]) => [east, north, value],
+        _ if axes.iter().flatten().count() + others.len() < 3 => Err(format!(
+            "{path} needs two coordinates and a value, but fewer than three of {:?} hold numbers",
+            table.names
+        ))?,
         _ => Err(format!("{path} has the columns {:?}; after it, name three: EAST NORTH VALUE", table.names))?,
     };
     Ok((columns.map(|column| table.names[column].clone()), table.numbers(&columns)?))

@@ -73,10 +73,12 @@ impl Table {
     /// For each role in turn, the column that one of its words names; then the other columns that hold numbers.
     /// The header becomes the first row that names the most roles.
     pub fn recognise<const N: usize>(&mut self, roles: [&[&str]; N]) -> ([Option<usize>; N], Vec<usize>) {
-        let has_numbers =
-            |column: usize| self.rows.iter().filter_map(|row| row.cells.get(column)).any(|cell| is_number(cell));
+        let cells = |column: usize| self.rows.iter().filter_map(move |row| row.cells.get(column));
+        let has_numbers = |column: &usize| cells(*column).any(|cell| is_number(cell));
+        // An empty column keeps its role, so that it is reported and not passed over.
+        let is_not_text = |column: &usize| has_numbers(column) || cells(*column).all(|cell| is_missing(cell));
         let assign = |names: &[String]| {
-            let mut others: Vec<usize> = (0..names.len()).filter(|&column| has_numbers(column)).collect();
+            let mut others: Vec<usize> = (0..names.len()).filter(is_not_text).collect();
             let found = roles.map(|words| {
                 let mut searches =
                     [true, false].into_iter().flat_map(|whole| words.iter().map(move |word| (word, whole)));
@@ -84,6 +86,7 @@ impl Table {
                     .find_map(|(word, whole)| others.iter().position(|&column| has_word(&names[column], word, whole)));
                 place.map(|place| others.remove(place))
             });
+            others.retain(has_numbers);
             (found, others)
         };
         let header = self.headers.iter().rev().max_by_key(|names| assign(names).0.iter().flatten().count());
@@ -105,7 +108,7 @@ impl Table {
         let mark = self.decimal_mark(columns)?;
         for Row { line, cells } in &self.rows {
             let mut row = Vec::new();
-            for &column in columns.iter().filter(|&&column| !MISSING.contains(&&*cells[column].to_lowercase())) {
+            for &column in columns.iter().filter(|&&column| !is_missing(&cells[column])) {
                 let (cell, name) = (&cells[column], &self.names[column]);
                 let number = cell.replace(mark, ".").parse().ok().filter(|number: &f64| number.is_finite());
                 row.push(
@@ -147,6 +150,10 @@ impl Table {
             None => Ok(mark),
         }
     }
+}
+
+fn is_missing(cell: &str) -> bool {
+    MISSING.contains(&&*cell.to_lowercase())
 }
 
 fn is_number(cell: &str) -> bool {

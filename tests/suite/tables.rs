@@ -52,5 +52,7 @@ fn columns_are_recognised_in_any_order_beside_units_titles_and_text() {
         assert_eq!(table.recognise([&["east", "x"], &["north", "y"]]), (axes.map(Some), vec![value]), "{text:?}");
         assert_eq!(table.numbers(&[axes[0], axes[1], value]).unwrap(), array![[1.0, 2.0, 3.0]]);
     }
+    let recognised = Table::parse("t,error,note,y\n1,,,2").unwrap().recognise([&["error"]]);
+    assert_eq!(recognised, ([Some(1)], vec![0, 3]));
     assert_eq!(Table::parse("a,b\nm,kg\n1,2").unwrap().names, ["a", "b"]);
 }
