@@ -50,6 +50,11 @@ pub(crate) fn is_worthwhile(flops: usize) -> bool {
     threads(flops) > 1
 }
 
+/// How many of `count` items make a task, so that each thread gets a few tasks and they end together.
+pub(crate) fn task_size(count: usize, flops: usize) -> usize {
+    (count / (4 * threads(flops).max(2))).max(1)
+}
+
 /// Runs `work` on every task, and returns the results in order, so that sums over them repeat bit for bit.
 ///
 /// Tasks start in order, each on the next free thread. So long ones should come first, and a task may [`wait`] for an
@@ -191,71 +196,22 @@ mod tests {
     use std::sync::Barrier;
     use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-    use rayon::prelude::*;
-
     use super::*;
 
     const LARGE: usize = usize::MAX;
-
-    fn pool(threads: usize) -> rayon::ThreadPool {
-        rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap()
-    }
-
-    /// Counts to `count` in tasks that each wait for the one before.
-    fn chain(count: usize) -> usize {
-        let counts = vec![OnceLock::new(); count];
-        let count_on = |i: usize| *counts[i].get_or_init(|| i.checked_sub(1).map_or(1, |j| wait(&counts[j]) + 1));
-        map(LARGE, 0..count, count_on)[count - 1]
-    }
-
-    #[test]
-    fn a_lock_may_be_held_across_a_call_from_the_users_tasks() {
-        let total = Mutex::new(0);
-        pool(12).install(|| {
-            (0..200).into_par_iter().for_each(|_| {
-                let mut total = lock(&total);
-                *total += map(LARGE, 0..3, |_| chain(50)).iter().sum::<usize>();
-            })
-        });
-        assert_eq!(*lock(&total), 200 * 150);
-    }
-
-    #[test]
-    fn a_call_from_outside_finishes_while_the_pool_is_busy() {
-        let barrier = Arc::new(Barrier::new(threads(LARGE) + 1));
-        let shared = barrier.clone();
-        rayon::spawn_broadcast(move |_| (0..2).for_each(|_| _ = shared.wait()));
-        barrier.wait();
-        let count = chain(100);
-        barrier.wait();
-        assert_eq!(count, 100);
-    }
 
     #[test]
     fn tasks_run_side_by_side_and_split_the_threads() {
         let barrier = Barrier::new(3);
         let share = |_| (barrier.wait(), threads(LARGE)).1;
-        assert_eq!(pool(7).install(|| (map(LARGE, 0..3, share), threads(LARGE), threads(1000))), (vec![2; 3], 7, 1));
-    }
-
-    #[test]
-    fn a_panic_on_any_thread_reaches_the_caller() {
-        for culprit in 0..3 {
-            let barrier = Barrier::new(3);
-            let work = |task| {
-                if (barrier.wait(), task == culprit).1 {
-                    resume_unwind(Box::new(task))
-                }
-            };
-            let outcome = pool(3).install(|| catch_unwind(AssertUnwindSafe(|| map(LARGE, 0..3, work))));
-            assert_eq!(outcome.unwrap_err().downcast_ref(), Some(&culprit));
-        }
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(7).build().unwrap();
+        assert_eq!(pool.install(|| (map(LARGE, 0..3, share), threads(LARGE), threads(1000))), (vec![2; 3], 7, 1));
     }
 
     #[test]
     fn a_heartbeat_comes_on_the_calling_thread_and_can_stop_the_work() {
         let (caller, done, mut beats) = (std::thread::current().id(), AtomicUsize::new(0), Vec::new());
-        let mut beat = || ControlFlow::Break(beats.push(std::thread::current().id()));
+        let mut beat = || (beats.push(std::thread::current().id()), ControlFlow::Break(())).1;
         let task = |_| (std::thread::sleep(PULSE / 100), done.fetch_add(1, Relaxed));
         assert_eq!(with_heartbeat(&mut beat, || 7), Some(7));
         assert_eq!(with_heartbeat(&mut beat, || map(LARGE, 0..100_000, task)), None);

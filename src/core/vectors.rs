@@ -10,7 +10,7 @@ pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
 }
 
 #[inline(always)]
-fn dot_on<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
+pub(super) fn dot_on<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
     let (mut wide, mut narrow) = (Lanes::<S, 4>::zero(simd), Lanes::<S, 1>::zero(simd));
     let (a, b) = (a.chunks_exact(4 * S::F64_LANES), b.chunks_exact(4 * S::F64_LANES));
     for (a, b) in a.remainder().chunks(S::F64_LANES).zip(b.remainder().chunks(S::F64_LANES)) {
@@ -33,29 +33,17 @@ pub(crate) fn add_column_moments(
     if let (1, Some(column)) = (matrix.ncols(), matrix.as_slice()) {
         sums[0] += dot(column, weights);
         squares[0] += sign * dot(column, column);
-    } else {
-        with_simd!(|simd| add_column_moments_on(simd, matrix, weights, sums, sign, squares));
+        return;
     }
-}
-
-#[inline(always)]
-fn add_column_moments_on<S: Simd>(
-    simd: S,
-    matrix: ArrayView2<f64>,
-    weights: &[f64],
-    sums: &mut [f64],
-    sign: f64,
-    squares: &mut [f64],
-) {
-    in_lanes!(simd, matrix.ncols(), |at, zero| {
+    with_simd!(|simd| in_lanes!(simd, matrix.ncols(), |at, zero| {
         let (mut sum, mut square) = (zero, zero);
-        for (row, weight) in matrix.outer_iter().zip(weights) {
-            let values = zero.load(&row.to_slice().expect("the rows are contiguous")[at..]);
+        for (row, weight) in rows_of(matrix).zip(weights) {
+            let values = zero.load(&row[at..]);
             (sum, square) = (values.mul_add(zero.splat(*weight), sum), values.mul_add(values, square));
         }
         (zero.load(&sums[at..]) + sum).store(&mut sums[at..]);
         (zero.load(&squares[at..]) + square * sign).store(&mut squares[at..]);
-    });
+    }))
 }
 
 /// Adds `factor` times `x` to `y`.

@@ -125,7 +125,8 @@ impl Expansion {
         let threads = parallel::threads(flops);
         // Few centres leave room in the cache for more queries. One or two queries are quickest alone.
         let widest = self.factor.block_width().max((4096 / (self.centres.len() + 16)) / 32 * 32);
-        (if queries <= 2 { 1 } else { queries.div_ceil(threads).next_multiple_of(8).min(widest) }, flops)
+        let size = if queries <= 2 { 1 } else { queries.div_ceil(threads).next_multiple_of(8).min(widest) };
+        (if self.factor.shares_out(queries) { queries } else { size }, flops)
     }
 
     /// Writes v for each query, as a column.
@@ -181,7 +182,9 @@ impl Predictor for Expansion {
             // Before the tasks, each of which would otherwise compute them.
             self.weights();
             let flops = self.centres.len() * part.flops_per_entry;
-            let size = (queries.nrows() / 8).clamp(8, 1024).next_multiple_of(32);
+            let size = parallel::task_size(queries.nrows(), queries.nrows().saturating_mul(flops))
+                .min(1024)
+                .next_multiple_of(32);
             let tasks = queries.axis_chunks_iter(Axis(0), size).zip(blocks_of(means, size));
             parallel::map(queries.nrows() * flops, tasks, |(queries, mut means)| {
                 self.add_means(part, Points::new(queries).all(), &mut means);
@@ -237,7 +240,7 @@ impl Predictor for Expansion {
         let (size, flops) = self.blocking(queries.nrows());
         let (size, is_stationary) = (size.min(256), self.kernel.is_stationary());
         // A task keeps its buffers for several blocks.
-        let task = (queries.nrows() / 8).clamp(1, 4096).next_multiple_of(size);
+        let task = parallel::task_size(queries.nrows(), flops.saturating_mul(3)).min(4096).next_multiple_of(size);
         let outputs = row_blocks_of(of_means, task).zip(of_variance.axis_chunks_iter_mut(Axis(0), task));
         parallel::map(
             flops.saturating_mul(3),

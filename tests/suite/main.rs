@@ -3,6 +3,7 @@
 mod draws;
 mod fitting;
 mod kernels;
+mod linalg;
 mod model;
 mod normal;
 #[cfg(feature = "plot")]
@@ -18,4 +19,5 @@ mod solvers;
 mod sparse;
 mod support;
 mod tables;
+mod threads;
 mod vecchia;

@@ -1,6 +1,7 @@
 //! The solvers' use of memory and threads. Each test runs in a process of its own.
 
 use std::process::Command;
+use std::sync::Barrier;
 
 use gaussian_process::kernel::*;
 use gaussian_process::{Error, GaussianProcess, Kernel, Result, Solver};
@@ -116,6 +117,33 @@ fn small_models_start_no_threads() -> Result<()> {
             gp.sample_prior(&x, 3, &mut rng(1))?;
         }
         assert!(rayon::ThreadPoolBuilder::new().build_global().is_ok());
+    }
+    Ok(())
+}
+
+#[test]
+fn a_dense_matrix_without_memory_is_refused_with_its_bytes() -> Result<()> {
+    if is_alone() {
+        let (prior, x) = (prior(Matern52::new(0.5), Solver::dense())?, points(30_000, 2, 2));
+        assert!(matches!(Matern52::new(0.5).covariance(&x), Err(Error::TooLarge { bytes: 7_200_000_000, .. })));
+        assert!(matches!(prior.predict_joint(&x), Err(Error::TooLarge { bytes: 7_200_000_000.., .. })));
+        assert!(matches!(prior.condition(&x, &x.column(0)), Err(Error::TooLarge { bytes: 3_600_000_000.., .. })));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_call_from_outside_finishes_while_the_pool_is_busy() -> Result<()> {
+    if is_alone() {
+        let (prior, x) = (prior(Matern52::new(0.5), Solver::dense())?, points(1300, 2, 2));
+        let predict = || prior.condition(&x, &targets(&x, 0.1))?.predict(&x);
+        let barrier: &Barrier = Box::leak(Barrier::new(rayon::current_num_threads() + 1).into());
+        let expected = predict()?;
+        rayon::spawn_broadcast(|_| (0..2).for_each(|_| _ = barrier.wait()));
+        barrier.wait();
+        let found = predict();
+        barrier.wait();
+        assert_eq!(found?, expected);
     }
     Ok(())
 }

@@ -117,34 +117,3 @@ fn substitute<S: Simd>(
     }
     squares
 }
-
-#[cfg(test)]
-mod tests {
-    use std::array::from_fn;
-
-    use approx::assert_abs_diff_eq;
-
-    use super::*;
-    use crate::core::simd::on_each_instruction_set;
-
-    /// The matrix ρ^|i − j| has the squared pivots 1 − ρ², and its last column solves to the last unit vector.
-    #[test]
-    fn each_lane_solves_its_own_matrix() {
-        let powers = |distance: usize| -> Across { from_fn(|lane| (lane as f64 / 40.0).powi(distance as i32)) };
-        on_each_instruction_set(|| {
-            for size in [2, 7, 33] {
-                let mut batch = Batch::new(size);
-                let entries: Vec<Across> = (0..size).flat_map(|i| (0..=i).map(move |j| powers(i - j))).collect();
-                batch.entries_mut().copy_from_slice(&entries);
-                let mut x = batch.row(size - 1).to_vec();
-                batch.factor(&vec![[0.0; LANES]; size]);
-                batch.forward(&mut x);
-                batch.backward(&mut x);
-                for (i, lane) in (1..size).flat_map(|i| (0..LANES).map(move |lane| (i, lane))) {
-                    assert_abs_diff_eq!(batch.row(i)[i][lane], 1.0 - powers(2)[lane], epsilon = 1e-14);
-                    assert_abs_diff_eq!(x[i][lane], f64::from(i == size - 1), epsilon = 1e-14);
-                }
-            }
-        });
-    }
-}

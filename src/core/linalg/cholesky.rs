@@ -9,7 +9,7 @@ use ndarray::Array2;
 use super::entries::{Entries, Failure, TILE, fill_row};
 use super::factor::{Factor, strip_length};
 use super::memory::{MEMORY_LIMIT, OutOfMemory, bytes_of};
-use super::panel::{Panel, Triangle, group_size};
+use super::panel::{Panel, Triangle, group_size, subtract_product};
 use super::registers::{HEIGHT, across, down_columns, flushed, less, reduced, store};
 use super::rows::{Rows, WIDTH};
 use super::solve::FEW;
@@ -114,14 +114,19 @@ impl Factor {
         let strip = |index: usize| index.checked_sub(kept).map_or_else(|| self.strip(index), |i| *wait(&finished[i]));
         let triangle = Triangle { strip: &strip, size, negligible };
         let first_failure = AtomicUsize::new(usize::MAX);
-        let group = group_size(size);
         // Half the true count: these run twice as fast as most.
         let flops = parallel::flops([size - self.size, size, size]) / 6;
+        let threads = parallel::threads(flops);
+        let group = group_size(size, threads);
         let outcomes = parallel::map(flops, panels.chunks_mut(group).enumerate(), |(number, mut panels)| {
             let (start, mut outcome) = (kept + number * group, Ok(()));
             let is_wanted = |index| index < first_failure.load(Relaxed);
             if is_wanted(start) {
-                triangle.forward(0..start, &mut panels[usize::from(number == 0 && self.reopens(size))..]);
+                // Strips that other threads may still be working on are taken as they come.
+                let settled = start.saturating_sub((threads - 1) * group);
+                for strips in std::iter::once(0..settled).chain(blocks(settled..start, group)) {
+                    triangle.forward(strips, &mut panels[usize::from(number == 0 && self.reopens(size))..]);
+                }
             }
             for index in start..start + panels.len() {
                 let Some(panel) = panels.split_off_first_mut() else { break };
@@ -172,12 +177,14 @@ fn factor_diagonal(strip: &mut Panel, from: usize, negligible: f64, judge: &Judg
     let (top, width) = (from / WIDTH * WIDTH, strip.width);
     let (rows, reciprocals) = strip.rows.split_at_mut(top + WIDTH);
     let (mut subtracted, mut pivots) = (0, [0.0; WIDTH]);
+    let (left, square) = rows.split_at_mut(top);
+    subtract_product(square, (from - top).next_multiple_of(HEIGHT)..width, |i| i..width, [left, left]);
     with_simd!(|simd| {
         for i in from - top..width {
             let (done, rest) = rows.split_at_mut(top + i);
             if i % HEIGHT == 0 {
                 across!(simd, HEIGHT, i..width, |zero, column| {
-                    store(reduced(zero, column, rest, down_columns(done, i).zip(&*done)), column, rest)
+                    store(reduced(zero, column, rest, down_columns(&done[top..], i).zip(&done[top..])), column, rest)
                 });
                 subtracted = done.len();
             }

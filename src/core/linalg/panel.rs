@@ -7,19 +7,19 @@
 use std::array::from_fn;
 use std::ops::Range;
 
-use super::registers::{HEIGHT, across, down_columns, flushed, prefetch, reduced, store};
+use super::registers::{HEIGHT, across, down_columns, flushed, less_rows, prefetch, reduced, store};
 use super::rows::{Row, WIDTH};
 use crate::core::parallel::blocks;
 use crate::core::simd::{Real, with_simd};
 
-/// The terms of a sum that are taken at once, so that their rows stay in the nearest caches.
-const DEPTH: usize = 128;
-/// The strips, and the panels, that are worked on together, so that their rows stay in the second-level cache.
-pub(super) const GROUP: usize = 4;
+/// The terms of a sum that are taken at once. That many rows of a strip and of a panel fill 32 KB of first-level cache.
+const DEPTH: usize = 64;
+/// The strips, and the panels, that are worked on together. With the rows fetched ahead they fill 384 KB.
+const GROUP: usize = 4;
 
-/// The panels to solve together. More of them read the factor less often, but share out less evenly.
-pub(super) fn group_size(size: usize) -> usize {
-    (size / 1024 + 1).min(GROUP)
+/// The panels to solve together. More of them read the factor less often, but lengthen the critical path.
+pub(super) fn group_size(size: usize, threads: usize) -> usize {
+    (size / (512 * threads.max(2)) + 1).min(GROUP)
 }
 
 /// Right-hand sides that are solved in place.
@@ -43,12 +43,11 @@ pub(super) struct Triangle<'a> {
 impl Triangle<'_> {
     /// Solves L x = b for the rows of these strips, given the solution in the rows before them.
     pub(super) fn forward(&self, strips: Range<usize>, panels: &mut [Panel]) {
-        let first = panels.first().map_or(0, |panel| panel.first);
+        // Sums are cut in the same places however the panels are grouped, so that they round alike.
+        let first = panels.first().map_or(0, |panel| panel.first / DEPTH * DEPTH);
         for group in blocks(strips, GROUP) {
             for terms in blocks(first..group.end * WIDTH, DEPTH) {
-                for index in group.start.max(terms.start / WIDTH)..group.end {
-                    self.each_tile(index, &terms, panels, forward_tile);
-                }
+                self.each_tile(group.start.max(terms.start / WIDTH)..group.end, &terms, panels, forward_tile);
             }
         }
     }
@@ -58,24 +57,33 @@ impl Triangle<'_> {
         let first = panels.first().map_or(0, |panel| panel.first);
         for group in blocks(first / WIDTH..self.size.div_ceil(WIDTH), GROUP).rev() {
             for rows in blocks(first..group.end * WIDTH, DEPTH).rev() {
-                for index in (group.start.max(rows.start / WIDTH)..group.end).rev() {
-                    self.each_tile(index, &rows, panels, backward_tile);
-                }
+                self.each_tile((group.start.max(rows.start / WIDTH)..group.end).rev(), &rows, panels, backward_tile);
             }
         }
     }
 
-    fn each_tile(&self, index: usize, span: &Range<usize>, panels: &mut [Panel], work: fn(Tile, &mut Panel)) {
-        let (strip, top) = ((self.strip)(index), index * WIDTH);
-        for panel in panels.iter_mut().filter(|panel| panel.first <= top && panel.first < span.end) {
-            let tile = Tile {
-                strip: &strip[panel.first..],
-                top: top - panel.first,
-                height: WIDTH.min(self.size - top).next_multiple_of(HEIGHT),
-                span: span.start.saturating_sub(panel.first)..span.end - panel.first,
-                negligible: self.negligible,
-            };
-            work(tile, panel);
+    /// Applies the rows `span` of each strip to each panel.
+    fn each_tile(
+        &self,
+        strips: impl ExactSizeIterator<Item = usize>,
+        span: &Range<usize>,
+        panels: &mut [Panel],
+        work: fn(Tile, &mut Panel),
+    ) {
+        let counts = [panels.len(), strips.len()];
+        for (i, index) in strips.enumerate() {
+            let (strip, top) = ((self.strip)(index), index * WIDTH);
+            for (j, panel) in panels.iter_mut().take_while(|panel| panel.first < span.end.min(top + 1)).enumerate() {
+                let tile = Tile {
+                    strip: &strip[panel.first..],
+                    top: top - panel.first,
+                    height: WIDTH.min(self.size - top).next_multiple_of(HEIGHT),
+                    span: span.start.saturating_sub(panel.first)..span.end - panel.first,
+                    negligible: self.negligible,
+                    shares: [(j, counts[0]), (i, counts[1])],
+                };
+                work(tile, panel);
+            }
         }
     }
 }
@@ -87,12 +95,15 @@ struct Tile<'a> {
     height: usize,
     span: Range<usize>,
     negligible: f64,
+    /// Its place among the tiles that read the same rows of the strip, and their number; then so for the panel.
+    shares: [(usize, usize); 2],
 }
 
 /// Takes the solved rows in the span out of the strip's own rows, and solves for those if the span reaches them.
-fn forward_tile(Tile { strip, top, height, span, negligible }: Tile, panel: &mut Panel) {
+fn forward_tile(Tile { strip, top, height, span, negligible, shares }: Tile, panel: &mut Panel) {
+    let ahead = Ahead::new([strip, panel.rows], span.end, shares);
     with_simd!(|simd| across!(simd, HEIGHT, 0..panel.width, |zero, column| for i in (0..height).step_by(HEIGHT) {
-        let mut ahead = Ahead::new(strip, panel.rows, span.end + i * DEPTH / WIDTH);
+        let mut ahead = ahead.after(i * DEPTH / HEIGHT);
         let (solved, rows) = panel.rows.split_at_mut(top + i);
         let known = span.start..span.end.min(top + i);
         let terms = down_columns(&strip[known.clone()], i).zip(&solved[known]);
@@ -111,10 +122,11 @@ fn forward_tile(Tile { strip, top, height, span, negligible }: Tile, panel: &mut
 }
 
 /// Solves for the strip's own rows if the span reaches them, and takes them out of the earlier rows in the span.
-fn backward_tile(Tile { strip, top, height, span, negligible }: Tile, panel: &mut Panel) {
+fn backward_tile(Tile { strip, top, height, span, negligible, .. }: Tile, panel: &mut Panel) {
+    let ahead = Ahead::new([strip, panel.rows], span.start.saturating_sub(DEPTH), [(0, 1); 2]);
     let starts = (span.start..span.end.min(top + height)).step_by(HEIGHT).rev();
     with_simd!(|simd| across!(simd, HEIGHT, 0..panel.width, |zero, column| for k in starts.clone() {
-        let mut ahead = Ahead::new(strip, panel.rows, k.saturating_sub(DEPTH));
+        let mut ahead = ahead.after((k - span.start) * WIDTH / HEIGHT);
         let known = top.max(k + HEIGHT);
         let (rows, solved) = panel.rows[k..top + height].split_at_mut(known - k);
         let factors = &strip[k..][..HEIGHT];
@@ -132,31 +144,66 @@ fn backward_tile(Tile { strip, top, height, span, negligible }: Tile, panel: &mu
     }))
 }
 
-/// Subtracts aᵀb from a corner of `tile`.
-pub(super) fn subtract_product(tile: &mut [Row; WIDTH], (height, width): (usize, usize), a: &[Row], b: &[Row]) {
+/// Subtracts aᵀb from these rows of `tile`, in the `columns` that go with the first of each [`HEIGHT`] rows.
+pub(super) fn subtract_product(
+    tile: &mut [Row],
+    rows: Range<usize>,
+    columns: impl Fn(usize) -> Range<usize>,
+    [a, b]: [&[Row]; 2],
+) {
     with_simd!(|simd| for (a, b) in a.chunks(DEPTH).zip(b.chunks(DEPTH)) {
-        across!(simd, HEIGHT, 0..width, |zero, column| for i in (0..height).step_by(HEIGHT) {
-            let mut ahead = Ahead::new(a, b, b.len() + i * b.len() / WIDTH);
-            let terms = down_columns(a, i).zip(b).inspect(|_| ahead.fetch());
-            store(reduced(zero, column, &tile[i..], terms), column, &mut tile[i..]);
-        })
+        let ahead = Ahead::new([a, b], DEPTH, [(0, 1); 2]);
+        for i in rows.clone().step_by(HEIGHT) {
+            across!(simd, HEIGHT, columns(i), |zero, column| {
+                let mut ahead = ahead.after(i * DEPTH / HEIGHT);
+                let terms = down_columns(a, i).zip(b).inspect(|_| ahead.fetch());
+                store(reduced(zero, column, &tile[i..], terms), column, &mut tile[i..]);
+            })
+        }
     })
 }
 
-/// Asks for the rows of the next tile while this one is computed, at the pace at which both end together.
-struct Ahead([*const f64; 2]);
+/// Subtracts `factors`·`square` from `rows`, which are few or a multiple of [`HEIGHT`].
+pub(super) fn subtract_square(rows: &mut [Row], factors: &[Row], square: &[Row; WIDTH]) {
+    with_simd!(|simd| if rows.len() < HEIGHT {
+        for (row, factors) in rows.iter_mut().zip(factors) {
+            *row = less_rows(*row, factors, square);
+        }
+    } else {
+        let next = square.as_ptr_range().end;
+        let ahead = Ahead([0, WIDTH / 2].map(|row| (next.wrapping_add(row).cast(), size_of::<Row>() * 2 / rows.len())));
+        for (i, (rows, factors)) in rows.chunks_mut(HEIGHT).zip(factors.as_chunks::<HEIGHT>().0).enumerate() {
+            across!(simd, HEIGHT, 0..WIDTH, |zero, column| {
+                let mut ahead = ahead.after(i * WIDTH);
+                let terms = (0..WIDTH).map(|k| from_fn(|r| &factors[r][k])).zip(square).inspect(|_| ahead.fetch());
+                store(reduced(zero, column, rows, terms), column, rows);
+            })
+        }
+    })
+}
+
+/// Two addresses to fetch ahead, and the bytes by which each advances with a term of the innermost loop.
+#[derive(Clone, Copy)]
+struct Ahead([(*const u8, usize); 2]);
 
 impl Ahead {
+    /// Covers its share of the [`DEPTH`] rows from `row` on while a tile is computed. Fetching more would crowd the cache.
     #[inline(always)]
-    fn new(strip: &[Row], panel: &[Row], row: usize) -> Self {
-        Self([strip.as_ptr().wrapping_add(row).cast(), panel.as_ptr().wrapping_add(row).cast()])
+    fn new(panels: [&[Row]; 2], row: usize, shares: [(usize, usize); 2]) -> Self {
+        Self(from_fn(|i| {
+            let (place, step) = (shares[i].0, size_of::<[f64; HEIGHT]>().div_ceil(shares[i].1));
+            (panels[i].as_ptr().wrapping_add(row + place * step * DEPTH / WIDTH).cast(), step)
+        }))
+    }
+
+    #[inline(always)]
+    fn after(self, fetches: usize) -> Self {
+        Self(self.0.map(|(address, step)| (address.wrapping_add(fetches * step), step)))
     }
 
     #[inline(always)]
     fn fetch(&mut self) {
-        for address in &mut self.0 {
-            prefetch(*address);
-            *address = address.wrapping_add(HEIGHT);
-        }
+        self.0.iter().for_each(|(address, _)| prefetch(*address));
+        *self = self.after(1);
     }
 }

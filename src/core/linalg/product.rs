@@ -65,7 +65,7 @@ fn add_lower_gram(mut out: ArrayViewMut2<f64>, factor: f64, a: ArrayView2<f64>, 
         parallel::map(parallel::flops([size, shared]), bands, |(i, mut band)| {
             for (j, out) in band.axis_chunks_iter_mut(Axis(1), WIDTH).enumerate().take(i + 1) {
                 let mut tile = [[0.0; WIDTH]; WIDTH];
-                subtract_product(&mut tile, out.dim(), panel(i), panel(j));
+                subtract_product(&mut tile, 0..out.nrows(), |_| 0..out.ncols(), [panel(i), panel(j)]);
                 unpack(out, &tile, &[factor; WIDTH], |entry, product| entry - product);
             }
         });

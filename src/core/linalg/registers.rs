@@ -35,11 +35,6 @@ pub(super) fn shape<S: Simd>(_: S, height: usize) -> (usize, usize) {
     (S::F64_LANES, ((S::REGISTER_COUNT - 4) / height).min(4))
 }
 
-#[inline(always)]
-pub(super) fn width_of<S: Simd, const N: usize>(_: Lanes<S, N>) -> usize {
-    Lanes::<S, N>::WIDTH
-}
-
 /// `x`, less multiples of rows. Unfused, each step waits only for an addition.
 #[inline(always)]
 pub(super) fn less<'a, S: Simd, const N: usize>(
@@ -49,6 +44,15 @@ pub(super) fn less<'a, S: Simd, const N: usize>(
 ) -> Lanes<S, N> {
     for (factor, row) in terms {
         x = x - x.load(&row[column..]) * factor;
+    }
+    x
+}
+
+/// As [`less`], for a whole row. Memory is then read in order, and the processor fetches it ahead by itself.
+#[inline(always)]
+pub(super) fn less_rows(mut x: Row, factors: &[f64], rows: &[Row]) -> Row {
+    for (factor, row) in factors.iter().zip(rows) {
+        x = from_fn(|j| x[j] - factor * row[j]);
     }
     x
 }
@@ -97,7 +101,7 @@ pub(super) fn flushed<R: Real>(x: R, negligible: f64) -> R {
 
 /// Starts to load any address into the second-level cache. Large solves gain a third from it.
 #[inline(always)]
-pub(super) fn prefetch(_address: *const f64) {
+pub(super) fn prefetch(_address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     #[expect(unsafe_code)]
     // SAFETY: every x86-64 processor has the instruction, which reads nothing that a program sees and never faults.

@@ -3,21 +3,29 @@
 //! Each right-hand side is scaled by a power of two while it is solved, so that what is negligible in it does not
 //! depend on its units.
 
-use ndarray::{ArrayView2, ArrayViewMut2, Axis};
+use std::sync::OnceLock;
+
+use ndarray::{ArrayView2, ArrayViewMut2, Axis, aview_mut1, aview1};
 
 use super::factor::Factor;
-use super::panel::{Panel, Triangle, group_size};
-use super::registers::{HEIGHT, across, flushed, less, width_of};
+use super::panel::{Panel, Triangle, group_size, subtract_square};
+use super::registers::{HEIGHT, across, flushed, less, less_rows};
 use super::rows::{Row, Rows, WIDTH, pack, unpack};
-use crate::core::parallel;
-use crate::core::simd::{Lanes, Real, Simd, with_simd};
+use crate::core::parallel::{self, wait};
+use crate::core::simd::{Simd, with_simd};
+use crate::core::vectors::dot_on;
 
 /// Up to this many right-hand sides are solved faster one by one than in a panel.
 pub(super) const FEW: usize = 2;
+/// From this size on, reading the factor once takes long enough to repay waking a thread.
+const LARGE: usize = 1200;
 
 impl Factor {
     /// b ← L⁻¹b
     pub(crate) fn forward(&self, b: &mut [f64]) {
+        if self.shares_out(1) {
+            return self.forward_few(aview_mut1(b).insert_axis(Axis(1)));
+        }
         with_simd!(|simd| {
             let unit = self.normalise(b);
             for (rows, strip) in self.strips() {
@@ -41,15 +49,47 @@ impl Factor {
                 }
                 let solved = padded(own);
                 for (x, row) in rest.iter_mut().zip(strip) {
-                    *x -= inner_product(simd, row, &solved);
+                    *x -= dot_on(simd, row, &solved);
                 }
             }
             b.iter_mut().for_each(|x| *x *= unit);
         })
     }
 
-    /// b ← L⁻¹b, on the calling thread.
+    /// Whether a forward solve for this many right-hand sides shares out the factor, so that they should stay together.
+    pub(crate) fn shares_out(&self, count: usize) -> bool {
+        self.size() >= LARGE && (1..=WIDTH / 2).contains(&count) && parallel::is_worthwhile(usize::MAX)
+    }
+
+    /// Reads the factor once, a strip to a task. A strip needs the one before it only for its last square.
+    fn forward_few(&self, mut b: ArrayViewMut2<f64>) {
+        let mut columns: Vec<_> = b.columns().into_iter().map(|column| column.to_vec()).collect();
+        let units: Vec<_> = columns.iter_mut().map(|column| with_simd!(|_simd| self.normalise(column))).collect();
+        let solved = vec![OnceLock::<Vec<Row>>::new(); self.size().div_ceil(WIDTH)];
+        parallel::map(usize::MAX, self.strips().zip(&solved), |((rows, strip), result)| {
+            let mut own: Vec<_> = columns.iter().map(|column| padded(&column[rows.clone()])).collect();
+            if own.len() > FEW {
+                own.resize(own.len().next_multiple_of(HEIGHT), [0.0; WIDTH]);
+            }
+            for (square, solved) in strip[..rows.start].as_chunks().0.iter().zip(&solved) {
+                subtract_square(&mut own, wait(solved), square);
+            }
+            with_simd!(|simd| for own in &mut own[..columns.len()] {
+                forward_vector(simd, &strip[rows.start..], &mut own[..rows.len()], self.negligible);
+            });
+            result.get_or_init(|| own);
+        });
+        let solved: Vec<_> = solved.iter().map(wait).collect();
+        for (j, mut column) in b.columns_mut().into_iter().enumerate() {
+            column.iter_mut().enumerate().for_each(|(i, x)| *x = solved[i / WIDTH][j][i % WIDTH] * units[j]);
+        }
+    }
+
+    /// b ← L⁻¹b, on the calling thread unless the solve [`shares_out`](Self::shares_out).
     pub(crate) fn forward_many(&self, b: ArrayViewMut2<f64>) {
+        if self.shares_out(b.ncols()) {
+            return self.forward_few(b);
+        }
         self.solve_many(b, Self::forward, |triangle, panels| triangle.forward(0..self.size().div_ceil(WIDTH), panels));
     }
 
@@ -60,7 +100,7 @@ impl Factor {
 
     /// The number of right-hand sides at which the solves are fastest.
     pub(crate) fn block_width(&self) -> usize {
-        group_size(self.size()) * WIDTH
+        group_size(self.size(), 1) * WIDTH
     }
 
     pub(super) fn with_triangle(&self, work: impl FnOnce(&Triangle)) {
@@ -81,7 +121,7 @@ impl Factor {
             for mut column in b.columns_mut() {
                 let mut x = column.to_vec();
                 one(self, &mut x);
-                column.assign(&ndarray::aview1(&x));
+                column.assign(&aview1(&x));
             }
             return;
         }
@@ -133,11 +173,12 @@ fn forward_vector<S: Simd>(simd: S, strip: &[Row], b: &mut [f64], negligible: f6
     let top = strip.len() - 1 - WIDTH;
     let (solved, own) = b.split_at_mut(top);
     let (diagonal, reciprocals) = (&strip[top..][..WIDTH], &strip[top + WIDTH]);
-    let (mut x, mut spilled) = ([0.0; WIDTH], [0.0; WIDTH]);
+    let (wide, narrow) = solved.split_at(if own.len() == WIDTH { top } else { 0 });
+    let (mut x, mut spilled) = ([0.0; WIDTH], less_rows([0.0; WIDTH], wide, strip));
     across!(simd, 1, 0..own.len(), |zero, column| {
-        let mut rest = less(zero, column, solved.iter().copied().zip(strip));
+        let mut rest = less(zero.load(&spilled[column..]), column, narrow.iter().copied().zip(strip));
         rest = less(rest, column, x[..column].iter().copied().zip(diagonal));
-        let count = (own.len() - column).min(width_of(zero));
+        let count = (own.len() - column).min(zero.width());
         // A value takes long to get out of a register and back, so a few are solved for at a time.
         for i in (column..column + count).step_by(HEIGHT) {
             rest.store(&mut spilled[column..]);
@@ -171,13 +212,4 @@ fn padded(values: &[f64]) -> Row {
     let mut row = [0.0; WIDTH];
     row[..values.len()].copy_from_slice(values);
     row
-}
-
-#[inline(always)]
-fn inner_product<S: Simd>(simd: S, a: &Row, b: &Row) -> f64 {
-    let mut sum = Lanes::<S, 1>::zero(simd);
-    for j in (0..WIDTH).step_by(S::F64_LANES) {
-        sum = sum.load(&a[j..]).mul_add(sum.load(&b[j..]), sum);
-    }
-    sum.sum()
 }

@@ -33,6 +33,11 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
         Self { simd, registers: [simd.splat_f64s(0.0); N] }
     }
 
+    #[inline(always)]
+    pub(crate) fn width(self) -> usize {
+        Self::WIDTH
+    }
+
     /// The first values of the slice. Only a single register may run past its end, and then holds zeros there.
     #[inline(always)]
     pub(crate) fn load(self, from: &[f64]) -> Self {

@@ -42,19 +42,19 @@ pub(crate) use with_simd;
 
 /// Runs `body` at every step along `0..len`: four registers at a time, then single ones, the last perhaps partly used.
 macro_rules! in_lanes {
-    ($simd:ident, $len:expr, |$at:ident, $zero:ident| $body:block) => {
+    ($simd:ident, $len:expr, |$at:ident, $zero:ident| $body:block) => {{
         let (mut $at, len) = (0, $len);
-        let $zero = Lanes::<S, 4>::zero($simd);
-        while $at + Lanes::<S, 4>::WIDTH <= len {
+        let $zero = Lanes::<_, 4>::zero($simd);
+        while $at + $zero.width() <= len {
             $body
-            $at += Lanes::<S, 4>::WIDTH;
+            $at += $zero.width();
         }
-        let $zero = Lanes::<S, 1>::zero($simd);
+        let $zero = Lanes::<_, 1>::zero($simd);
         while $at < len {
             $body
-            $at += Lanes::<S, 1>::WIDTH;
+            $at += $zero.width();
         }
-    };
+    }};
 }
 pub(crate) use in_lanes;
 
