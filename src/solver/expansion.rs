@@ -181,12 +181,10 @@ impl Predictor for Expansion {
         let Some(variance) = variance else {
             // Before the tasks, each of which would otherwise compute them.
             self.weights();
-            let flops = self.centres.len() * part.flops_per_entry;
-            let size = parallel::task_size(queries.nrows(), queries.nrows().saturating_mul(flops))
-                .min(1024)
-                .next_multiple_of(32);
+            let flops = parallel::flops([queries.nrows(), self.centres.len(), part.flops_per_entry]);
+            let size = parallel::task_size(queries.nrows(), flops).min(1024).next_multiple_of(32);
             let tasks = queries.axis_chunks_iter(Axis(0), size).zip(blocks_of(means, size));
-            parallel::map(queries.nrows() * flops, tasks, |(queries, mut means)| {
+            parallel::map(flops, tasks, |(queries, mut means)| {
                 self.add_means(part, Points::new(queries).all(), &mut means);
             });
             return Ok(());

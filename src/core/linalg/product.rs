@@ -57,9 +57,11 @@ fn add_lower_gram(mut out: ArrayViewMut2<f64>, factor: f64, a: ArrayView2<f64>, 
     let mut packed = Rows::scratch(depth * size.div_ceil(WIDTH));
     for a in a.axis_chunks_iter(Axis(0), depth) {
         let shared = if is_shared { a.len() } else { 0 };
-        parallel::map(16 * shared, packed.chunks_mut(depth).zip(a.axis_chunks_iter(Axis(1), WIDTH)), |(panel, a)| {
-            pack(panel, a)
-        });
+        parallel::map(
+            shared.saturating_mul(16),
+            packed.chunks_mut(depth).zip(a.axis_chunks_iter(Axis(1), WIDTH)),
+            |(panel, a)| pack(panel, a),
+        );
         let panel = |index: usize| &packed[index * depth..][..a.nrows()];
         let bands = out.axis_chunks_iter_mut(Axis(0), WIDTH).enumerate().rev();
         parallel::map(parallel::flops([size, shared]), bands, |(i, mut band)| {

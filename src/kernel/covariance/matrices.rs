@@ -105,7 +105,7 @@ impl Covariance {
     pub(crate) fn fill_matrix(&self, a: Span, b: Span, mut out: ArrayViewMut2<f64>) {
         let height = (32 * TILE / b.len().max(1)).max(8);
         let bands = out.axis_chunks_iter_mut(Axis(0), height).zip(blocks(0..a.len(), height));
-        parallel::map(a.len() * b.len() * self.flops_per_entry, bands, |(out, rows)| {
+        parallel::map(parallel::flops([a.len(), b.len(), self.flops_per_entry]), bands, |(out, rows)| {
             self.fill_block(a.span(rows), b, out)
         });
     }

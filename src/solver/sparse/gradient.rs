@@ -121,7 +121,7 @@ impl Basis {
     fn unwhiten(&self, mut matrix: Array2<f64>) -> Array2<f64> {
         for _side in 0..2 {
             let tasks = matrix.axis_chunks_iter_mut(Axis(1), BLOCK);
-            parallel::map(self.len().pow(3), tasks, |columns| self.factor.backward_many(columns));
+            parallel::map(self.len().saturating_pow(3), tasks, |columns| self.factor.backward_many(columns));
             let solved = matrix.clone();
             linalg::copy_transposed(matrix.view_mut(), solved.view());
         }
