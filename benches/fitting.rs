@@ -1,7 +1,7 @@
 //! How good fits are, on functions that are drawn from known processes.
 
 use gaussian_process::kernel::{Composite, Cosine, Matern12, Matern32, Matern52, Oscillator, Periodic, Rbf};
-use gaussian_process::{GaussianProcess, Kernel, Mean, Parameter, Result};
+use gaussian_process::{GaussianProcess, Kernel, Result};
 use ndarray::{Array1, Array2, Axis};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -10,14 +10,10 @@ use rand_distr::StandardNormal;
 const TRIALS: u32 = 100;
 
 fn main() -> Result<()> {
-    // A bound that never binds turns off the caution with few rows.
-    let mean = Mean::constant(Parameter::new(0.0).with_bounds(-1e3, 1e3));
-    let unguarded = GaussianProcess::builder(Matern52::ard_auto()).mean(mean).build()?;
-    for (columns, rows) in [(1, 3), (1, 8), (1, 30), (3, 10), (3, 40), (6, 10), (6, 20), (6, 40), (6, 80)] {
-        let [default, plain] = [&GaussianProcess::default(), &unguarded].map(|prior| scores(prior, rows, columns));
+    for (columns, rows) in [(1, 10), (1, 30), (1, 300), (3, 20), (3, 60), (3, 300)] {
         println!(
-            "{columns} columns, {rows} rows: coverage and error {:.2}; by the evidence alone {:.2}",
-            default?, plain?
+            "{columns} columns, {rows} rows: 95% intervals hold {:.2} of the variance, length scales, noise and mean",
+            held(rows, columns)?
         );
     }
     for cycle in 0..5 {
@@ -28,20 +24,24 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// The share of new points inside the function's 95% interval, and their RMSE over the function's spread.
-fn scores(prior: &GaussianProcess, rows: usize, columns: usize) -> Result<Array1<f64>> {
-    let mut sums = Array1::zeros(2);
+/// How often the default model's intervals hold the true parameters, by their kind.
+fn held(rows: usize, columns: usize) -> Result<Array1<f64>> {
+    let mut shares = Array1::zeros(4);
     for seed in 0..2 * TRIALS {
-        let rng = &mut StdRng::seed_from_u64(seed.into());
-        let x = Array2::from_shape_simple_fn((rows + 50, columns), || rng.random());
-        let kernel = Matern52::ard((0..columns).map(|_| between(0.15, 1.5, rng) * (columns as f64).sqrt()));
-        let f = GaussianProcess::new(kernel)?.sample_prior(&x, 1, rng)?.remove_axis(Axis(0));
-        let ((x, queries), (seen, unseen)) = (x.view().split_at(Axis(0), rows), f.view().split_at(Axis(0), rows));
-        let noise = [0.0, 0.05, 0.3][seed as usize % 3] * f.std(0.0);
-        let prediction = prior.fit(&x, &seen.mapv(|f| f + noise * normal(rng)))?.predict(&queries)?;
-        sums += &ndarray::array![prediction.coverage(&unseen, 0.95)?, prediction.rmse(&unseen)? / f.std(0.0)];
+        let rng = &mut StdRng::seed_from_u64(5000 + u64::from(seed));
+        let x = Array2::from_shape_simple_fn((rows, columns), || rng.random());
+        let kernel = Matern52::ard((0..columns).map(|_| between(0.1, 1.5, rng) * (columns as f64).sqrt()));
+        let truth = GaussianProcess::builder(kernel).noise_variance(between(1e-3, 0.5, rng)).build()?;
+        let y = truth.sample_prior(&x, 1, rng)?.remove_axis(Axis(0));
+        let gp = GaussianProcess::default().fit(&x, &y.mapv(|f| f + truth.noise_variance().sqrt() * normal(rng)))?;
+        for (index, named) in truth.parameters().iter().enumerate() {
+            let (lower, upper) = gp.parameter_interval(named.name(), 0.95)?;
+            let (kind, count) =
+                if (1..=columns).contains(&index) { (1, columns) } else { (index.saturating_sub(columns - 1), 1) };
+            shares[kind] += f64::from((lower..=upper).contains(&named.value())) / count as f64;
+        }
     }
-    Ok(sums / f64::from(2 * TRIALS))
+    Ok(shares / f64::from(2 * TRIALS))
 }
 
 /// How far the evidence of a fit from meaningless values falls below that of a climb from the true ones.

@@ -69,7 +69,9 @@ pub use draw::grid;
 pub use error::{Error, Result};
 pub use input::{AsPoints, AsValues};
 pub use kernel::Kernel;
-pub use model::{Builder, FitReport, GaussianProcess, Mean, Prediction, Progress, SampledFunction, Slopes, Stop};
+pub use model::{
+    Builder, FitReport, GaussianProcess, Mean, Observations, Prediction, Progress, SampledFunction, Slopes, Stop,
+};
 pub use normal::MultivariateNormal;
 pub use parameter::{NamedParameter, Parameter, Prior};
 #[cfg(feature = "plot")]

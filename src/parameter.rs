@@ -46,7 +46,7 @@ impl Parameter {
         Self { bounds: Some((lower, upper)), ..self }
     }
 
-    /// Makes `fit` maximise the evidence times this density.
+    /// Gives `fit` this density in place of its default prior.
     #[must_use]
     pub const fn with_prior(self, prior: Prior) -> Self {
         Self { prior: Some(prior), ..self }
@@ -75,6 +75,11 @@ impl Parameter {
     /// Whether it is free, with no bounds and no prior.
     pub(crate) fn is_unconstrained(&self) -> bool {
         *self == Self::new(self.value)
+    }
+
+    /// The nearest value within its bounds.
+    pub(crate) fn clamped(&self, value: f64) -> f64 {
+        if self.is_fixed { self.value } else { self.bounds.map_or(value, |(lower, upper)| value.max(lower).min(upper)) }
     }
 
     pub(crate) fn validate(&self, domain: Domain, name: impl FnOnce() -> String) -> Result<()> {
@@ -117,6 +122,11 @@ pub(crate) enum Domain {
 impl Domain {
     fn contains(self, value: f64) -> bool {
         (self.range().0..=self.range().1).contains(&if self == Self::NonZero { value.abs() } else { value })
+    }
+
+    /// The lowest and the highest value.
+    pub(crate) fn extremes(self) -> (f64, f64) {
+        if self == Self::NonZero { (-self.range().1, self.range().1) } else { self.range() }
     }
 
     /// For `NonZero`, that of the magnitude.

@@ -1,18 +1,17 @@
-//! The steps of a fit, in order: the trend, a survey of what it leaves, the search, and caution.
+//! The steps of a fit, in order: the rows that count, a least-squares mean, the scales of what it leaves, the search,
+//! and the spread around what it finds.
 
-use super::Callback;
-use super::caution::Caution;
-use super::objective::Objective;
-use super::search::{self, Effort};
-use super::space::{Space, scaling};
+use super::monitor::{Callback, Monitor, Record};
+use super::objective::{Block, Objective};
+use super::priors::Priors;
+use super::scales::informative;
+use super::search::{Effort, Search};
+use super::space::Space;
 use super::starts::Starts;
-use super::survey::{self, Survey};
-use super::trend::Trend;
-use crate::core::vectors::extremes;
-use crate::error::Result;
-use crate::kernel::{Covariance, Quantity, Tree};
-use crate::model::{Assumptions, FitReport, Observations, Stop};
-use crate::parameter::Parameter;
+use super::{prepare, spread};
+use crate::error::{Error, Result};
+use crate::kernel::Covariance;
+use crate::model::{Assumptions, FitReport, Observations, Stop, Uncertainty};
 use crate::solver::Plan;
 
 /// The parameters for some rows.
@@ -20,75 +19,79 @@ pub(super) struct Learned {
     pub(super) assumptions: Assumptions,
     pub(super) plan: Option<Plan>,
     pub(super) report: FitReport,
-    pub(super) is_cautious: bool,
 }
 
 impl Learned {
-    pub(super) fn new(given: &Assumptions, rows: &Observations, effort: Effort, on_progress: Callback) -> Result<Self> {
-        let (mut assumptions, informative) = (given.clone(), survey::informative(rows));
-        move_far_lines(&mut assumptions, rows);
-        let kernel = Covariance::new(&assumptions.kernel, rows.x.width())?;
-        kernel.spot_check(rows.x.view())?;
-        let (trend, mut residuals) = Trend::fit(&mut assumptions.mean, rows)?;
-        if let Some(informative) = &informative {
-            residuals = Trend::fit(&mut assumptions.mean, informative)?.1;
+    pub(super) fn new(
+        given: &Assumptions,
+        rows: Observations,
+        mut effort: Effort,
+        on_progress: Callback,
+    ) -> Result<Self> {
+        let mut assumptions = Assumptions { uncertainty: None, ..given.for_points(rows.x())? };
+        let counted = prepare::split_noise(&mut assumptions, rows);
+        if let Effort::Refine(plan) = &mut effort {
+            // All but inducing points list the rows, which are others once they are pooled.
+            let is_same = |old: &Assumptions| {
+                old.own_share.map(|share| share.is_fixed) == assumptions.own_share.map(|share| share.is_fixed)
+            };
+            plan.take_if(|plan| !is_same(given) && !matches!(plan, Plan::Sparse(_)));
         }
-        let Some(survey) = Survey::new(informative.as_ref().unwrap_or(rows), residuals) else {
-            return Self::without_residuals(assumptions, &kernel, rows);
+        let kernel = Covariance::new(&assumptions.kernel, counted.rows.x.width())?;
+        kernel.spot_check(counted.rows.x())?;
+        let scales = prepare::least_squares(&mut assumptions.mean, informative(&counted.rows))?;
+        prepare::settle_unlearnable(&mut assumptions, &scales);
+        let starts = Starts { variables: scales.variables(&assumptions), assumptions: &assumptions, scales: &scales };
+        if scales.variance == 0.0 {
+            let (values, stop) = (prepare::without_residuals(&starts)?, Stop::NothingToLearn);
+            let report = FitReport { stop, evaluations: 0, at_bounds: Vec::new() };
+            return Ok(Self::at(&assumptions, &values, unknown_spread(&starts, false), None, report));
+        }
+
+        let (space, block) = (Space::new(&starts), Block::new(&assumptions, counted)?);
+        let priors = Priors::new(&space, &starts, block.spare_rows());
+        let objective = Objective::new(assumptions.clone(), &kernel, &space, &priors, vec![block]);
+        let on_blocks = if let Effort::Search = effort { objective.on_blocks(&kernel, &starts)? } else { None };
+        let monitor = Monitor::new(on_progress);
+        let found = monitor.watch(|| {
+            let top =
+                Search { objective: &objective, starts: &starts, monitor: &monitor }.run(effort, on_blocks.as_ref())?;
+            Ok(top.map(|top| {
+                (spread::uncertainty(&objective, &top), top.stop.unwrap_or(Stop::IterationLimit), top.trial)
+            }))
+        });
+
+        let Record { best, best_on_blocks, evaluations, .. } = monitor.0.into_inner();
+        let stop = if found.is_ok() { Stop::Stalled } else { Stop::Cancelled };
+        let (uncertainty, stop, trial, is_on_all_rows) = match (found, best, best_on_blocks) {
+            (Ok(Some((uncertainty, stop, trial))), ..) => (Some(uncertainty), stop, trial, true),
+            (_, Ok(trial), _) => (None, stop, trial, true),
+            (_, Err(None), Some(trial)) => (None, stop, trial, false),
+            (_, Err(error), _) => return Err(error.unwrap_or_else(|| Error::unsupported("fit", "there is no start"))),
         };
-        let space = Space::new(&assumptions, &kernel, &survey);
-        let starts = Starts { assumptions: &assumptions, slots: &space.slots, survey: &survey };
-        let caution = Caution::new(&space, &starts);
-        let objective = Objective::new(&assumptions, rows, &trend, &space, caution.as_ref(), on_progress);
-        let stop = search::run(&objective, starts, effort);
-        let (mut best, evaluations) = objective.finish()?;
-        let at_bounds = assumptions.named_parameters().zip(space.at_bounds(&best.values));
-        let at_bounds = at_bounds.filter_map(|(named, is_at_bound)| is_at_bound.then_some(named.name)).collect();
-        caution.iter().for_each(|caution| caution.widen(&space, &mut best.values));
-        Ok(Self {
-            assumptions: assumptions.with_values(&best.values),
-            plan: Some(best.plan),
-            report: FitReport { stop, evaluations, at_bounds },
-            is_cautious: caution.is_some(),
-        })
+        let uncertainty = uncertainty.unwrap_or_else(|| unknown_spread(&starts, space.has_free_scale(&trial.values)));
+        let slots = assumptions.slots();
+        let at_bounds = space.at_bounds(&trial.values).map(|index| slots[index].name.clone()).collect();
+        let (mut values, report) = (space.with_floor(&trial.values), FitReport { stop, evaluations, at_bounds });
+        values.extend(trial.coefficients.into_iter().filter(|_| is_on_all_rows));
+        Ok(Self::at(&assumptions, &values, uncertainty, is_on_all_rows.then_some(trial.plan), report))
     }
 
-    /// The mean explains everything, and the likeliest variances would be 0.
-    fn without_residuals(mut assumptions: Assumptions, kernel: &Covariance, rows: &Observations) -> Result<Self> {
-        let (mut largest, (low, high)) = (kernel.largest_variance(rows.x.all())?, extremes(&rows.y));
-        // Rows to spare on a slope bear it out. Equal targets, as at the start of an optimisation, leave the kernel be.
-        let shrinking = (1e-6 * (high - low)).powi(2) / largest;
-        if let Some(variances) = scaling(&kernel.tree)
-            && shrinking.is_normal()
-            && rows.y.len() > assumptions.mean.parameters().len() + 1
-        {
-            let mut parameters = assumptions.parameters_mut();
-            variances.into_iter().for_each(|index| parameters[index].value *= shrinking);
-            largest *= shrinking;
-        }
-        // A little noise absorbs rounding.
-        let noise = &mut assumptions.noise;
-        if !noise.is_fixed && noise.value == 0.0 {
-            noise.value = (1e-8 * largest).min(noise.bounds.map_or(f64::MAX, |(_, upper)| upper));
-        }
-        let report = FitReport { stop: Stop::NothingToLearn, evaluations: 0, at_bounds: Vec::new() };
-        Ok(Self { assumptions, plan: None, report, is_cautious: false })
+    fn at(
+        given: &Assumptions,
+        values: &[f64],
+        uncertainty: Uncertainty,
+        plan: Option<Plan>,
+        report: FitReport,
+    ) -> Self {
+        let mut assumptions = Assumptions { uncertainty: Some(uncertainty.into()), ..given.with_values(values) };
+        assumptions.mean.coefficients.iter_mut().for_each(|bounded| bounded.value = bounded.clamped(bounded.value));
+        Self { assumptions, plan, report }
     }
 }
 
-/// Far from its offset, as on a few hours of Unix time, a `Linear` term's slope is lost in the rounding of its level.
-/// The mean takes up any level, so an offset that was left alone moves to the rows.
-fn move_far_lines(assumptions: &mut Assumptions, rows: &Observations) {
-    let has_level = assumptions.mean.parameters().first().is_some_and(Parameter::is_unconstrained);
-    for term in assumptions.kernel.terms_mut().iter_mut().filter(|_| has_level) {
-        if let Tree::Leaf(part) = term
-            && let Some(offset) = (part.entries().iter())
-                .position(|entry| entry.quantity == Quantity::Position && entry.is_default && entry.parameter.is_fixed)
-            && let (low, high) = extremes(part.columns_of(rows.x.width()).into_iter().flat_map(|j| rows.x.column(j)))
-            && low < high
-            && low.abs() > 1e4 * (high - low)
-        {
-            part.parameters_mut()[offset].value = low.midpoint(high);
-        }
-    }
+/// For values that are no mode, and so tell nothing of their spread.
+fn unknown_spread(starts: &Starts, has_free_scale: bool) -> Uncertainty {
+    let intervals = starts.variables.iter().map(|variable| variable.role.domain().extremes()).collect();
+    Uncertainty { draws: Vec::new(), has_free_scale, intervals }
 }

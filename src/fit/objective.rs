@@ -1,175 +1,193 @@
-//! The log evidence plus the log priors, at the best mean and overall scale for the other parameters.
+//! The log posterior of the covariance's parameters: the restricted likelihood (Patterson and Thompson, 1971), which
+//! integrates the mean's coefficients out, plus the log priors,
+//!
+//! ```text
+//! −½ (log |2πA| + log |HᵀA⁻¹H| + Q) + log p(θ)
+//! ```
+//!
+//! where Q is the misfit of the best trend. Multiplying A by c only rescales these terms, so each evaluation moves to
+//! the best c for nothing. Over several blocks of rows, taken as independent, the terms add.
 
-use std::cell::RefCell;
-use std::sync::Arc;
+use ndarray::{Array1, Array2};
 
-use ndarray::{Array1, Axis, aview1, s};
-
-use super::Callback;
-use super::caution::Caution;
-use super::slot::Kind;
+use super::newton::{NEGLIGIBLE, made_positive};
+use super::priors::Priors;
 use super::space::Space;
-use super::trend::Trend;
-use crate::core::linalg::Factor;
-use crate::core::vectors::{add_scaled, dot};
-use crate::error::{Error, Result};
+use crate::core::parallel;
+use crate::core::vectors::add_scaled;
+use crate::error::Result;
 use crate::kernel::Covariance;
-use crate::model::{Assumptions, Mean, Observations, Progress};
-use crate::solver::{NoiseFree, Plan, Solution};
+use crate::model::{Assumptions, Counted, Solved, Trend, pose};
+use crate::solver::{NoiseFree, Plan, Problem};
 
-/// One evaluation.
+/// Above this many operations an evaluation keeps the threads busy by itself, and two at once would only take memory.
+const LARGE: usize = 200_000_000;
+/// What any evaluation costs, and a row in a solver of linear time, in the same units.
+const SMALLEST: usize = 100_000;
+const FLOPS_A_ROW: usize = 5000;
+/// Where the likelihood has a steeper slope than this, the average information has the greater part of its curvature.
+const FLAT: f64 = 3.0;
+
+/// Some rows, with what doesn't depend on the parameters.
+pub(super) struct Block {
+    pub(super) counted: Counted,
+    pub(super) trend: Trend,
+    targets: Vec<Vec<f64>>,
+}
+
+impl Block {
+    pub(super) fn new(assumptions: &Assumptions, counted: Counted) -> Result<Self> {
+        let trend = Trend::new(&assumptions.mean, &counted.rows)?;
+        Ok(Self { targets: trend.targets(&assumptions.mean, &counted.rows)?, counted, trend })
+    }
+
+    pub(super) fn spare_rows(&self) -> f64 {
+        (self.counted.rows.len() - self.trend.rank) as f64
+    }
+}
+
+/// A place that was evaluated.
 #[derive(Clone, Debug)]
 pub(super) struct Trial {
-    pub(super) height: f64,
-    /// Those that were asked for, with the closed forms applied.
+    pub(super) log_posterior: f64,
+    /// The log marginal likelihood plus the user's log priors.
+    pub(super) reported: f64,
     pub(super) values: Vec<f64>,
-    /// By the values that were asked for; empty unless it was wanted.
-    pub(super) gradient: Vec<f64>,
+    /// The best for the first block.
+    pub(super) coefficients: Vec<f64>,
     pub(super) plan: Plan,
 }
 
-/// The callback asked to stop, or there is no point in going on.
-#[derive(Debug)]
-pub(super) struct Cancelled;
+/// A trial with the factorisations that its derivatives need.
+pub(super) struct Evaluation {
+    pub(super) trial: Trial,
+    /// The values that were factored, before they were rescaled.
+    factored: Vec<f64>,
+    /// Their targets are the residuals from the best trend over √c, and then the whitened trend.
+    blocks: Vec<Solved>,
+}
 
-pub(super) struct Objective<'a, 'b> {
-    pub(super) assumptions: &'a Assumptions,
+pub(super) struct Objective<'a> {
+    pub(super) assumptions: Assumptions,
     pub(super) space: &'a Space,
-    pub(super) rows: &'a Observations,
-    trend: &'a Trend,
-    caution: Option<&'a Caution>,
-    record: RefCell<Record<'b>>,
+    pub(super) priors: &'a Priors<'a>,
+    pub(super) blocks: Vec<Block>,
+    /// A rough count for one evaluation.
+    flops: usize,
 }
 
-struct Record<'a> {
-    /// The best trial, or until there is one, the latest error.
-    best: Result<Trial>,
-    evaluations: usize,
-    on_progress: Callback<'a>,
+impl Evaluation {
+    /// Frees the factorisations.
+    pub(super) fn into_trial(self) -> Trial {
+        self.trial
+    }
 }
 
-impl<'a, 'b> Objective<'a, 'b> {
+impl<'a> Objective<'a> {
     pub(super) fn new(
-        assumptions: &'a Assumptions,
-        rows: &'a Observations,
-        trend: &'a Trend,
+        assumptions: Assumptions,
+        kernel: &Covariance,
         space: &'a Space,
-        caution: Option<&'a Caution>,
-        on_progress: Callback<'b>,
+        priors: &'a Priors,
+        blocks: Vec<Block>,
     ) -> Self {
-        let best = Err(Error::unsupported("fit", "there is no start"));
-        Self {
-            assumptions,
-            space,
-            rows,
-            trend,
-            caution,
-            record: RefCell::new(Record { best, evaluations: 0, on_progress }),
-        }
+        let of_block = |Block { counted, .. }: &Block| match counted.points().len() {
+            n if assumptions.solver.is_dense(kernel, n) => {
+                parallel::flops([n + 100, n, n / 3 + 2 * kernel.flops_per_entry])
+            }
+            n => parallel::flops([n + 100, FLOPS_A_ROW]),
+        };
+        let flops = blocks.iter().map(of_block).fold(SMALLEST, usize::saturating_add);
+        Self { assumptions, space, priors, blocks, flops }
     }
 
-    pub(super) fn best(&self) -> Option<Trial> {
-        self.record.borrow().best.as_ref().ok().cloned()
+    /// A gain that isn't worth another step. Small fits are cheap, and go on to rounding; blocks only find the basin.
+    pub(super) fn tolerance(&self) -> f64 {
+        let of_whole = (0.01 * (self.rows() as f64 / 1000.0).powi(4)).clamp(1e-10, NEGLIGIBLE);
+        if self.blocks.len() > 1 { 6.0 * NEGLIGIBLE } else { of_whole }
     }
 
-    /// The best trial, and the number of evaluations.
-    pub(super) fn finish(self) -> Result<(Trial, usize)> {
-        let Record { best, evaluations, .. } = self.record.into_inner();
-        Ok((best?, evaluations))
+    pub(super) fn rows(&self) -> usize {
+        self.blocks.iter().map(|block| block.counted.rows.len()).sum()
     }
 
-    /// Nothing where the solver fails. Without a plan, the solver makes one for these values.
-    pub(super) fn evaluate(
+    /// What to tell [`parallel::map`] of tasks that make this many evaluations in all.
+    pub(super) fn flops_side_by_side(&self, evaluations: usize) -> usize {
+        if self.flops > LARGE { 0 } else { parallel::flops([self.flops, evaluations]) }
+    }
+
+    fn each_block<T: Send, R: Send>(
         &self,
-        values: &[f64],
-        plan: Option<&Plan>,
-        with_gradient: bool,
-    ) -> Result<Option<Trial>, Cancelled> {
-        let (outcome, mut record) = (self.trial(values, plan, with_gradient), self.record.borrow_mut());
-        record.evaluations += 1;
-        if record.best.as_ref().ok().is_none_or(|best| outcome.as_ref().is_ok_and(|trial| trial.height > best.height)) {
-            record.best = outcome.clone();
-        }
-        // No other start would fare better.
-        if let Err(Error::TooLarge { .. } | Error::Unsupported { .. }) = record.best {
-            return Err(Cancelled);
-        }
-        let progress =
-            record.best.as_ref().map(|best| Progress { evaluations: record.evaluations, best_objective: best.height });
-        match progress.ok() {
-            Some(progress) if (record.on_progress)(progress).is_break() => Err(Cancelled),
-            _ => Ok(outcome.ok()),
-        }
+        of: impl IntoIterator<Item = T>,
+        work: impl Fn(T) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        parallel::map(if self.blocks.len() > 1 { self.flops } else { 0 }, of, work).into_iter().collect()
     }
 
-    fn trial(&self, values: &[f64], plan: Option<&Plan>, with_gradient: bool) -> Result<Trial> {
-        let (assumptions, count) = (self.assumptions.with_values(values), self.rows.y.len());
-        assumptions.validate()?;
-        let kernel = Arc::new(Covariance::new(&assumptions.kernel, self.rows.x.width())?);
-        let (problem, mut residuals) = assumptions.pose(&kernel, self.rows)?;
-        let plan = plan.map_or_else(|| assumptions.solver.plan(&problem), |plan| Ok(plan.clone()))?;
-        let posterior = plan.solve(problem.clone(), [std::slice::from_ref(&residuals), &self.trend.basis].concat())?;
+    /// `values` must lie in the box. Without a plan, the solver makes one for them.
+    pub(super) fn evaluate(&self, values: &[f64], plan: Option<&Plan>, may_rescale: bool) -> Result<Evaluation> {
+        let assumptions = self.assumptions.with_values(&self.space.with_floor(values));
+        let solved = self.each_block(&self.blocks, |Block { counted, trend, targets }| {
+            let posed = pose(&assumptions, counted)?;
+            let (problem, solved) = (posed.0.clone(), Solved::new(&assumptions, posed, targets.clone(), plan)?);
+            let gram = solved.gram();
+            solved.kernel.ensure_finite("the evidence", &gram)?;
+            Ok(((problem, solved), trend.posterior(&assumptions.mean, &gram)?))
+        })?;
+        let (misfit, spare_rows): (f64, f64) =
+            (solved.iter().map(|(_, amounts)| amounts.misfit).sum(), self.blocks.iter().map(Block::spare_rows).sum());
+        let ((imagined, their_misfit), mut rescaled) = (self.priors.imagined_rows(values), values.to_vec());
+        let best = (misfit + their_misfit) / (spare_rows + imagined);
+        let scale = if may_rescale { self.space.rescale(&mut rescaled, best) } else { 1.0 };
 
-        let mut best = values.to_vec();
-        let (misfit, mixing) =
-            self.remove_trend(&*posterior, &mut residuals, &mut best[kernel.parameter_count + 1..])?;
-        // Multiplying A by c is dividing the residuals by √c, and the best c makes the misfit 1 a row.
-        let scale = if self.space.scaled_together.is_some() { misfit / count as f64 } else { 1.0 };
-        self.space.scaled_together.iter().flatten().for_each(|&index| best[index] *= scale);
-        let complexity = posterior.factorisation().complexity();
-        let mut height = -0.5 * (complexity + misfit / scale + count as f64 * (std::f64::consts::TAU * scale).ln());
-
-        residuals.iter_mut().for_each(|residual| *residual *= scale.sqrt().recip());
-        let noise_free = NoiseFree::of(None, &problem, &residuals)?;
-        let posterior = posterior.combined((mixing / scale.sqrt()).insert_axis(Axis(1)).view());
-        noise_free.map_or(Ok(()), |rows| rows.ensure_reproduced(&*posterior, || Ok((problem, residuals))))?;
-        let mut gradient = if with_gradient { self.gradient(&*posterior, scale)? } else { Vec::new() };
-        let free = self.space.slots.iter().enumerate().filter(|(_, slot)| !slot.parameter.is_fixed);
-        let priors =
-            free.filter_map(|(index, slot)| Some((index, slot.parameter.prior?.log_density_and_slope(values[index]))));
-        for (index, (density, slope)) in
-            priors.chain(self.caution.iter().flat_map(|caution| caution.log_densities(values)))
-        {
-            height += density;
-            gradient.get_mut(index).into_iter().for_each(|entry| *entry += slope);
+        let (prior, mut coefficients) = (self.priors.at(&rescaled), assumptions.mean.values());
+        let change = self.blocks[0].trend.change(coefficients.len(), solved[0].1.mixing.column(0).to_vec());
+        add_scaled(&mut coefficients, 1.0, &change);
+        let (mut log_posterior, mut reported, mut blocks) = (prior.value, prior.given, Vec::new());
+        for (((problem, solved), mut amounts), block) in solved.into_iter().zip(&self.blocks) {
+            let evidence = amounts.log_prior - 0.5 * (solved.complexity() + amounts.misfit / scale);
+            reported += evidence - 0.5 * solved.rows as f64 * scale.ln();
+            log_posterior += evidence - 0.5 * (amounts.log_determinant + block.spare_rows() * scale.ln());
+            amounts.mixing.column_mut(0).mapv_inplace(|weight| weight / scale.sqrt());
+            blocks.push(solved.combined(amounts.mixing.view()));
+            ensure_reproduced(problem, &blocks[blocks.len() - 1]).map_err(|error| block.counted.explain(error))?;
         }
-        kernel.ensure_finite("the evidence", [&height].into_iter().chain(&best).chain(&gradient))?;
-        Ok(Trial { height, values: best, gradient, plan })
+        blocks[0].kernel.ensure_finite("the evidence", [&log_posterior].into_iter().chain(&coefficients))?;
+        let trial = Trial { log_posterior, reported, values: rescaled, coefficients, plan: blocks[0].plan() };
+        Ok(Evaluation { trial, factored: values.to_vec(), blocks })
     }
 
-    /// Generalised least squares: moves the best trend from the residuals to the coefficients. Returns the misfit, and
-    /// the new residuals as a combination of the targets.
-    fn remove_trend(
+    /// By the coordinates, at the rescaled values.
+    pub(super) fn gradient(&self, Evaluation { trial, factored, blocks, .. }: &Evaluation) -> Result<Array1<f64>> {
+        let mut by_values = vec![0.0; factored.len()];
+        for gradient in self.each_block(blocks, |solved| solved.gradient(Vec::new()))? {
+            add_scaled(&mut by_values, 1.0, &gradient);
+        }
+        self.space.through_floor(&mut by_values);
+        let slopes = self.space.coordinates.iter().map(|c| by_values[c.index] * c.unit(factored[c.index]));
+        Ok(slopes.collect::<Array1<f64>>() + self.priors.at(&trial.values).gradient)
+    }
+
+    /// A positive stand-in for minus the Hessian, where the solver has a cheap one.
+    pub(super) fn information(
         &self,
-        posterior: &dyn Solution,
-        residuals: &mut [f64],
-        coefficients: &mut [f64],
-    ) -> Result<(f64, Array1<f64>)> {
-        let (Trend { basis, recipes }, gram) = (self.trend, posterior.gram());
-        let factor =
-            Factor::new(&gram.slice(s![1.., 1..])).map_err(Error::from_matrix("the mean's normal equations"))?;
-        let mut amounts = gram.slice(s![0, 1..]).to_vec();
-        factor.forward(&mut amounts);
-        let explained = dot(&amounts, &amounts);
-        factor.backward(&mut amounts);
-        let mixing = [1.0].into_iter().chain(amounts.iter().map(|amount| -amount)).collect();
-        for ((amount, direction), recipe) in amounts.into_iter().zip(basis).zip(recipes) {
-            add_scaled(residuals, -amount, direction);
-            add_scaled(coefficients, amount, recipe);
-        }
-        Ok((gram[[0, 0]] - explained, mixing))
+        Evaluation { trial, factored, blocks }: &Evaluation,
+        gradient: &Array1<f64>,
+    ) -> Option<Array2<f64>> {
+        gradient.first()?;
+        let wanted: Vec<_> = self.space.coordinates.iter().map(|c| (c.index, c.unit(factored[c.index]))).collect();
+        let each = self.each_block(blocks, |solved| Ok(solved.information(&wanted))).ok()?;
+        // In its flat tails the likelihood is exponential in a coordinate, and bends by its slope, which the average misses.
+        let mut prior = self.priors.at(&trial.values);
+        let bend = (gradient - &prior.gradient).mapv(|slope| slope.abs().min(FLAT));
+        prior.curvature += &Array2::from_diag(&bend);
+        each.into_iter().try_fold(prior.curvature, |sum, block| Some(sum + block?)).map(|sum| made_positive(sum, 0.0))
     }
+}
 
-    /// The closed forms are at an optimum, so holding them still gives the whole derivative.
-    fn gradient(&self, posterior: &dyn Solution, scale: f64) -> Result<Vec<f64>> {
-        let crate::solver::Gradient { kernel: mut gradient, noise } = posterior.gradient()?;
-        gradient.push(aview1(&noise).sum());
-        for (index, slot) in self.space.slots.iter().filter(|slot| slot.kind == Kind::Coefficient).enumerate() {
-            let is_climbed = !slot.parameter.is_fixed && !slot.parameter.is_unconstrained();
-            let slope =
-                if is_climbed { dot(&posterior.weights(0), &Mean::regressor(index, &self.rows.x)) } else { 0.0 };
-            gradient.push(slope / scale.sqrt());
-        }
-        Ok(gradient)
-    }
+/// Values under which only jitter explains the targets would be refused by the model.
+fn ensure_reproduced(problem: Problem, Solved { solution, .. }: &Solved) -> Result<()> {
+    let noise_free = NoiseFree::of(None, &problem, &solution.residuals())?;
+    noise_free
+        .map_or(Ok(()), |rows| rows.ensure_reproduced(&**solution, || Ok((problem, solution.residuals().into_owned()))))
 }

@@ -51,7 +51,6 @@ pub(super) fn likely_periods(times: &[f64], values: &[f64], shortest: f64) -> Ve
 
 /// Plane waves cos(2π Σⱼ xⱼ/pⱼ + φ), likeliest first: each has a signed wavelength pⱼ, down to the `shortest`, for every
 /// column. They are peaks once a linear trend, and then the strongest waves, are removed. A constant column gets 1.
-#[cfg_attr(not(test), expect(dead_code))]
 pub(super) fn likely_waves(columns: &[&[f64]], values: &[f64], shortest: &[f64]) -> Vec<Vec<f64>> {
     let ranges = columns.iter().map(|column| extremes(*column)).enumerate().filter(|(_, (low, high))| high > low);
     let varying: Vec<(usize, f64, Vec<f64>)> = ranges

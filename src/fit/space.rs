@@ -1,206 +1,250 @@
-//! The box in which the optimiser moves the parameters.
+//! The box in which a search moves the parameters, in coordinates where a step of 1 is a large one.
+//!
+//! A free noise variance moves as its excess over a floor, a tiny share of the signal that keeps the covariance clear of
+//! rounding. Everywhere in a fit, the noise's entry in a list of values is that excess.
 
-use super::slot::{Kind, Slot, slots};
-use super::starts;
-use super::survey::{Column, Survey};
-use crate::kernel::covariance::Leaf;
-use crate::kernel::{Covariance, Quantity, Tree};
-use crate::model::Assumptions;
+use ndarray::Array1;
+
+use super::scales::{Column, Variable};
+use super::starts::Starts;
+use crate::core::vectors::{add_scaled, dot};
+use crate::kernel::{Part, Quantity, Tree};
+use crate::model::Role;
 use crate::parameter::{Domain, Parameter};
 
-/// The most that a term's variance may exceed the noise, which then still stands clear of rounding.
-const MOST_SIGNAL_TO_NOISE: f64 = 1e11;
+const NOISE_FLOOR: f64 = 1e-11;
 
-/// A parameter that the optimiser moves.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Transform {
+    Log,
+    Logit,
+    /// In steps of this size.
+    Linear(f64),
+    /// The number of periods in this length. Peaks of the evidence are about one apart.
+    Cycles(f64),
+}
+
+/// A parameter that a search moves.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Coordinate {
     pub(super) index: usize,
-    is_logarithmic: bool,
-    /// The change in the value, or in its logarithm, that counts as a step of 1.
-    pub(super) unit: f64,
+    pub(super) transform: Transform,
+    /// Of the coordinate.
     pub(super) bounds: (f64, f64),
-    /// Beyond these the evidence is so flat that a climb might never come back.
-    lively: (f64, f64),
+    parameter: Parameter,
 }
 
 impl Coordinate {
     pub(super) fn encode(&self, value: f64) -> f64 {
-        (if self.is_logarithmic { value.ln() } else { value }) / self.unit
+        match self.transform {
+            Transform::Log => value.ln(),
+            Transform::Logit => (value / (1.0 - value)).ln(),
+            Transform::Linear(unit) => value / unit,
+            Transform::Cycles(length) => length / value,
+        }
     }
 
-    /// The value, and its derivative by the coordinate.
-    pub(super) fn decode(&self, coordinate: f64) -> (f64, f64) {
-        let value = if self.is_logarithmic { (coordinate * self.unit).exp() } else { coordinate * self.unit };
-        let value = value.clamp(self.bounds.0, self.bounds.1);
-        (value, if self.is_logarithmic { value * self.unit } else { self.unit })
+    /// The value at the nearest place within the bounds.
+    pub(super) fn decode(&self, at: f64) -> f64 {
+        let at = at.max(self.bounds.0).min(self.bounds.1);
+        self.parameter.clamped(match self.transform {
+            Transform::Log => at.exp(),
+            Transform::Logit => (1.0 + (-at).exp()).recip(),
+            Transform::Linear(unit) => at * unit,
+            Transform::Cycles(length) => length / at.abs().max(1e-12).copysign(at),
+        })
+    }
+
+    /// The derivative of the value by the coordinate.
+    pub(super) fn unit(&self, value: f64) -> f64 {
+        match self.transform {
+            Transform::Log => value,
+            Transform::Logit => value * (1.0 - value),
+            Transform::Linear(unit) => unit,
+            Transform::Cycles(length) => -value * (value / length),
+        }
+    }
+
+    fn is_at_bound(&self, value: f64) -> bool {
+        [self.bounds.0, self.bounds.1].iter().any(|bound| (self.encode(value) - bound).abs() < 1e-6)
+    }
+
+    /// Nothing for a parameter that is fixed, or that the data say nothing about. Automatic bounds lie around `typical`.
+    fn new(index: usize, variable: &Variable, typical: f64, least_noise: f64) -> Option<Self> {
+        use Quantity::*;
+        let Variable { role, parameter, pooled: Column { centre, spread, spacing, shortest_period }, .. } = *variable;
+        let around = |low: f64, high: f64| (Transform::Log, (low * typical, high * typical));
+        let linear = |centre: f64, unit: f64| (Transform::Linear(unit), (centre - 1e9 * unit, centre + 1e9 * unit));
+        // The user may know of a period that is shorter still, unless it would be an alias.
+        let shortest =
+            shortest_period.min(if shortest_period <= spacing / 4.0 { typical.abs() / 2.0 } else { f64::MAX });
+        let (transform, automatic) = match role {
+            _ if parameter.is_fixed => return None,
+            Role::Coefficient => return None,
+            Role::Noise => {
+                (Transform::Log, ((1e-18 * typical).max(least_noise), (1e4 * typical).max(4.0 * least_noise)))
+            }
+            Role::OwnShare => (Transform::Logit, (1e-14, 1.0 - 1e-9)),
+            Role::Kernel(Length | Period { .. } | Wavelength | Position) if spread == 0.0 => return None,
+            Role::Kernel(Variance) => around(1e-12, 1e12),
+            Role::Kernel(Length) => (Transform::Log, (0.01 * spacing, 1e5 * spread)),
+            Role::Kernel(Period { .. } | Wavelength) => (Transform::Cycles(spread), (shortest, 1e4 * spread)),
+            Role::Kernel(Unitless(range)) => (Transform::Log, range.bounds),
+            Role::Kernel(SquaredLength) => around(1e-8, 1e8),
+            Role::Kernel(Position) => linear(centre, spread),
+            Role::Kernel(Unknown) if typical > 0.0 && parameter.bounds.is_none_or(|(lower, _)| lower >= 0.0) => {
+                around(1e-30, 1e30)
+            }
+            Role::Kernel(Unknown) => linear(typical, if typical == 0.0 { 1.0 } else { typical.abs() }),
+        };
+        // The user's bounds replace the automatic ones, where they are tighter than the parameter's own nature.
+        let (lower, upper) = parameter.bounds.unwrap_or((f64::NEG_INFINITY, f64::INFINITY));
+        let (is_linear, is_signed) =
+            (matches!(transform, Transform::Linear(_)), role == Role::Kernel(Wavelength) && lower < 0.0);
+        let sign = if is_signed && upper <= 0.0 { -1.0 } else { 1.0 };
+        let (lower, upper) = if sign < 0.0 { (-upper, -lower) } else { (lower, upper) };
+        let lower = if lower > if is_linear { f64::MIN } else { 0.0 } {
+            lower
+        } else {
+            automatic.0.min(upper - 1e-6 * upper.abs())
+        };
+        let upper = if upper.is_finite() { upper } else { automatic.1.max(lower + 1e6 * lower.abs()) };
+        let (least, most) = if is_linear { Domain::Real.range() } else { role.domain().range() };
+        let (lower, upper) = (lower.max(if is_linear { least } else { least.max(1e-280) }), upper.min(most));
+        let mut coordinate = Self { index, transform, bounds: (0.0, 0.0), parameter };
+        // Along one column a wave has no direction to choose.
+        let is_directed =
+            is_signed && sign > 0.0 && variable.neighbour_distance != spacing && variable.columns.len() == 1;
+        let [a, b] = [sign * lower, if is_directed { -lower } else { sign * upper }].map(|end| coordinate.encode(end));
+        coordinate.bounds = (a.min(b), a.max(b));
+        (lower < upper).then_some(coordinate)
     }
 }
 
 pub(super) struct Space {
-    pub(super) slots: Vec<Slot>,
-    coordinates: Vec<Coordinate>,
-    /// The values around which the automatic bounds are set.
-    pub(super) typical: Vec<f64>,
-    /// The variances that multiply K as a whole, if they are at liberty to.
-    pub(super) of_kernel: Option<Vec<usize>>,
-    /// The variances that multiply A as a whole, if their common factor is free, and so has a closed form.
-    pub(super) scaled_together: Option<Vec<usize>>,
-    /// The index of the noise and the value at which it is held, which makes those variances ratios to it.
-    pivot: Option<(usize, f64)>,
-    /// The spread of each slot's columns, or 0 where it has none.
-    spreads: Vec<f64>,
+    pub(super) coordinates: Vec<Coordinate>,
+    /// For each coordinate, 1 if it is among the variances that multiply A as a whole, and else 0. Nothing unless
+    /// their common factor is free, and so has a closed form.
+    pub(super) scaling: Option<Array1<f64>>,
+    /// For each value, what 1 of it adds to the variance of a typical row; 0 unless it is a free variance of the kernel.
+    pub(super) signal_weights: Vec<f64>,
+    /// What stands for the rest of the kernel's variance.
+    pub(super) fixed_signal: f64,
+    noise: usize,
+    /// The noise's own parameter, if it has a floor.
+    floored: Option<Parameter>,
 }
 
 impl Space {
-    pub(super) fn new(assumptions: &Assumptions, kernel: &Covariance, survey: &Survey) -> Self {
-        let (slots, noise) = (slots(assumptions, kernel), kernel.parameter_count);
-        let has_known_noise = survey.rows.known_noise.as_ref().is_some_and(|known| known.iter().any(|v| *v > 0.0));
-        let of_kernel = scaling(&kernel.tree);
-        let mut scaled_together = of_kernel.clone().filter(|_| follows_scale(&assumptions.noise) && !has_known_noise);
-        scaled_together.iter_mut().for_each(|indices| indices.push(noise));
-        let pivot = (scaled_together.is_some() && !assumptions.noise.is_fixed).then_some((noise, survey.variance));
-        let spreads = slots.iter().map(|slot| survey.pooled(&slot.columns).0.spread).collect();
-        let typical = starts::typical_values(assumptions, &slots, survey);
-        let mut space = Self { slots, coordinates: Vec::new(), typical, of_kernel, scaled_together, pivot, spreads };
-        space.coordinates = (0..space.slots.len()).filter_map(|index| space.coordinate(index, survey)).collect();
-        space
-    }
+    pub(super) fn new(starts: &Starts) -> Self {
+        let (Starts { assumptions, variables, scales }, typical) = (starts, starts.typical());
+        let coordinate = |(index, variable)| Coordinate::new(index, variable, typical[index], scales.rounding_noise);
+        let coordinates: Vec<Coordinate> = variables.iter().enumerate().filter_map(coordinate).collect();
+        let noise = variables.iter().position(|variable| variable.role == Role::Noise).unwrap_or_default();
+        let of_kernel = scaling(&assumptions.kernel, &mut 0);
 
-    /// Whether this variance moves as a ratio to the noise.
-    pub(super) fn is_ratio(&self, index: usize) -> bool {
-        self.pivot.is_some() && self.scaled_together.as_ref().is_some_and(|all| all.contains(&index))
-    }
-
-    /// Predictions take the mean as known, so without a kernel's variance they would claim to be exact. The first
-    /// kernel with a length scale therefore keeps at least the variance of the mean's estimate, which is too little for
-    /// the data to rule out. This is that floor as a share of the typical value, and 0 for other variances.
-    fn floor(&self, index: usize, survey: &Survey) -> f64 {
-        let of_kind = |kind| self.slots.iter().filter(move |slot| slot.is_free(kind));
-        if of_kind(Kind::Length).next().is_none_or(|length| length.leaf != self.slots[index].leaf) {
-            return 0.0;
-        }
-        let given = self.slots.iter().find(|slot| slot.kind == Kind::Noise && slot.parameter.is_fixed);
-        let shared = self.pivot.map_or(given.map_or(0.0, |slot| slot.parameter.value), |(_, held)| held);
-        let noise = |row: usize| shared + survey.rows.known_noise.as_ref().map_or(0.0, |known| known[row]);
-        let precision: f64 = (0..survey.residuals.len()).map(|row| noise(row).recip()).sum();
-        (of_kind(Kind::Coefficient).count() as f64 / precision / survey.variance).min(1.0)
-    }
-
-    /// Nothing for a parameter that is fixed, has a closed form, or that the data say nothing about.
-    fn coordinate(&self, index: usize, survey: &Survey) -> Option<Coordinate> {
-        let Slot { kind, parameter, columns, .. } = &self.slots[index];
-        let Column { centre, spread, spacing, shortest_period } = survey.pooled(columns).0;
-        let (typical, is_ratio) = (self.typical[index], self.is_ratio(index));
-        let (around, everything) = (|low: f64, high: f64| (low * typical, high * typical), (0.0, f64::MAX));
-        let linear =
-            |centre: f64, unit: f64| ((centre - 1e9 * unit, centre + 1e9 * unit), (f64::MIN, f64::MAX), Some(unit));
-        let (automatic, lively, unit) = match kind {
-            _ if parameter.is_fixed => return None,
-            Kind::Noise if is_ratio => return None,
-            Kind::Coefficient if parameter.is_unconstrained() => return None,
-            Kind::Length | Kind::Period | Kind::Position if spread == 0.0 => return None,
-            Kind::Variance if is_ratio => {
-                (around(self.floor(index, survey).max(1e-8), MOST_SIGNAL_TO_NOISE), around(0.1, 1e5), None)
-            }
-            Kind::Variance => (around(self.floor(index, survey).max(1e-12), 1e8), around(1e-2, 1e4), None),
-            Kind::Noise => (around(MOST_SIGNAL_TO_NOISE.recip(), 1e4), around(1e-4, 1.0), None),
-            Kind::Length => ((0.01 * spacing, 1e5 * spread), (spacing.min(spread / 4.0), 10.0 * spread), None),
-            // The user may know of a period that is shorter still, unless it would be an alias.
-            Kind::Period if shortest_period <= spacing / 4.0 => {
-                ((shortest_period.min(typical / 2.0), 1e4 * spread), everything, None)
-            }
-            Kind::Period => ((shortest_period, 1e4 * spread), everything, None),
-            Kind::Detail => ((1e-2, 1e3), (0.1, 10.0), None),
-            Kind::Quality | Kind::Alpha => ((1e-3, 1e6), (0.03, 1e3), None),
-            Kind::Bias => (around(1e-8, 1e8), around(1e-3, 1e3), None),
-            Kind::Position => linear(centre, spread),
-            Kind::Unknown if typical > 0.0 && parameter.bounds.is_none_or(|(lower, _)| lower >= 0.0) => {
-                (around(1e-30, 1e30), everything, None)
-            }
-            Kind::Unknown => linear(typical, if typical == 0.0 { 1.0 } else { typical.abs() }),
-            Kind::Coefficient => linear(typical, survey.variance.sqrt() / if spread > 0.0 { spread } else { 1.0 }),
+        let count = variables.iter().filter(|variable| variable.is_free(Quantity::Variance)).count();
+        let weight = |(variable, typical): (&Variable, &f64)| match variable.is_free(Quantity::Variance) {
+            true => scales.variance / (count as f64 * typical).max(f64::MIN_POSITIVE),
+            false => 0.0,
         };
-        let (lower, upper) = parameter.bounds.unwrap_or((f64::NEG_INFINITY, f64::INFINITY));
-        // The user's bounds replace the automatic ones, except where they are infinite or have no logarithm.
-        let least = if unit.is_some() { f64::NEG_INFINITY } else { 0.0 };
-        let lower = if lower > least { lower } else { automatic.0.min(upper - 1e-6 * upper.abs()) };
-        let upper = if upper.is_finite() { upper } else { automatic.1.max(lower + 1e6 * lower.abs()) };
-        let (lowest, highest) = match kind {
-            _ if unit.is_some() => Domain::Real.range(),
-            Kind::Variance | Kind::Noise | Kind::Unknown => (1e-280, Domain::Variance.range().1),
-            _ => Domain::Positive.range(),
+        let signal_weights = variables.iter().zip(&typical).map(weight).collect();
+        let fixed_signal = if of_kernel.is_some() { 0.0 } else { scales.variance };
+
+        let is_free = follows_scale(&assumptions.noise)
+            && scales.rows.known_noise.iter().all(|known| known.iter().all(|variance| *variance == 0.0))
+            && assumptions
+                .mean
+                .coefficients
+                .iter()
+                .all(|coefficient| coefficient.is_fixed || coefficient.prior.is_none());
+        let scaling = of_kernel.filter(|_| is_free).map(|indices| {
+            coordinates.iter().map(|c| f64::from(c.index == noise || indices.contains(&c.index))).collect()
+        });
+        let floored = Some(assumptions.noise).filter(|noise| !noise.is_fixed && noise.clamped(0.0) == 0.0);
+        Self { coordinates, scaling, signal_weights, fixed_signal, noise, floored }
+    }
+
+    pub(super) fn position(&self, values: &[f64]) -> Array1<f64> {
+        self.coordinates.iter().map(|coordinate| coordinate.encode(values[coordinate.index])).collect()
+    }
+
+    /// The values at the place in the box that is nearest to `position`. Those that don't move come from `values`.
+    pub(super) fn moved(&self, values: &[f64], position: &Array1<f64>) -> Vec<f64> {
+        let mut values = values.to_vec();
+        self.coordinates
+            .iter()
+            .zip(position)
+            .for_each(|(coordinate, at)| values[coordinate.index] = coordinate.decode(*at));
+        values
+    }
+
+    /// The values with the variances times a factor, which is as near to `factor` as the box allows.
+    pub(super) fn rescale(&self, values: &mut [f64], factor: f64) -> f64 {
+        let scaled = || self.coordinates.iter().zip(self.scaling.iter().flatten()).filter(|(_, part)| **part > 0.0);
+        let allowed = |step: f64, (Coordinate { index, bounds, .. }, _): (&Coordinate, _)| {
+            step.max(bounds.0 - values[*index].ln()).min(bounds.1 - values[*index].ln())
         };
-        let bounds = (lower.max(lowest), upper.min(highest));
-        let coordinate =
-            Coordinate { index, is_logarithmic: unit.is_none(), unit: unit.unwrap_or(1.0), bounds, lively };
-        (bounds.0 < bounds.1).then_some(coordinate)
+        let Some(step) = self.scaling.as_ref().map(|_| scaled().fold(factor.ln(), allowed)) else { return 1.0 };
+        scaled().for_each(|(coordinate, _)| {
+            values[coordinate.index] = coordinate.decode(values[coordinate.index].ln() + step)
+        });
+        step.exp()
     }
 
-    /// Brings a start into the box, and gives the coordinates for a climb from it.
-    pub(super) fn enter(&self, values: &mut [f64]) -> Vec<Coordinate> {
-        self.hold_pivot(values);
-        let mut coordinates = self.coordinates.clone();
-        for Coordinate { index, unit, bounds, .. } in &mut coordinates {
-            let (slot, value) = (&self.slots[*index], &mut values[*index]);
-            if slot.kind == Kind::Period {
-                // The more cycles the data hold, the sharper the peak.
-                *unit = (*value / self.spreads[*index]).min(1.0).powf(0.75);
-            }
-            *value = value.clamp(bounds.0, bounds.1);
-        }
-        coordinates
+    fn floor(&self, values: &[f64]) -> f64 {
+        self.floored.map_or(0.0, |_| NOISE_FLOOR * (dot(&self.signal_weights, values) + self.fixed_signal))
     }
 
-    /// The values, with those that lie on a plateau of the evidence moved back to its edge, if there are any.
-    pub(super) fn revived(&self, values: &[f64]) -> Option<Vec<f64>> {
-        let (mut values, mut has_moved) = (values.to_vec(), false);
-        self.hold_pivot(&mut values);
-        for &Coordinate { index, lively: (low, high), .. } in &self.coordinates {
-            has_moved |= !(low..=high).contains(&values[index]);
-            values[index] = values[index].max(low).min(high);
-        }
-        has_moved.then_some(values)
+    /// The values of the model, whose noise includes the floor.
+    pub(super) fn with_floor(&self, values: &[f64]) -> Vec<f64> {
+        let mut whole = values.to_vec();
+        self.floored.inspect(|noise| whole[self.noise] = noise.clamped(values[self.noise] + self.floor(values)));
+        whole
     }
 
-    /// For each slot, whether its value is at an end of the box.
-    pub(super) fn at_bounds(&self, values: &[f64]) -> Vec<bool> {
-        let (mut values, mut at_bounds) = (values.to_vec(), vec![false; values.len()]);
-        self.hold_pivot(&mut values);
-        for coordinate @ &Coordinate { index, bounds, .. } in &self.coordinates {
-            let is_at = |bound| (coordinate.encode(values[index]) - coordinate.encode(bound)).abs() < 1e-6;
-            match self.pivot {
-                // A ratio at its ceiling is the noise at its floor.
-                Some((noise, _)) if self.is_ratio(index) && is_at(bounds.1) => at_bounds[noise] = true,
-                _ => at_bounds[index] = is_at(bounds.0) || is_at(bounds.1),
-            }
-        }
-        at_bounds
+    pub(super) fn without_floor(&self, mut values: Vec<f64>) -> Vec<f64> {
+        let floor = self.floor(&values);
+        values[self.noise] = (values[self.noise] - floor).max(1e-3 * floor);
+        values
     }
 
-    fn hold_pivot(&self, values: &mut [f64]) {
-        if let (Some((noise, held)), Some(indices)) = (self.pivot, &self.scaled_together) {
-            let current = values[noise];
-            indices.iter().for_each(|&index| values[index] = values[index] / current * held);
-        }
+    /// Turns a gradient by the model's values into one by these values.
+    pub(super) fn through_floor(&self, gradient: &mut [f64]) {
+        let by_floor = self.floored.map_or(0.0, |_| NOISE_FLOOR * gradient[self.noise]);
+        add_scaled(gradient, by_floor, &self.signal_weights);
+    }
+
+    /// The indices of the values that are at an end of the box, or of the noise if it is mostly its floor.
+    pub(super) fn at_bounds(&self, values: &[f64]) -> impl Iterator<Item = usize> {
+        let is_floor = move |index: usize| index == self.noise && values[index] < self.floor(values);
+        self.coordinates.iter().filter(move |c| c.is_at_bound(values[c.index]) || is_floor(c.index)).map(|c| c.index)
+    }
+
+    /// Whether the common factor of the variances is free to move both ways from these values.
+    pub(super) fn has_free_scale(&self, values: &[f64]) -> bool {
+        let is_held = |(c, part): (&Coordinate, &f64)| *part > 0.0 && c.is_at_bound(values[c.index]);
+        self.scaling.as_ref().is_some_and(|scaling| !self.coordinates.iter().zip(scaling).any(is_held))
     }
 }
 
 fn follows_scale(variance: &Parameter) -> bool {
-    variance.is_unconstrained() || (variance.is_fixed && variance.value == 0.0)
+    if variance.is_fixed { variance.value == 0.0 } else { variance.prior.is_none() }
 }
 
-/// The variances that multiply the whole tree, if they are all at liberty to.
-pub(super) fn scaling(tree: &Tree<Leaf>) -> Option<Vec<usize>> {
+/// The indices of the variances that multiply the whole tree, if they are all at liberty to. `next` counts parameters.
+pub(super) fn scaling(tree: &Tree<Part>, next: &mut usize) -> Option<Vec<usize>> {
+    let mut each =
+        |children: &[Tree<Part>]| children.iter().map(|child| scaling(child, next)).collect::<Vec<_>>().into_iter();
     match tree {
-        Tree::Leaf(leaf) => {
-            leaf.part.built_in()?;
-            let parameters = leaf.part.entries().into_iter().enumerate();
-            let variances = parameters.filter(|(_, entry)| entry.quantity == Quantity::Variance);
-            variances
-                .map(|(index, variance)| follows_scale(&variance.parameter).then_some(leaf.first_parameter + index))
-                .collect()
+        Tree::Sum(terms) => Some(each(terms).collect::<Option<Vec<_>>>()?.concat()),
+        Tree::Product(factors) => each(factors).flatten().next(),
+        Tree::Leaf(part) => {
+            let (entries, first) = (part.entries(), *next);
+            *next += entries.len();
+            let variances = (first..).zip(entries).filter(|(_, entry)| entry.quantity == Quantity::Variance);
+            part.built_in()
+                .and(variances.map(|(index, entry)| follows_scale(&entry.parameter).then_some(index)).collect())
         }
-        Tree::Sum(terms) => Some(terms.iter().map(scaling).collect::<Option<Vec<_>>>()?.concat()),
-        Tree::Product(factors) => factors.iter().find_map(scaling),
     }
 }

@@ -1,23 +1,12 @@
 //! Starting values that the data suggest.
 
-use super::periodogram::likely_periods;
-use super::slot::{Kind, Slot};
-use super::survey::{Column, Survey};
-use crate::kernel::{Part, Quantity, Tree};
-use crate::model::Assumptions;
-use crate::parameter::Parameter;
+use super::periodogram::{likely_periods, likely_waves};
+use super::scales::{DataScales, Variable};
+use crate::kernel::{Part, Quantity, Range, Tree};
+use crate::model::{Assumptions, Role};
 
-/// The values of the user, with variances, biases and offsets in the units of the data. Bounds are set around these.
-pub(super) fn typical_values(assumptions: &Assumptions, slots: &[Slot], survey: &Survey) -> Vec<f64> {
-    let starts = Starts { assumptions, slots, survey };
-    let values = starts.changed(&starts.given(), |slot| match slot.kind {
-        Kind::Noise => Some(survey.variance),
-        Kind::Bias => Some(starts.squared_norm(slot)),
-        Kind::Position => Some(survey.pooled(&slot.columns).0.centre),
-        _ => None,
-    });
-    starts.with_shared_variance(&values, Shares::Equal)
-}
+/// The ratio of the longest length scale to the shortest in a tilted start, each against its column's spread.
+const TILT: f64 = 30.0;
 
 /// How a sum's variance is shared among its terms.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,19 +28,38 @@ enum Spread {
 
 pub(super) struct Starts<'a> {
     pub(super) assumptions: &'a Assumptions,
-    pub(super) slots: &'a [Slot],
-    pub(super) survey: &'a Survey<'a>,
+    pub(super) variables: Vec<Variable>,
+    pub(super) scales: &'a DataScales,
+}
+
+/// Values worth trying for some variables together, which a local search can't find from afar. There is at least one.
+pub(super) struct Guesses {
+    pub(super) indices: Vec<usize>,
+    pub(super) candidates: Vec<Vec<f64>>,
 }
 
 impl Starts<'_> {
     pub(super) fn given(&self) -> Vec<f64> {
-        self.slots.iter().map(|slot| slot.parameter.value).collect()
+        self.variables.iter().map(|variable| variable.parameter.value).collect()
+    }
+
+    pub(super) fn has_noise(&self) -> bool {
+        self.assumptions.noise.value > 0.0
+    }
+
+    /// The values of the user, with variances, biases and offsets in the units of the data.
+    pub(super) fn typical(&self) -> Vec<f64> {
+        let values = self.changed(&self.given(), |variable| match variable.role {
+            Role::Noise => Some(self.scales.variance),
+            _ => self.placed(variable),
+        });
+        self.with_shared_variance(&values, Shares::Equal)
     }
 
     /// The values with each of several noise variances, if the noise is free.
     pub(super) fn with_noises(&self, values: &[f64]) -> Vec<Vec<f64>> {
         let with = |share: f64| {
-            self.changed(values, |slot| (slot.kind == Kind::Noise).then_some(share * self.survey.variance))
+            self.changed(values, |variable| (variable.role == Role::Noise).then_some(share * self.scales.variance))
         };
         let mut all = [0.3, 1e-2, 1e-4, 1e-6].map(with).to_vec();
         all.dedup();
@@ -59,24 +67,12 @@ impl Starts<'_> {
     }
 
     /// A few settings of everything but the guessed parameters. A weak cycle shows only once the trend is explained.
-    pub(super) fn backdrops(&self, values: &[f64]) -> Vec<Vec<f64>> {
+    pub(super) fn settings(&self, values: &[f64]) -> Vec<Vec<f64>> {
         let mut all = vec![self.with_lengths(values, 0.0, Spread::Uniform)];
-        if self.free(Kind::Length).next().is_some() {
+        if self.lengths().next().is_some() {
             all.extend([0.35, 0.7].map(|depth| self.with_lengths(values, depth, Spread::Graded)));
         }
         all
-    }
-
-    /// The index of each free length scale of one column, with a short value and one that all but ignores the column.
-    pub(super) fn switches(&self) -> Vec<(usize, [f64; 2])> {
-        let lengths = self.slots.iter().enumerate().filter(|(_, slot)| slot.is_free(Kind::Length));
-        let spreads = lengths.filter_map(|(index, slot)| {
-            Some((index, self.survey.columns[*slot.columns.first().filter(|_| slot.columns.len() == 1)?].spread))
-        });
-        spreads
-            .filter(|(_, spread)| *spread > 0.0)
-            .map(|(index, spread)| (index, [0.4 * spread, 10.0 * spread]))
-            .collect()
     }
 
     /// The values with length scales from the span of the data down to its spacing, and variances to match.
@@ -84,11 +80,10 @@ impl Starts<'_> {
         let mut spreads = vec![Spread::Uniform];
         if self.ranked_leaves().len() > 1 {
             spreads.extend([Spread::Descending, Spread::Ascending]);
-        } else if self.slots.iter().any(|slot| slot.kind == Kind::Period) {
+        } else if self.variables.iter().any(Variable::is_period) {
             spreads.push(Spread::Graded);
         }
-        let ranges = self.free(Kind::Length).map(|slot| self.length_range(slot)).filter(|range| range.1 > 0.0);
-        let widest = ranges.map(|(longest, shortest)| longest / shortest).fold(1.0, f64::max);
+        let widest = self.lengths().map(|length| length.typical_length / shortest_start(length)).fold(1.0, f64::max);
         let steps = widest.log(4.0).ceil().clamp(2.0, 6.0);
         let mut ladder: Vec<Vec<f64>> = Vec::new();
         for (&spread, step) in spreads.iter().flat_map(|spread| (0..=steps as u32).map(move |step| (spread, step))) {
@@ -100,39 +95,87 @@ impl Starts<'_> {
         ladder
     }
 
-    /// Values worth trying for a parameter that a climb can't find from afar.
-    pub(super) fn guesses(&self, slot: &Slot) -> Vec<f64> {
-        let (given, Survey { rows, residuals, variance, columns }) = (slot.parameter.value, self.survey);
-        let varying = slot.columns.iter().copied().filter(|&column| columns[column].spread > 0.0);
-        match slot.kind {
-            _ if slot.parameter.is_fixed => Vec::new(),
-            Kind::Period => {
-                let periods_in = |j: usize| likely_periods(rows.x.column(j), residuals, columns[j].shortest_period);
-                let mut periods: Vec<f64> = varying.take(3).flat_map(periods_in).collect();
-                // The strongest harmonic of a repeating shape need not be the first.
-                let entries = self.assumptions.kernel.leaves()[slot.leaf].entries();
-                if entries.iter().any(|entry| entry.quantity == Quantity::Period { has_harmonics: true }) {
-                    let cycle =
-                        periods.iter().find(|period| 5.0 * **period < self.survey.pooled(&slot.columns).0.spread);
-                    periods.extend(cycle.map(|period| [2.0 * period, 3.0 * period]).into_iter().flatten());
+    /// The values with the length scales of single columns spread out by their correlation with the targets, one way
+    /// and the other. Columns that can stand in for each other make several optima, and starts that treat all alike
+    /// tend to reach the same one.
+    pub(super) fn tilted(&self, values: &[f64]) -> Vec<Vec<f64>> {
+        let DataScales { rows, residuals, .. } = self.scales;
+        let correlation = |length: &Variable| {
+            let products =
+                rows.x.column(length.columns[0]).iter().zip(residuals).map(|(x, r)| (x - length.pooled.centre) * r);
+            (products.sum::<f64>() / length.pooled.spread).abs()
+        };
+        let single =
+            self.variables.iter().enumerate().filter(|(_, length)| length.is_length() && length.columns.len() == 1);
+        let mut ranked: Vec<_> = single.map(|(index, length)| (correlation(length), index)).collect();
+        ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let tilted = |ratio: f64| {
+            let (mut values, last) = (values.to_vec(), ranked.len() as f64 - 1.0);
+            (0..)
+                .zip(&ranked)
+                .for_each(|(rank, (_, index))| values[*index] *= ratio.powf(f64::from(rank) / last - 0.5));
+            values
+        };
+        [TILT.recip(), TILT].into_iter().filter(|_| ranked.len() > 2).map(tilted).collect()
+    }
+
+    /// For the periods, and for the parameters of users' kernels.
+    pub(super) fn guesses(&self) -> Vec<Guesses> {
+        let DataScales { rows, residuals, variance, columns, .. } = self.scales;
+        let free: Vec<_> =
+            self.variables.iter().enumerate().filter(|(_, variable)| !variable.parameter.is_fixed).collect();
+        let is_wave = |variable: &Variable| variable.role == Role::Kernel(Quantity::Wavelength);
+        let guess = |group: &[(usize, &Variable)]| {
+            let Variable { role, parameter, pooled, columns: seen, .. } = group[0].1;
+            let singles = match *role {
+                _ if group.len() > 1 => {
+                    let seen = || group.iter().map(|(_, variable)| variable.columns[0]);
+                    let (x, shortest): (Vec<_>, Vec<_>) =
+                        seen().map(|j| (rows.x.column(j), columns[j].shortest_period)).unzip();
+                    return likely_waves(&x, residuals, &shortest);
                 }
-                periods
-            }
-            // It may be a variance, a length or a rate, and the data may be in any units.
-            Kind::Unknown if given > 0.0 => {
-                let length = Some(0.2 * self.survey.pooled(&slot.columns).0.spread).filter(|length| *length > 0.0);
-                let length = length.unwrap_or(1.0);
-                vec![given, length, 0.1 * length, length.recip(), *variance, variance.sqrt(), variance / length]
-            }
-            _ => Vec::new(),
-        }
+                Role::Kernel(quantity @ (Quantity::Period { .. } | Quantity::Wavelength)) => {
+                    let varying = seen.iter().filter(|&&j| columns[j].spread > 0.0).take(3);
+                    let periods_in =
+                        |&j: &usize| likely_periods(rows.x.column(j), residuals, columns[j].shortest_period);
+                    let mut periods: Vec<f64> = varying.flat_map(periods_in).collect();
+                    // The strongest harmonic of a repeating shape need not be the first.
+                    let cycle = periods.iter().find(|period| 5.0 * **period < pooled.spread);
+                    let cycle = cycle.filter(|_| quantity == Quantity::Period { has_harmonics: true });
+                    periods.extend(cycle.map(|period| [2.0 * period, 3.0 * period]).into_iter().flatten());
+                    periods
+                }
+                // It may be a variance, a length or a rate, and the data may be in any units.
+                Role::Kernel(Quantity::Unknown) if parameter.value > 0.0 => {
+                    let length = if pooled.spread > 0.0 { 0.2 * pooled.spread } else { 1.0 };
+                    vec![
+                        parameter.value,
+                        length,
+                        0.1 * length,
+                        length.recip(),
+                        *variance,
+                        variance.sqrt(),
+                        variance / length,
+                    ]
+                }
+                _ => Vec::new(),
+            };
+            singles.into_iter().map(|value| vec![value]).collect()
+        };
+        // The wavelengths of one plane wave along its columns only make sense together.
+        let groups = free.chunk_by(|(_, a), (_, b)| is_wave(a) && is_wave(b) && a.leaf == b.leaf);
+        let all = groups.map(|group| Guesses {
+            indices: group.iter().map(|(index, _)| *index).collect(),
+            candidates: guess(group),
+        });
+        all.filter(|guesses| !guesses.candidates.is_empty()).collect()
     }
 
     /// The values, with the free variances set so that the kernel's variance is that of the targets.
     pub(super) fn with_shared_variance(&self, values: &[f64], shares: Shares) -> Vec<f64> {
         let mut assumptions = self.assumptions.with_values(values);
-        self.share(&mut assumptions.kernel, self.survey.variance, shares);
-        assumptions.parameters_mut().iter().map(|parameter| parameter.value).collect()
+        self.share(&mut assumptions.kernel, self.scales.variance, shares);
+        assumptions.parameters_mut().iter().take(values.len()).map(|parameter| parameter.value).collect()
     }
 
     fn share(&self, tree: &mut Tree<Part>, target: f64, shares: Shares) {
@@ -172,7 +215,7 @@ impl Starts<'_> {
 
     /// The prior variance, averaged over some of the rows.
     fn mean_variance(&self, tree: &Tree<Part>) -> f64 {
-        let x = self.survey.rows.x.view();
+        let x = self.scales.rows.x();
         let rows = (0..x.nrows()).step_by(x.nrows().div_ceil(16)).map(|row| x.row(row).to_vec());
         let count = rows.len() as f64;
         rows.map(|row| tree.evaluate(&|part| part.eval(&row, &row))).sum::<f64>() / count
@@ -181,12 +224,11 @@ impl Starts<'_> {
     /// The shortest length scale or period in the tree, as a share of the spread of the data.
     fn relative_length(&self, tree: &Tree<Part>) -> f64 {
         let of_part = |part: &Part| {
-            let spread = self.survey.pooled(&part.columns_of(self.survey.columns.len())).0.spread;
-            let lengths = part
-                .entries()
-                .into_iter()
-                .filter(|entry| matches!(Kind::of(entry.quantity), Kind::Length | Kind::Period));
-            lengths.map(|length| length.parameter.value / spread).fold(1.0, f64::min)
+            let spread = self.scales.pooled(&part.columns_of(self.scales.columns.len())).spread;
+            let is_length =
+                |quantity| matches!(quantity, Quantity::Length | Quantity::Period { .. } | Quantity::Wavelength);
+            let lengths = part.entries().into_iter().filter(|entry| is_length(entry.quantity));
+            lengths.map(|length| length.parameter.value.abs() / spread).fold(1.0, f64::min)
         };
         tree.leaves().into_iter().map(of_part).fold(1.0, f64::min).max(1e-4)
     }
@@ -194,23 +236,20 @@ impl Starts<'_> {
     /// At `depth` 0 all length scales are long. At 1 the shortest is near the distance between neighbours.
     fn with_lengths(&self, values: &[f64], depth: f64, spread: Spread) -> Vec<f64> {
         let ranked = self.ranked_leaves();
-        let values = self.changed(values, |slot| match slot.kind {
-            Kind::Length => {
-                let rank = ranked.iter().position(|leaf| *leaf == slot.leaf)? as f64 / (ranked.len() - 1).max(1) as f64;
-                let depth = depth
-                    * match spread {
-                        Spread::Uniform | Spread::Graded => 1.0,
-                        Spread::Descending => rank,
-                        Spread::Ascending => 1.0 - rank,
-                    };
-                let (longest, shortest) = self.length_range(slot);
-                (longest > 0.0).then(|| longest.powf(1.0 - depth) * shortest.powf(depth))
+        let between = |long: f64, short: f64, depth: f64| long.powf(1.0 - depth) * short.powf(depth);
+        let values = self.changed(values, |variable| match variable.role {
+            Role::Kernel(Quantity::Length) if variable.typical_length > 0.0 => {
+                let rank =
+                    ranked.iter().position(|leaf| *leaf == variable.leaf)? as f64 / (ranked.len() - 1).max(1) as f64;
+                let share = match spread {
+                    Spread::Uniform | Spread::Graded => 1.0,
+                    Spread::Descending => rank,
+                    Spread::Ascending => 1.0 - rank,
+                };
+                Some(between(variable.typical_length, shortest_start(variable), share * depth))
             }
-            Kind::Detail => Some(1.5 * 0.3f64.powf(depth)),
-            Kind::Quality => Some(20.0 * 0.03f64.powf(depth)),
-            Kind::Bias => Some(self.squared_norm(slot)),
-            Kind::Position => Some(self.survey.pooled(&slot.columns).0.centre),
-            _ => None,
+            Role::Kernel(Quantity::Unitless(Range { smooth, rough, .. })) => Some(between(smooth, rough, depth)),
+            _ => self.placed(variable),
         });
         self.with_shared_variance(
             &values,
@@ -218,42 +257,52 @@ impl Starts<'_> {
         )
     }
 
-    /// About the distance between two random rows, and that between neighbours, in all the kernel's columns.
-    pub(super) fn length_range(&self, slot: &Slot) -> (f64, f64) {
-        let Column { spread, spacing, .. } = self.survey.pooled(&slot.columns).0;
-        let seen = self.assumptions.kernel.leaves()[slot.leaf].columns_of(self.survey.columns.len());
-        let dimensions = self.survey.pooled(&seen).1.max(1) as f64;
-        let longest = 0.5 * spread * dimensions.sqrt();
-        let between_neighbours = spread * (self.survey.residuals.len() as f64).powf(-dimensions.recip());
-        (longest, (3.0 * if dimensions > 1.0 { between_neighbours } else { spacing }).min(longest / 5.0))
-    }
-
     /// The kernels with a free length scale, from the longest that the user gave to the shortest.
-    fn ranked_leaves(&self) -> Vec<usize> {
-        let mut firsts: Vec<&Slot> = self.free(Kind::Length).collect();
-        firsts.dedup_by_key(|slot| slot.leaf);
+    fn ranked_leaves(&self) -> Vec<Option<usize>> {
+        let mut firsts: Vec<&Variable> = self.lengths().collect();
+        firsts.dedup_by_key(|length| length.leaf);
         firsts.sort_by(|a, b| b.parameter.value.total_cmp(&a.parameter.value));
-        firsts.into_iter().map(|slot| slot.leaf).collect()
+        firsts.into_iter().map(|length| length.leaf).collect()
     }
 
-    /// The mean squared distance of the rows from the kernel's offset, which starts at their centre if it is free.
-    fn squared_norm(&self, slot: &Slot) -> f64 {
-        let offset = self.slots.iter().find(|other| other.leaf == slot.leaf && other.kind == Kind::Position);
-        let fixed = offset.map(|offset| offset.parameter).filter(Parameter::is_fixed);
-        let origin = fixed.map_or_else(|| self.survey.pooled(&slot.columns).0.centre, |offset| offset.value);
-        let columns = slot.columns.iter().map(|&j| self.survey.columns[j]);
-        let squares = columns.map(|column| (column.centre - origin).powi(2) + column.spread.powi(2) / 12.0);
-        Some(squares.sum::<f64>()).filter(|sum| *sum > 0.0).unwrap_or(1.0)
+    /// The value of an offset or a bias that suits where the rows lie.
+    fn placed(&self, variable: &Variable) -> Option<f64> {
+        match variable.role {
+            Role::Kernel(Quantity::SquaredLength) => Some(self.squared_norms(variable)?.iter().sum()),
+            Role::Kernel(Quantity::Position) => Some(variable.pooled.centre),
+            _ => None,
+        }
     }
 
-    fn free(&self, kind: Kind) -> impl Iterator<Item = &Slot> {
-        self.slots.iter().filter(move |slot| slot.is_free(kind))
+    /// For a kernel with an offset, which starts at the rows' centre if it is free: the mean squared distance of the
+    /// rows from their centre, and that of their centre from the offset.
+    fn squared_norms(&self, variable: &Variable) -> Option<[f64; 2]> {
+        let is_offset =
+            |other: &&Variable| other.leaf == variable.leaf && other.role == Role::Kernel(Quantity::Position);
+        let offset = self.variables.iter().find(is_offset).filter(|offset| offset.pooled.spread > 0.0)?;
+        let origin = offset.parameter.clamped(offset.pooled.centre);
+        let columns = || offset.columns.iter().map(|&j| self.scales.columns[j]);
+        Some([columns().map(|c| c.spread.powi(2) / 12.0).sum(), columns().map(|c| (c.centre - origin).powi(2)).sum()])
+    }
+
+    /// The share of what this variance adds that varies among the rows. The rest of a far line is a mere level.
+    pub(super) fn varying_share(&self, variable: &Variable) -> f64 {
+        self.squared_norms(variable).map_or(1.0, |[within, away]| within / (within + away))
+    }
+
+    fn lengths(&self) -> impl Iterator<Item = &Variable> {
+        self.variables.iter().filter(|variable| variable.is_length())
     }
 
     /// The values, with those free ones replaced that `change` has a value for.
-    fn changed(&self, values: &[f64], change: impl Fn(&Slot) -> Option<f64>) -> Vec<f64> {
-        let changed =
-            |(slot, value): (&Slot, &f64)| if slot.parameter.is_fixed { None } else { change(slot) }.unwrap_or(*value);
-        self.slots.iter().zip(values).map(changed).collect()
+    pub(super) fn changed(&self, values: &[f64], change: impl Fn(&Variable) -> Option<f64>) -> Vec<f64> {
+        let changed = |(variable, value): (&Variable, &f64)| {
+            change(variable).map_or(*value, |new| variable.parameter.clamped(new))
+        };
+        self.variables.iter().zip(values).map(changed).collect()
     }
+}
+
+fn shortest_start(length: &Variable) -> f64 {
+    (3.0 * length.neighbour_distance).min(length.typical_length / 5.0)
 }

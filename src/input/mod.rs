@@ -49,15 +49,18 @@ pub(crate) fn ensure_within<D: Dimension>(name: &str, array: ArrayView<f64, D>, 
     })
 }
 
-/// Checks coordinates, and their number of columns if `width` gives one. No rows at all fit any width.
-pub(crate) fn ensure_points(name: &str, x: ArrayView2<f64>, width: Option<usize>) -> Result<()> {
-    if x.nrows() > 0 {
-        let reason = "points are rows with one column for each input, and a 1-D list is many points of one column";
-        let expected = width.unwrap_or(x.ncols().max(1));
-        if x.ncols() != expected {
-            return ensure_count(format!("the number of columns of {name}"), x.ncols(), expected, reason);
-        }
+/// Checks the number of columns if `width` gives one. No rows at all fit any width.
+pub(crate) fn ensure_width(name: &str, x: ArrayView2<f64>, width: Option<usize>) -> Result<()> {
+    let reason = "points are rows with one column for each input, and a 1-D list is many points of one column";
+    match width.unwrap_or(x.ncols().max(1)) {
+        expected if x.nrows() == 0 || x.ncols() == expected => Ok(()),
+        expected => ensure_count(format!("the number of columns of {name}"), x.ncols(), expected, reason),
     }
+}
+
+/// Checks coordinates, and their [width](ensure_width).
+pub(crate) fn ensure_points(name: &str, x: ArrayView2<f64>, width: Option<usize>) -> Result<()> {
+    ensure_width(name, x, width)?;
     match x.ncols() {
         1 => ensure_within(name, x.column(0), -LARGEST, LARGEST),
         _ => ensure_within(name, x, -LARGEST, LARGEST),

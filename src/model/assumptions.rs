@@ -1,75 +1,125 @@
-//! What a model assumes before it sees data.
+//! What a model assumes before it sees data, and the one layout of its parameters.
 
 use std::sync::Arc;
 
-use super::{Mean, Observations};
-use crate::core::segments::Segments;
-use crate::error::Result;
-use crate::kernel::{Covariance, Part, Tree};
-use crate::parameter::{Domain, NamedParameter, Parameter};
-use crate::solver::{Problem, Solver};
+use ndarray::ArrayView2;
 
-const NOISE: &str = "noise_variance";
+use super::{Mean, Uncertainty};
+use crate::error::{Error, Result};
+use crate::kernel::{Entry, Part, Quantity, Tree};
+use crate::parameter::{Domain, NamedParameter, Parameter};
+use crate::solver::Solver;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Assumptions {
     pub(crate) kernel: Tree<Part>,
     pub(crate) noise: Parameter,
+    /// The share of the noise that is each row's own. The rest is common to the rows at one point. A fit adds it if
+    /// points repeat, and copies of a row then count once.
+    pub(crate) own_share: Option<Parameter>,
     pub(crate) mean: Mean,
     pub(crate) solver: Solver,
+    /// Nothing if the parameters are taken as known.
+    pub(crate) uncertainty: Option<Arc<Uncertainty>>,
+}
+
+/// What a parameter is for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Role {
+    Kernel(Quantity),
+    Noise,
+    OwnShare,
+    Coefficient,
+}
+
+impl Role {
+    pub(crate) fn domain(self) -> Domain {
+        match self {
+            Self::Kernel(quantity) => quantity.domain(),
+            Self::Noise => Domain::Variance,
+            Self::OwnShare => Domain::Positive,
+            Self::Coefficient => Domain::Real,
+        }
+    }
+}
+
+/// One parameter of a model, fixed or free.
+#[derive(Clone, Debug)]
+pub(crate) struct Slot {
+    pub(crate) name: String,
+    pub(crate) role: Role,
+    pub(crate) parameter: Parameter,
+    /// The index of its kernel among the leaves, and of its column among that kernel's if it belongs to one.
+    pub(crate) leaf: Option<usize>,
+    pub(crate) axis: Option<usize>,
+}
+
+impl Slot {
+    pub(super) fn named(self) -> NamedParameter {
+        NamedParameter { name: self.name, parameter: self.parameter }
+    }
+}
+
+/// The order of every list with an item for each parameter.
+pub(crate) fn in_order<T>(
+    of_kernel: impl IntoIterator<Item = T>,
+    noise: T,
+    own_share: Option<T>,
+    of_mean: impl IntoIterator<Item = T>,
+) -> Vec<T> {
+    of_kernel.into_iter().chain([noise]).chain(own_share).chain(of_mean).collect()
 }
 
 impl Assumptions {
     pub(crate) fn validate(&self) -> Result<()> {
         self.kernel.leaves().into_iter().try_for_each(Part::validate)?;
-        self.noise.validate(Domain::Variance, || NOISE.into())?;
-        self.mean.named_parameters().try_for_each(|(name, parameter)| parameter.validate(Domain::Real, || name))?;
+        for Slot { name, role, parameter, .. } in self.slots().into_iter().filter(|slot| slot.leaf.is_none()) {
+            if role == Role::OwnShare && parameter.value > 1.0 {
+                return Err(Error::InvalidParameter { name, value: parameter.value, expected: "at most 1".into() });
+            }
+            parameter.validate(role.domain(), || name)?;
+        }
         self.solver.validate()
     }
 
-    /// These assumptions for points with `width` columns: automatic scales and slopes get their number.
-    pub(crate) fn for_width(&self, width: usize) -> Result<Self> {
+    /// These assumptions for points like `x`, of which there is at least one: automatic scales and the mean's
+    /// coefficients get their number.
+    pub(crate) fn for_points(&self, x: ArrayView2<f64>) -> Result<Self> {
         let mut adopted = self.clone();
-        adopted.kernel.leaves_mut().into_iter().try_for_each(|part| part.adopt_width(width))?;
-        adopted.mean.adopt_width(width)?;
+        adopted.kernel.leaves_mut().into_iter().try_for_each(|part| part.adopt_width(x.ncols()))?;
+        adopted.mean.adopt(x)?;
         Ok(adopted)
     }
 
-    /// The problem that `rows` pose to a solver, and their residuals from the mean.
-    pub(crate) fn pose(&self, kernel: &Arc<Covariance>, rows: &Observations) -> Result<(Problem, Vec<f64>)> {
-        kernel.spot_check(rows.x.view())?;
-        let residuals = self.mean.residuals(rows)?;
-        let (x, known_noise) = (rows.x.clone(), rows.known_noise.clone());
-        Ok((Problem { kernel: kernel.clone(), x, shared_noise: self.noise.value, known_noise }, residuals))
+    pub(crate) fn slots(&self) -> Vec<Slot> {
+        let of_kernel = self.kernel.leaves().into_iter().enumerate().flat_map(|(leaf, part)| {
+            part.entries().into_iter().map(move |Entry { name, quantity, parameter, axis, .. }| Slot {
+                name,
+                role: Role::Kernel(quantity),
+                parameter,
+                leaf: Some(leaf),
+                axis,
+            })
+        });
+        let slot = |name: &str, role, parameter| Slot { name: name.into(), role, parameter, leaf: None, axis: None };
+        let of_mean = self.mean.coefficients.iter().enumerate();
+        in_order(
+            of_kernel,
+            slot("noise_variance", Role::Noise, self.noise),
+            self.own_share.map(|share| slot("independent_noise_share", Role::OwnShare, share)),
+            of_mean.map(|(index, parameter)| slot(&self.mean.name_of(index), Role::Coefficient, *parameter)),
+        )
     }
 
-    /// As [`pose`](Self::pose), for any number of rows.
-    pub(super) fn pose_all(
-        &self,
-        kernel: &Arc<Covariance>,
-        rows: &Segments<Observations>,
-    ) -> Result<(Problem, Vec<f64>)> {
-        rows.joined().map_or_else(|| Ok((Problem::empty(kernel.clone()), Vec::new())), |rows| self.pose(kernel, &rows))
-    }
-
-    /// Every parameter, fixed or free: the kernel's, the noise variance, then the mean's.
     pub(crate) fn parameters_mut(&mut self) -> Vec<&mut Parameter> {
         let of_kernel = self.kernel.leaves_mut().into_iter().flat_map(Part::parameters_mut);
-        of_kernel.chain([&mut self.noise]).chain(self.mean.parameters_mut()).collect()
+        in_order(of_kernel, &mut self.noise, self.own_share.as_mut(), &mut self.mean.coefficients)
     }
 
-    /// These assumptions with other values, in the order of [`parameters_mut`](Self::parameters_mut).
+    /// These assumptions with other values for the leading parameters.
     pub(crate) fn with_values(&self, values: &[f64]) -> Self {
         let mut changed = self.clone();
         changed.parameters_mut().into_iter().zip(values).for_each(|(parameter, value)| parameter.value = *value);
         changed
-    }
-
-    /// In the order of [`parameters_mut`](Self::parameters_mut).
-    pub(crate) fn named_parameters(&self) -> impl Iterator<Item = NamedParameter> {
-        let of_kernel =
-            self.kernel.leaves().into_iter().flat_map(Part::entries).map(|entry| (entry.name, entry.parameter));
-        let all = of_kernel.chain([(NOISE.into(), self.noise)]).chain(self.mean.named_parameters());
-        all.map(|(name, parameter)| NamedParameter { name, parameter })
     }
 }

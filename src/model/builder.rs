@@ -51,7 +51,14 @@ impl Builder {
     /// If a parameter or a setting of the solver is invalid.
     pub fn build(self) -> Result<GaussianProcess> {
         let Self { kernel, noise, mean, solver } = self;
-        let assumptions = Assumptions { kernel: kernel.into_checked_parts()?, noise, mean, solver };
+        let assumptions = Assumptions {
+            kernel: kernel.into_checked_parts()?,
+            noise,
+            own_share: None,
+            mean,
+            solver,
+            uncertainty: None,
+        };
         assumptions.validate()?;
         Ok(GaussianProcess::prior(assumptions))
     }

@@ -1,12 +1,14 @@
 //! Draws that are functions.
 
 use std::borrow::Cow;
+use std::fmt::{self, Debug};
 use std::sync::{Arc, OnceLock};
 
-use ndarray::{Array1, Array2, ArrayView2};
-use rand::Rng;
+use ndarray::{Array1, Array2, ArrayView2, Axis, aview1};
+use rand::{Rng, RngExt};
 
-use super::GaussianProcess;
+use super::{GaussianProcess, Mean};
+use crate::core::vectors::add_scaled;
 use crate::draw::Features;
 use crate::error::{Error, Result};
 use crate::input::{AsPoints, ensure_points};
@@ -26,14 +28,24 @@ use crate::solver::{Predictor, Problem};
 /// approx::assert_abs_diff_eq!(f.gradient(&[2.0])?[[0, 0]], (ends[1] - ends[0]) / 2e-5, epsilon = 1e-6);
 /// # Ok::<(), gaussian_process::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct SampledFunction {
     process: GaussianProcess,
+    /// With its own draw of the coefficients.
+    mean: Mean,
+    /// The factor on all but the mean.
+    scale: f64,
     seed: u64,
     /// The draw from the prior, with its number of columns. Without observations, the first points tell that.
     prior: OnceLock<(usize, Features)>,
     /// Its mean is what the observations add to the draw from the prior.
-    correction: Option<Arc<dyn Predictor>>,
+    correction: Option<(Arc<Covariance>, Arc<dyn Predictor>)>,
+}
+
+impl Debug for SampledFunction {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.debug_struct("SampledFunction").field("process", &self.process).finish_non_exhaustive()
+    }
 }
 
 impl GaussianProcess {
@@ -55,15 +67,26 @@ impl SampledFunction {
     fn new(process: &GaussianProcess, rng: &mut dyn Rng) -> Result<Self> {
         Features::ensure_possible(&process.assumptions.kernel)?;
         let (seed, mut prior, mut correction) = (rng.next_u64(), OnceLock::new(), None);
-        if let (Some(solved), Some(rows)) = (&process.solved, process.observations.joined()) {
-            let (features, anchors) =
-                (Features::new(&solved.kernel, &rows.x, seed), solved.posterior.factorisation().anchors());
+        let (mut mean, mut scale) = (process.mean().clone(), 1.0);
+        if let Some((posterior, counted)) = process.counted() {
+            let (mut solved, members) = (posterior.central.solved.clone(), posterior.members());
+            if !posterior.is_known() {
+                let member = &members[rng.random_range(0..members.len())];
+                let weights;
+                (scale, weights) = posterior.draw_weights(member, rng);
+                solved = member.solved.combined((&aview1(&weights) / scale).insert_axis(Axis(1)).view());
+                let mut coefficients = posterior.trend.change(mean.coefficients.len(), weights);
+                add_scaled(&mut coefficients, 1.0, &mean.values());
+                mean = mean.with_values(&coefficients);
+            }
+            let features = Features::new(&solved.kernel, &counted.rows.x, seed);
+            let anchors = solved.solution.factorisation().anchors();
             let mut at_anchors = vec![0.0; anchors.len()];
             features.add_values(anchors.view(), &mut at_anchors);
-            correction = Some(solved.posterior.correction(&at_anchors, rng)?);
+            correction = Some((solved.kernel, solved.solution.correction(&at_anchors, rng)?));
             prior = (anchors.width(), features).into();
         }
-        Ok(Self { process: process.clone(), seed, prior, correction })
+        Ok(Self { process: process.clone(), mean, scale, seed, prior, correction })
     }
 
     /// The value at each of the points `x`. It does not depend on the other points.
@@ -85,21 +108,22 @@ impl SampledFunction {
 
     fn values(&self, x: ArrayView2<f64>) -> Result<Array1<f64>> {
         let Some(prior) = self.prior_for(x)? else { return Ok(Array1::zeros(0)) };
-        let mut values = self.process.mean().values(x)?;
+        let (mut values, mut mean) = (vec![0.0; x.nrows()], self.mean.evaluate(x, &[])?.swap_remove(0));
         prior.add_values(x, &mut values);
-        if let (Some(correction), Some(solved)) = (&self.correction, &self.process.solved) {
-            correction.predict(&solved.kernel, x, &mut [&mut values], None)?;
+        if let Some((kernel, correction)) = &self.correction {
+            correction.predict(kernel, x, &mut [&mut values], None)?;
         }
-        Error::ensure_in_range("a draw", &values)?;
-        Ok(values.into())
+        add_scaled(&mut mean, self.scale, &values);
+        Error::ensure_in_range("a draw", &mean).map(|()| mean.into())
     }
 
     fn slopes(&self, x: ArrayView2<f64>) -> Result<Array2<f64>> {
         let mut slopes = Array2::zeros(x.dim());
         if let Some(prior) = self.prior_for(x)? {
-            self.correction.iter().try_for_each(|correction| correction.mean_slopes(x, slopes.view_mut()))?;
-            self.process.mean().add_slopes(x, |column| self.process.difference_step(x, column), slopes.view_mut())?;
+            self.correction.iter().try_for_each(|(_, correction)| correction.mean_slopes(x, slopes.view_mut()))?;
             prior.add_slopes(x, slopes.view_mut());
+            slopes =
+                slopes * self.scale + &self.mean.slopes(x, &[], |column| self.process.difference_step(x, column))?[0];
             Error::ensure_in_range("a slope", &slopes)?;
         }
         Ok(slopes)
@@ -112,7 +136,7 @@ impl SampledFunction {
             _ if x.nrows() == 0 => None,
             Some((width, features)) if *width == x.ncols() => Some(Cow::Borrowed(features)),
             _ => {
-                let kernel = Covariance::new(&self.process.assumptions.for_width(x.ncols())?.kernel, x.ncols())?;
+                let kernel = Covariance::new(&self.process.assumptions.for_points(x)?.kernel, x.ncols())?;
                 let Problem { kernel, x: observed, .. } = Problem::empty(kernel.into());
                 let features = Features::new(&kernel, &observed, self.seed);
                 self.prior.get_or_init(|| (x.ncols(), features.clone()));

@@ -3,13 +3,13 @@
 use ndarray::Array2;
 
 use super::{GaussianProcess, Solved};
-use crate::solver::{Method, Plan};
+use crate::solver::Plan;
 
 impl GaussianProcess {
     /// The inducing points, one a row, if the solver is sparse and there are observations. With room for every row,
     /// they are the observed points.
     pub fn inducing_points(&self) -> Option<Array2<f64>> {
-        let points = match self.solved_sparsely()?.posterior.factorisation().plan() {
+        let points = match self.solved_sparsely()?.plan() {
             Plan::Sparse(inducing) => inducing.points,
             _ => self.observations.joined()?.x.clone(),
         };
@@ -37,10 +37,10 @@ impl GaussianProcess {
     /// # Ok::<(), gaussian_process::Error>(())
     /// ```
     pub fn evidence_gap(&self) -> Option<f64> {
-        Some(self.solved_sparsely()?.posterior.evidence_gap())
+        Some(self.solved_sparsely()?.solution.evidence_gap())
     }
 
     fn solved_sparsely(&self) -> Option<&Solved> {
-        self.solved.as_ref().filter(|_| matches!(self.assumptions.solver.0, Method::Sparse(_) | Method::SparseAt(_)))
+        self.solved().filter(|_| self.assumptions.solver.is_sparse())
     }
 }

@@ -1,21 +1,21 @@
-//! The prior mean.
+//! The prior mean: m(x) = Σ βⱼ hⱼ(x), for basis functions h and coefficients β, or else a known function.
 
-use std::borrow::Cow;
 use std::fmt::{self, Debug};
+use std::iter::{once, repeat_n};
 use std::sync::Arc;
 
-use ndarray::{ArrayView2, ArrayViewMut2};
+use ndarray::{Array2, ArrayView1, ArrayView2};
 
-use super::Observations;
 use crate::core::linalg::collected;
-use crate::error::{Error, Result, ensure_count};
-use crate::input::{LARGEST, Points};
+use crate::core::vectors::dot;
+use crate::error::{Error, Result, ensure_count, ensure_indices};
+use crate::input::{LARGEST, ensure_room};
 use crate::parameter::Parameter;
 
 /// What the function is expected to be, far from any observation.
 ///
-/// Its parameters are estimates that predictions take as known. To carry their uncertainty, add a
-/// [`Constant`](crate::kernel::Constant) or [`Linear`](crate::kernel::Linear) kernel.
+/// [`fit`](crate::GaussianProcess::fit) learns its free coefficients, and the fitted model's predictions carry their
+/// uncertainty, so the band of a trend widens with the distance from the data.
 ///
 /// ```
 /// use gaussian_process::{GaussianProcess, Mean, kernel::Rbf};
@@ -25,23 +25,31 @@ use crate::parameter::Parameter;
 /// # Ok::<(), gaussian_process::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Mean(pub(crate) MeanForm);
+pub struct Mean {
+    pub(crate) form: MeanForm,
+    pub(crate) coefficients: Vec<Parameter>,
+    /// The columns that it sees, if not all.
+    pub(crate) columns: Option<Vec<usize>>,
+}
 
 #[derive(Clone, Debug)]
 pub(crate) enum MeanForm {
     Zero,
-    Constant(Parameter),
+    Constant,
     /// The constant, then the slopes. There are none until the number of columns is known.
-    Linear(Vec<Parameter>),
-    Function(Function),
+    Linear,
+    Function(Code<f64>),
+    /// There are no coefficients until it has seen a point.
+    Basis(Code<Vec<f64>>),
 }
 
+/// A user's function of a point.
 #[derive(Clone)]
-pub(crate) struct Function(Arc<PointFunction>);
+pub(crate) struct Code<T>(Arc<PointFunction<T>>);
 
-type PointFunction = dyn Fn(&[f64]) -> f64 + Send + Sync;
+type PointFunction<T> = dyn Fn(&[f64]) -> T + Send + Sync;
 
-impl Debug for Function {
+impl<T> Debug for Code<T> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str("..")
     }
@@ -57,127 +65,183 @@ impl Default for Mean {
 impl Mean {
     /// 0 everywhere, with nothing to learn.
     pub fn zero() -> Self {
-        Self(MeanForm::Zero)
+        Self::of(MeanForm::Zero, [])
     }
 
     /// The parameter `mean.constant`.
     pub fn constant(value: impl Into<Parameter>) -> Self {
-        Self(MeanForm::Constant(value.into()))
+        Self::of(MeanForm::Constant, [value.into()])
     }
 
-    /// `mean.constant` plus `mean.slope[j]` times each column j, all free and 0. The first observations give the
-    /// number of columns.
+    /// `mean.constant` plus `mean.slope[j]` times each column j that it sees, all free and 0. The first observations
+    /// give the number of columns.
     pub fn linear() -> Self {
-        Self(MeanForm::Linear(vec![Parameter::new(0.0)]))
+        Self::linear_with(0.0, [0.0; 0])
     }
 
     /// As [`linear`](Self::linear), with the value at the origin and the slope for each column.
     pub fn linear_with(constant: impl Into<Parameter>, slopes: impl IntoIterator<Item = impl Into<Parameter>>) -> Self {
-        Self(MeanForm::Linear([constant.into()].into_iter().chain(slopes.into_iter().map(Into::into)).collect()))
+        Self::of(MeanForm::Linear, once(constant.into()).chain(slopes.into_iter().map(Into::into)))
     }
 
-    /// A known function of a point. It has no parameters, and can't be saved.
+    /// A known function of a point. It has no parameters.
     pub fn function(function: impl Fn(&[f64]) -> f64 + Send + Sync + 'static) -> Self {
-        Self(MeanForm::Function(Function(Arc::new(function))))
+        Self::of(MeanForm::Function(Code(Arc::new(function))), [])
     }
 
-    /// The constant, then any slopes.
-    pub(crate) fn parameters(&self) -> &[Parameter] {
-        match &self.0 {
-            MeanForm::Zero | MeanForm::Function(_) => &[],
-            MeanForm::Constant(constant) => std::slice::from_ref(constant),
-            MeanForm::Linear(parameters) => parameters,
+    /// The sum of `mean.coefficient[j]` times each value j that `basis` gives for a point, all free and 0. It must
+    /// give equally many for every point. Include a 1 for a constant.
+    ///
+    /// ```
+    /// use gaussian_process::{GaussianProcess, Mean, kernel::Rbf, ndarray::Array1};
+    ///
+    /// let x = Array1::linspace(0.0f64, 10.0, 40);
+    /// let y = 3.0 * x.pow2() + 0.1 * x.pow2().sin();
+    /// let parabola = Mean::basis(|point| vec![1.0, point[0], point[0] * point[0]]);
+    /// let gp = GaussianProcess::builder(Rbf::new(1.0)).mean(parabola).build()?.fit(&x, &y)?;
+    /// let (lower, upper) = gp.parameter_interval("mean.coefficient[2]", 0.95)?;
+    /// assert!(2.9 < lower && lower < 3.0 && 3.0 < upper && upper < 3.1);
+    /// # Ok::<(), gaussian_process::Error>(())
+    /// ```
+    pub fn basis(basis: impl Fn(&[f64]) -> Vec<f64> + Send + Sync + 'static) -> Self {
+        Self::of(MeanForm::Basis(Code(Arc::new(basis))), [])
+    }
+
+    /// Lets the mean see only these columns, in this order.
+    ///
+    /// ```
+    /// use gaussian_process::{GaussianProcess, Mean, kernel::Rbf};
+    ///
+    /// let prior = GaussianProcess::builder(Rbf::new(1.0)).mean(Mean::linear_with(1.0, [2.0]).on_columns([1]));
+    /// assert_eq!(prior.build()?.predict_mean(&[[7.0, 3.0]])?[0], 7.0);
+    /// # Ok::<(), gaussian_process::Error>(())
+    /// ```
+    #[must_use]
+    pub fn on_columns(self, columns: impl IntoIterator<Item = usize>) -> Self {
+        let outer: Vec<usize> = columns.into_iter().collect();
+        // A column that the outer choice lacks is refused with the first points.
+        let through = |inner: Vec<usize>| inner.iter().map(|&j| outer.get(j).copied().unwrap_or(usize::MAX)).collect();
+        Self { columns: Some(self.columns.map_or_else(|| outer.clone(), through)), ..self }
+    }
+
+    pub(crate) fn of(form: MeanForm, coefficients: impl IntoIterator<Item = Parameter>) -> Self {
+        Self { form, coefficients: coefficients.into_iter().collect(), columns: None }
+    }
+
+    pub(super) fn name_of(&self, index: usize) -> String {
+        match (&self.form, index) {
+            (MeanForm::Basis(_), _) => format!("mean.coefficient[{index}]"),
+            (_, 0) => "mean.constant".into(),
+            _ => format!("mean.slope[{}]", index - 1),
         }
     }
 
-    pub(crate) fn parameters_mut(&mut self) -> &mut [Parameter] {
-        match &mut self.0 {
-            MeanForm::Zero | MeanForm::Function(_) => &mut [],
-            MeanForm::Constant(constant) => std::slice::from_mut(constant),
-            MeanForm::Linear(parameters) => parameters,
+    fn seen(&self, width: usize) -> Vec<usize> {
+        self.columns.clone().unwrap_or_else(|| (0..width).collect())
+    }
+
+    /// Checks that it suits points like `x`, and gives the coefficients their number.
+    pub(super) fn adopt(&mut self, x: ArrayView2<f64>) -> Result<()> {
+        self.columns.iter().try_for_each(|columns| ensure_indices("on_columns of the mean", columns, x.ncols()))?;
+        let (seen, known) = (self.seen(x.ncols()), self.coefficients.len());
+        let count = match &self.form {
+            MeanForm::Linear if known == 1 => 1 + seen.len(),
+            MeanForm::Linear => return ensure_count("the length of mean.slope", known - 1, seen.len(), "one a column"),
+            MeanForm::Basis(Code(basis)) if known == 0 => {
+                basis(&seen.iter().map(|&column| x[[0, column]]).collect::<Vec<_>>()).len()
+            }
+            _ => known,
+        };
+        self.coefficients.resize(count, Parameter::new(0.0));
+        Ok(())
+    }
+
+    /// For points of this width, or else as many as it has.
+    #[cfg(feature = "serde")]
+    pub(crate) fn most_coefficients(&self, width: usize) -> usize {
+        if let MeanForm::Linear = self.form { 1 + self.seen(width).len() } else { self.coefficients.len() }
+    }
+
+    pub(crate) fn values(&self) -> Vec<f64> {
+        self.coefficients.iter().map(Parameter::value).collect()
+    }
+
+    pub(crate) fn with_values(&self, values: &[f64]) -> Self {
+        let changed = self.coefficients.iter().zip(values).map(|(known, &value)| Parameter { value, ..*known });
+        Self { coefficients: changed.collect(), ..self.clone() }
+    }
+
+    /// The mean at each row of `x`, followed by the mean that each of the `others` would give as its coefficients.
+    pub(crate) fn evaluate(&self, x: ArrayView2<f64>, others: &[Vec<f64>]) -> Result<Vec<Vec<f64>>> {
+        ensure_room(x.nrows(), 2 + others.len())?;
+        let own = self.values();
+        let sets = || once(&own).chain(others);
+        let constant = |set: &Vec<f64>| collected(repeat_n(set.first().copied().unwrap_or(0.0), x.nrows()));
+        let mut means: Vec<Vec<f64>> = sets().map(constant).collect();
+        if let MeanForm::Zero | MeanForm::Constant = self.form {
+            return Ok(means);
         }
-    }
-
-    pub(super) fn named_parameters(&self) -> impl Iterator<Item = (String, Parameter)> {
-        let name = |index: usize| index.checked_sub(1).map_or("mean.constant".into(), |j| format!("mean.slope[{j}]"));
-        self.parameters().iter().enumerate().map(move |(index, parameter)| (name(index), *parameter))
-    }
-
-    pub(super) fn adopt_width(&mut self, width: usize) -> Result<()> {
-        let MeanForm::Linear(parameters) = &mut self.0 else { return Ok(()) };
-        if parameters.len() == 1 {
-            parameters.resize(1 + width, Parameter::new(0.0));
-        }
-        ensure_count("the length of mean.slope", parameters.len() - 1, width, "one for each column of the points")
-    }
-
-    /// What the parameter with this index multiplies, at each point.
-    pub(crate) fn regressor(index: usize, x: &Points) -> Cow<'_, [f64]> {
-        index.checked_sub(1).map_or_else(|| vec![1.0; x.len()].into(), |column| x.column(column).into())
-    }
-
-    fn constant_term(&self) -> f64 {
-        self.parameters().first().map_or(0.0, Parameter::value)
-    }
-
-    /// The targets minus the mean.
-    pub(crate) fn residuals(&self, rows: &Observations) -> Result<Vec<f64>> {
-        if let (MeanForm::Zero | MeanForm::Constant(_), constant) = (&self.0, self.constant_term()) {
-            return Ok(collected(rows.y.iter().map(|y| y - constant)));
-        }
-        let mut residuals = self.values(rows.x.view())?;
-        residuals.iter_mut().zip(&rows.y).for_each(|(mean, y)| *mean = y - *mean);
-        Ok(residuals)
-    }
-
-    /// The mean at each row of `x`.
-    pub(crate) fn values(&self, x: ArrayView2<f64>) -> Result<Vec<f64>> {
-        let mut values = collected(std::iter::repeat_n(self.constant_term(), x.nrows()));
-        match &self.0 {
-            MeanForm::Zero | MeanForm::Constant(_) => return Ok(values),
-            MeanForm::Linear(parameters) => {
-                for (slope, column) in parameters[1..].iter().zip(x.columns()) {
-                    values.iter_mut().zip(column).for_each(|(value, x)| *value += slope.value * x);
+        let seen = self.seen(x.ncols());
+        let pick =
+            |point: &mut [f64], row: ArrayView1<f64>| point.iter_mut().zip(&seen).for_each(|(x, &j)| *x = row[j]);
+        let mut point = vec![0.0; seen.len()];
+        match &self.form {
+            MeanForm::Function(Code(function)) => means[0].iter_mut().zip(x.rows()).for_each(|(mean, row)| {
+                pick(&mut point, row);
+                *mean = function(&point);
+            }),
+            MeanForm::Basis(Code(basis)) if !own.is_empty() => {
+                for (index, row) in x.rows().into_iter().enumerate() {
+                    pick(&mut point, row);
+                    let values = basis(&point);
+                    ensure_count("the length of the mean's basis", values.len(), own.len(), "as at the first point")?;
+                    means.iter_mut().zip(sets()).for_each(|(means, set)| means[index] = dot(set, &values));
                 }
             }
-            MeanForm::Function(Function(function)) => {
-                let mut point = vec![0.0; x.ncols()];
-                for (value, row) in values.iter_mut().zip(x.rows()) {
-                    point.iter_mut().zip(row).for_each(|(coordinate, x)| *coordinate = *x);
-                    *value = function(&point);
+            _ => {
+                for (means, set) in means.iter_mut().zip(sets()) {
+                    for (slope, &column) in set.iter().skip(1).zip(&seen).filter(|(slope, _)| **slope != 0.0) {
+                        means.iter_mut().zip(x.column(column)).for_each(|(mean, x)| *mean += slope * x);
+                    }
                 }
             }
         }
-        match values.iter().position(|value| !(-1e10 * LARGEST..=1e10 * LARGEST).contains(value)) {
-            Some(row) => Err(Error::invalid_value(format!("the mean at x[{row}]"), values[row], "finite, up to 1e110")),
-            None => Ok(values),
+        match means[0].iter().enumerate().find(|(_, mean)| !(0.0..=1e10 * LARGEST).contains(&mean.abs())) {
+            Some((row, &mean)) => {
+                Err(Error::invalid_value(format!("the mean at x[{row}]"), mean, "finite, up to 1e110"))
+            }
+            None => Ok(means),
         }
     }
 
-    /// Adds the slopes at each row of `x`. A function's are central differences over these steps, one a column.
-    pub(crate) fn add_slopes(
+    /// The slopes of what [`evaluate`](Self::evaluate) gives. Those of a user's code are central differences, over a
+    /// step for each column.
+    pub(super) fn slopes(
         &self,
         x: ArrayView2<f64>,
-        steps: impl Fn(usize) -> f64,
-        mut out: ArrayViewMut2<f64>,
-    ) -> Result<()> {
-        if !matches!(self.0, MeanForm::Function(_)) {
-            let slopes = self.parameters().iter().skip(1);
-            out.columns_mut().into_iter().zip(slopes).for_each(|(mut out, slope)| out += slope.value);
-            return Ok(());
-        }
-        for (column, mut out) in out.columns_mut().into_iter().enumerate() {
-            let step = steps(column);
-            let [above, below] = [1.0, -1.0].map(|sign| {
-                let mut moved = x.to_owned();
-                moved.column_mut(column).mapv_inplace(|x| x + sign * step.max(x.abs() * 1e-14));
-                moved
-            });
-            let (upper, lower) = (self.values(above.view())?, self.values(below.view())?);
-            for (row, slope) in out.iter_mut().enumerate() {
-                *slope += (upper[row] - lower[row]) / (above[[row, column]] - below[[row, column]]);
+        others: &[Vec<f64>],
+        step: impl Fn(usize) -> f64,
+    ) -> Result<Vec<Array2<f64>>> {
+        let (own, mut all) = (self.values(), vec![Array2::zeros(x.dim()); 1 + others.len()]);
+        for (index, column) in self.seen(x.ncols()).into_iter().enumerate() {
+            if let MeanForm::Function(_) | MeanForm::Basis(_) = self.form {
+                let step = step(column);
+                let [above, below] = [1.0, -1.0].map(|sign| {
+                    let mut moved = x.to_owned();
+                    moved.column_mut(column).mapv_inplace(|x| x + sign * step.max(x.abs() * 1e-14));
+                    moved
+                });
+                let ends = self.evaluate(above.view(), others)?.into_iter().zip(self.evaluate(below.view(), others)?);
+                for (slopes, (upper, lower)) in all.iter_mut().zip(ends) {
+                    for (row, slope) in slopes.column_mut(column).into_iter().enumerate() {
+                        *slope = (upper[row] - lower[row]) / (above[[row, column]] - below[[row, column]]);
+                    }
+                }
+            } else if index + 1 < own.len() {
+                let sets = once(&own).chain(others);
+                all.iter_mut().zip(sets).for_each(|(slopes, set)| slopes.column_mut(column).fill(set[index + 1]));
             }
         }
-        Ok(())
+        Ok(all)
     }
 }

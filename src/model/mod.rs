@@ -4,27 +4,38 @@ mod assumptions;
 mod builder;
 mod function;
 mod inducing;
+mod left_out;
 mod mean;
 mod observations;
 mod parameters;
+mod posterior;
 mod predict;
 mod prediction;
+mod repeats;
 mod report;
 mod sample;
 mod solved;
+mod trend;
+mod uncertainty;
 
 use std::sync::Arc;
 
-pub(crate) use assumptions::Assumptions;
+pub(crate) use assumptions::{Assumptions, Role, Slot, in_order};
 pub use builder::Builder;
 pub use function::SampledFunction;
 pub use mean::Mean;
-#[cfg(feature = "serde")]
 pub(crate) use mean::MeanForm;
-pub(crate) use observations::Observations;
+pub use observations::Observations;
+pub(crate) use posterior::LEAST_FREEDOM;
+use posterior::Posterior;
+#[cfg(feature = "serde")]
+pub(crate) use prediction::Shape;
 pub use prediction::{Prediction, Slopes};
+pub(crate) use repeats::{Counted, resolution};
 pub use report::{FitReport, Progress, Stop};
-use solved::Solved;
+pub(crate) use solved::{Solved, pose};
+pub(crate) use trend::{Trend, variance};
+pub(crate) use uncertainty::{POINTS_A_PARAMETER, Uncertainty};
 
 use crate::core::segments::Segments;
 use crate::error::Result;
@@ -45,13 +56,13 @@ use crate::solver::Solver;
 /// approx::assert_relative_eq!(gp.predict(&[0.5])?.mean[0], 0.1501871479013, max_relative = 1e-11);
 /// # Ok::<(), gaussian_process::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[must_use = "conditioning and fitting return a new process, and leave the old one as it was"]
 pub struct GaussianProcess {
     pub(crate) assumptions: Arc<Assumptions>,
     pub(crate) observations: Segments<Observations>,
     /// Present exactly when there are observations.
-    pub(crate) solved: Option<Solved>,
+    posterior: Option<Arc<Posterior>>,
     pub(crate) report: Option<Arc<FitReport>>,
 }
 
@@ -77,7 +88,7 @@ impl GaussianProcess {
     /// If the input is invalid, the solver needs too much memory, or nearby points have targets that differ by more
     /// than the noise allows.
     pub fn condition(&self, x: &(impl AsPoints + ?Sized), y: &(impl AsValues + ?Sized)) -> Result<Self> {
-        self.add(Observations::new(x.as_points()?.view(), y.as_values(), None, self.input_columns())?)
+        self.condition_on(&Observations::new(x, y)?)
     }
 
     /// As [`condition`](Self::condition), with a known noise variance for each row on top of the shared one.
@@ -90,20 +101,37 @@ impl GaussianProcess {
         y: &(impl AsValues + ?Sized),
         noise_variances: &(impl AsValues + ?Sized),
     ) -> Result<Self> {
-        let known_noise = Some(noise_variances.as_values());
-        self.add(Observations::new(x.as_points()?.view(), y.as_values(), known_noise, self.input_columns())?)
+        self.condition_on(&Observations::new(x, y)?.with_noise_variances(noise_variances)?)
+    }
+
+    /// As [`condition`](Self::condition), for rows of any kind.
+    ///
+    /// # Errors
+    /// As for `condition`.
+    pub fn condition_on(&self, rows: &Observations) -> Result<Self> {
+        self.add(rows)
+    }
+
+    /// The prior with the same parameters. It keeps what a fit learned of their spread, for when it has rows again.
+    pub fn without_observations(&self) -> Self {
+        Self::prior((*self.assumptions).clone())
+    }
+
+    /// All its observations, in the order of their arrival, if there are any.
+    pub fn observations(&self) -> Option<Observations> {
+        self.observations.joined().map(Arc::unwrap_or_clone)
     }
 
     /// The log density of the targets under the prior, also called the evidence; 0 without observations. It excludes
-    /// the priors of parameters. An approximate solver gives its own objective.
+    /// the priors of parameters, and takes their central values as known. An approximate solver gives its own objective.
     pub fn log_marginal_likelihood(&self) -> f64 {
-        self.solved.as_ref().map_or(0.0, |solved| solved.evidence(self.observation_count()))
+        self.solved().map_or(0.0, Solved::evidence)
     }
 
     /// The share of each observation's variance that had to be added to it because the covariance was singular to
     /// rounding: 0, or else 10⁻¹², 10⁻¹⁰ or 10⁻⁸.
     pub fn jitter(&self) -> f64 {
-        self.solved.as_ref().map_or(0.0, |solved| solved.posterior.factorisation().jitter())
+        self.solved().map_or(0.0, |solved| solved.solution.factorisation().jitter())
     }
 
     /// The number of observations.
@@ -113,7 +141,7 @@ impl GaussianProcess {
 
     /// The number of columns of the observed points, which all later points must have.
     pub fn input_columns(&self) -> Option<usize> {
-        self.solved.as_ref().map(|solved| solved.kernel.width)
+        self.solved().map(|solved| solved.kernel.width)
     }
 
     /// The kernel, with its current parameters.
@@ -134,9 +162,7 @@ impl GaussianProcess {
     /// The solver. Once there are observations, the default gives way to the one that it chose.
     pub fn solver(&self) -> Solver {
         let asked = &self.assumptions.solver;
-        self.solved
-            .as_ref()
-            .map_or_else(|| asked.clone(), |solved| asked.resolved(&solved.posterior.factorisation().plan()))
+        self.solved().map_or_else(|| asked.clone(), |solved| asked.resolved(&solved.plan()))
     }
 }
 

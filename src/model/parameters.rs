@@ -1,8 +1,8 @@
 //! A model as a function of its parameters, for samplers and other optimisers.
 
-use ndarray::Array1;
+use ndarray::{Array1, Array2, s};
 
-use super::{GaussianProcess, Mean};
+use super::{Assumptions, GaussianProcess, Slot, Solved, Trend};
 use crate::core::vectors::dot;
 use crate::error::{Result, ensure_count};
 use crate::parameter::NamedParameter;
@@ -10,17 +10,17 @@ use crate::parameter::NamedParameter;
 impl GaussianProcess {
     /// The free parameters: the kernel's, the noise variance, then the mean's.
     pub fn parameters(&self) -> Vec<NamedParameter> {
-        self.assumptions.named_parameters().filter(|named| !named.parameter.is_fixed).collect()
+        self.assumptions.slots().into_iter().filter(|slot| !slot.parameter.is_fixed).map(Slot::named).collect()
     }
 
     /// The value of the parameter with this name, free or fixed. Printing the process lists the names; a length scale
     /// for each column has an index, as in `matern52.length_scale[0]`.
     pub fn parameter(&self, name: &str) -> Option<f64> {
-        self.assumptions.named_parameters().find(|named| named.name == name).map(|named| named.value())
+        self.assumptions.slots().into_iter().find(|slot| slot.name == name).map(|slot| slot.parameter.value)
     }
 
     /// The process on the same observations, with new values in the order of [`parameters`](Self::parameters).
-    /// Inducing points and neighbours stay as they are, so that the evidence is smooth in the values.
+    /// It takes them as known. Inducing points and neighbours stay as they are, so that the evidence is smooth in them.
     ///
     /// ```
     /// use gaussian_process::{Error, GaussianProcess, kernel::Rbf};
@@ -35,16 +35,13 @@ impl GaussianProcess {
     /// [`InvalidParameter`](crate::Error::InvalidParameter) for a value outside its range or bounds, and the errors
     /// of [`condition`](Self::condition).
     pub fn with_parameters(&self, values: &(impl crate::AsValues + ?Sized)) -> Result<Self> {
-        let (mut assumptions, values) = ((*self.assumptions).clone(), values.as_values());
+        let (mut assumptions, values) =
+            (Assumptions { uncertainty: None, ..(*self.assumptions).clone() }, values.as_values());
         let free: Vec<_> = assumptions.parameters_mut().into_iter().filter(|parameter| !parameter.is_fixed).collect();
         ensure_count("the length of values", values.len(), free.len(), "one for each of `parameters()`")?;
         free.into_iter().zip(values).for_each(|(parameter, value)| parameter.value = *value);
         assumptions.validate()?;
-        Self::solve(
-            assumptions,
-            self.observations.clone(),
-            self.solved.as_ref().map(|solved| solved.posterior.factorisation().plan()),
-        )
+        Self::solve(assumptions, self.observations.clone(), self.solved().map(Solved::plan))
     }
 
     /// The sum of the log densities of the free parameters' priors.
@@ -60,18 +57,18 @@ impl GaussianProcess {
     /// # Errors
     /// If the solver needs too much memory, or a user's kernel is not finite near its parameters.
     pub fn log_marginal_likelihood_gradient(&self) -> Result<Array1<f64>> {
-        let (Some(solved), Some(rows)) = (&self.solved, self.observations.joined()) else {
-            return Ok(Array1::zeros(self.parameters().len()));
-        };
-        let (gradient, weights) = (solved.posterior.gradient()?, solved.posterior.weights(0));
-        let by_mean = (0..self.mean().parameters().len()).map(|index| dot(&weights, &Mean::regressor(index, &rows.x)));
-        let all = gradient.kernel.into_iter().chain([ndarray::aview1(&gradient.noise).sum()]).chain(by_mean);
+        let Some((posterior, counted)) = self.counted() else { return Ok(Array1::zeros(self.parameters().len())) };
+        let (solved, columns) = (&posterior.central.solved, 1 + posterior.trend.directions.len());
+        let of_residuals = (columns > 1).then(|| solved.combined(Array2::eye(columns).slice(s![.., ..1])));
+        let (solved, free) = (of_residuals.as_ref().unwrap_or(solved), Trend::of_free_coefficients(self.mean()));
+        let mut all = solved.gradient(vec![0.0; self.mean().coefficients.len()])?;
+        let (basis, weights) =
+            (self.mean().evaluate(counted.points().view(), &free.directions)?, solved.solution.weights(0));
+        let by_mean = free.change(self.mean().coefficients.len(), basis.iter().map(|column| dot(column, &weights)));
+        solved.kernel.ensure_finite("the gradient", &by_mean)?;
+        all.splice(all.len() - by_mean.len().., by_mean);
         let mut assumptions = (*self.assumptions).clone();
-        let free = all
-            .zip(assumptions.parameters_mut())
-            .filter_map(|(slope, parameter)| (!parameter.is_fixed).then_some(slope));
-        let gradient: Array1<f64> = free.collect();
-        solved.kernel.ensure_finite("the gradient", &gradient)?;
-        Ok(gradient)
+        let all = all.into_iter().zip(assumptions.parameters_mut());
+        Ok(all.filter_map(|(slope, parameter)| (!parameter.is_fixed).then_some(slope)).collect())
     }
 }

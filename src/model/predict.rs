@@ -1,13 +1,26 @@
 //! Means, variances and slopes.
 
-use ndarray::{Array1, Array2, ArrayView2};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, aview1};
 
-use super::{GaussianProcess, Prediction, Slopes, Solved};
-use crate::core::vectors::extremes;
+use super::posterior::{Member, Posterior};
+use super::prediction::{Mixture, Moments};
+use super::{GaussianProcess, Prediction, Slopes};
+use crate::core::linalg::add_gram;
+use crate::core::vectors::{add_scaled, extremes, multiply};
 use crate::error::{Error, Result};
 use crate::input::{AsPoints, Points};
 use crate::kernel::Covariance;
 use crate::normal::MultivariateNormal;
+
+/// The most queries whose trend is in memory at once, unless there are more rows than that.
+const RUN: usize = 1 << 16;
+
+#[derive(Clone, Copy)]
+enum Asked<'a> {
+    Function,
+    Reading,
+    Component(&'a str),
+}
 
 impl GaussianProcess {
     /// The mean and variance of the function at each of the points `x`, without measurement noise.
@@ -15,7 +28,7 @@ impl GaussianProcess {
     /// # Errors
     /// If a coordinate is not finite, or the number of columns is wrong.
     pub fn predict(&self, x: &(impl AsPoints + ?Sized)) -> Result<Prediction> {
-        self.predict_function(x.as_points()?.view())
+        self.predict_moments(x.as_points()?.view(), Asked::Function)
     }
 
     /// The mean and variance of a new observation at each point: [`predict`](Self::predict) plus the shared noise.
@@ -23,9 +36,7 @@ impl GaussianProcess {
     /// # Errors
     /// As for `predict`.
     pub fn predict_observations(&self, x: &(impl AsPoints + ?Sized)) -> Result<Prediction> {
-        let mut prediction = self.predict(x)?;
-        prediction.variance += self.noise_variance();
-        Ok(prediction)
+        self.predict_moments(x.as_points()?.view(), Asked::Reading)
     }
 
     /// The mean alone, which is much cheaper when there are many observations.
@@ -37,7 +48,8 @@ impl GaussianProcess {
     }
 
     /// The mean and variance of one term of the kernel's sum, by the name that it has in the parameters or got from
-    /// [`named`](crate::Kernel::named). The means of all terms and the prior mean add up to that of the process.
+    /// [`named`](crate::Kernel::named). The means of all terms and the prior mean add up to that of the process: the
+    /// terms share any error in the mean's coefficients, in proportion to their prior variances.
     ///
     /// ```
     /// use gaussian_process::{GaussianProcess, Kernel, kernel::{Constant, Rbf}};
@@ -50,12 +62,11 @@ impl GaussianProcess {
     /// # Errors
     /// As for [`predict`](Self::predict), and if no term has this name.
     pub fn predict_component(&self, name: &str, x: &(impl AsPoints + ?Sized)) -> Result<Prediction> {
-        let x = x.as_points()?;
-        let Some(solved) = self.solved_for(x.view())? else { return Ok(Prediction::default()) };
-        solved.predict(&solved.kernel.component(name)?, x.view(), vec![0.0; x.nrows()])
+        self.predict_moments(x.as_points()?.view(), Asked::Component(name))
     }
 
-    /// The joint distribution of the function at the points `x`.
+    /// The joint distribution of the function at the points `x`. After a fit, it is the normal one with the same mean
+    /// and covariance.
     ///
     /// # Errors
     /// As for [`predict`](Self::predict), and if the covariance matrix is too large.
@@ -72,62 +83,106 @@ impl GaussianProcess {
         self.predict_slopes(x.as_points()?.view())
     }
 
-    /// The prediction of each observation, with its noise, from all the others. It comes in closed form, at the
-    /// current parameters.
-    ///
-    /// # Errors
-    /// If a result is beyond the range of `f64`.
-    pub fn leave_one_out(&self) -> Result<Prediction> {
-        let Some(solved) = &self.solved else { return Ok(Prediction::default()) };
-        let (left_out, weights) = (solved.posterior.factorisation().left_out(), solved.posterior.weights(0));
-        let errors = weights.iter().zip(&left_out.precisions).map(|(weight, precision)| weight / precision);
-        let unexplained = |row: usize| left_out.unexplained.as_ref().map_or(0.0, |unexplained| unexplained[row]);
-        let variances: Vec<f64> =
-            (0..weights.len()).map(|row| left_out.precisions[row].recip() + unexplained(row)).collect();
-        let mean: Array1<f64> =
-            self.observations.iter().flat_map(|rows| &rows.y).zip(errors).map(|(y, error)| y - error).collect();
-        solved.kernel.ensure_finite("a prediction", mean.iter().chain(&variances))?;
-        Ok(Prediction { mean, variance: variances.into() })
-    }
-
-    fn predict_function(&self, x: ArrayView2<f64>) -> Result<Prediction> {
-        let Some(solved) = self.solved_for(x)? else { return Ok(Prediction::default()) };
-        solved.predict(&solved.kernel, x, self.mean().values(x)?)
+    fn predict_moments(&self, x: ArrayView2<f64>, asked: Asked) -> Result<Prediction> {
+        let Some(posterior) = self.posterior_for(x)? else { return Ok(Prediction::default()) };
+        let mut mixture = Mixture::new(posterior.freedom());
+        let run = if posterior.is_known() { x.nrows() } else { RUN.max(self.observation_count()) };
+        for x in x.axis_chunks_iter(Axis(0), run) {
+            let prior_means = self.mean().evaluate(x, &posterior.trend.directions)?;
+            mixture = mixture.with(posterior.ask(x.nrows(), prior_means, |member, mut means| {
+                let (kernel, mut variance) = (&*member.solved.kernel, vec![0.0; x.nrows()]);
+                let part = if let Asked::Component(name) = asked { Some(kernel.component(name)?) } else { None };
+                part.iter().try_for_each(|part| share_out(&mut means, part, kernel, x))?;
+                let columns = member.predict(part.as_ref().unwrap_or(kernel), x, means, Some(&mut variance))?;
+                let (mean, deviations) = member.mix(columns);
+                let noise = if let Asked::Reading = asked { member.solved.noise } else { 0.0 };
+                let moments = Moments::new(mean, variance, deviations, noise, posterior.inflation(member));
+                kernel.ensure_finite("a prediction", &moments.mean)?;
+                kernel.ensure_finite("a prediction", &moments.variance).map(|()| moments)
+            })?);
+        }
+        Ok(mixture.finish())
     }
 
     fn predict_mean_of(&self, x: ArrayView2<f64>) -> Result<Array1<f64>> {
-        let Some(solved) = self.solved_for(x)? else { return Ok(Array1::zeros(0)) };
-        let mut mean = self.mean().values(x)?;
-        solved.predictor.predict(&solved.kernel, x, &mut [&mut mean], None)?;
-        solved.kernel.ensure_finite("a mean", &mean)?;
-        Ok(mean.into())
+        let Some(posterior) = self.posterior_for(x)? else { return Ok(Array1::zeros(0)) };
+        let is_shifted = |member: &Member| member.mixing.column(0).iter().skip(1).any(|amount| *amount != 0.0);
+        let directions = &posterior.trend.directions[..];
+        let prior_means =
+            self.mean().evaluate(x, if posterior.members().iter().any(is_shifted) { directions } else { &[] })?;
+        let means = posterior.ask(x.nrows(), prior_means, |member, means| {
+            Ok(Array1::from(member.mix(member.predict(&member.solved.kernel, x, means, None)?).0))
+        })?;
+        let mean = average(means);
+        posterior.central.solved.kernel.ensure_finite("a mean", &mean).map(|()| mean)
     }
 
     fn predict_joint_of(&self, x: ArrayView2<f64>) -> Result<MultivariateNormal> {
-        let solved = self.solved_for(x)?;
-        let Some(Solved { kernel, predictor, .. }) = solved.as_deref() else {
+        let Some(posterior) = self.posterior_for(x)? else {
             return MultivariateNormal::new(Array1::zeros(0), Array2::zeros((0, 0)));
         };
+        let (kernel, members, points) = (&posterior.central.solved.kernel, posterior.members(), Points::new(x));
         kernel.spot_check(x)?;
-        let mut mean = self.mean().values(x)?;
-        let covariance = predictor.joint(x, &mut [&mut mean])?;
-        kernel.ensure_finite(
-            "the joint prediction",
-            mean.iter().chain(covariance.iter().filter(|_| kernel.has_custom_part)),
-        )?;
-        let scales = kernel.variances(Points::new(x).all())?;
-        MultivariateNormal::with_scales(mean.into(), covariance, scales).map_err(Error::from_kernel_matrix)
+        let (prior_means, weight) = (self.mean().evaluate(x, &posterior.trend.directions)?, 1.0 / members.len() as f64);
+        let (mut covariance, mut scales) = (None::<Array2<f64>>, vec![0.0; x.nrows()]);
+        let (mut means, mut spread) = (Vec::new(), Vec::new());
+        for member in members {
+            let (mut columns, factor) = (prior_means.clone(), weight * posterior.inflation(member));
+            let own = member.predictor.joint(x, &mut slices(&mut columns))?;
+            match &mut covariance {
+                Some(sum) => sum.scaled_add(factor, &own),
+                None => covariance = Some(if factor == 1.0 { own } else { own * factor }),
+            }
+            add_scaled(&mut scales, factor, &member.solved.kernel.variances(points.all())?);
+            let (mean, deviations) = member.mix(columns);
+            spread.extend(deviations.into_iter().map(|deviation| Array1::from(deviation) * factor.sqrt()));
+            means.push(Array1::from(mean));
+        }
+        let (mean, mut covariance) = (average(means.clone()), covariance.unwrap_or_default());
+        spread.extend(means.iter().filter(|_| members.len() > 1).map(|own| (own - &mean) * weight.sqrt()));
+        if !spread.is_empty() {
+            let spread = Array2::from_shape_fn((spread.len(), x.nrows()), |(row, point)| spread[row][point]);
+            add_gram(covariance.view_mut(), 1.0, spread.view());
+            add_scaled(&mut scales, 1.0, &spread.pow2().sum_axis(Axis(0)).to_vec());
+        }
+        let unchecked = covariance.iter().filter(|_| kernel.has_custom_part);
+        kernel.ensure_finite("the joint prediction", mean.iter().chain(&scales).chain(unchecked))?;
+        MultivariateNormal::with_scales(mean, covariance, scales).map_err(Error::from_kernel_matrix)
     }
 
     fn predict_slopes(&self, x: ArrayView2<f64>) -> Result<Slopes> {
-        let solved = self.solved_for(x)?;
-        let mut slopes = Slopes { of_mean: Array2::zeros(x.dim()), of_variance: Array2::zeros(x.dim()) };
-        if let Some(Solved { kernel, predictor, .. }) = solved.as_deref() {
-            predictor.slopes(x, &mut [slopes.of_mean.view_mut()], slopes.of_variance.view_mut())?;
-            self.mean().add_slopes(x, |column| self.difference_step(x, column), slopes.of_mean.view_mut())?;
-            kernel.ensure_finite("a slope", slopes.of_mean.iter().chain(&slopes.of_variance))?;
+        let zeros = || Array2::zeros(x.dim());
+        let Some(posterior) = self.posterior_for(x)? else {
+            return Ok(Slopes { of_mean: zeros(), of_variance: zeros() });
+        };
+        let (Posterior { trend, central, .. }, mean) = (&*posterior, self.mean());
+        let prior_slopes = mean.slopes(x, &trend.directions, |column| self.difference_step(x, column))?;
+        let prior_means = (!posterior.is_known()).then(|| mean.evaluate(x, &trend.directions)).transpose()?;
+        let each = posterior.ask(x.nrows(), prior_means, |member, prior_means| {
+            let (mut columns, mut of_variance) = (vec![zeros(); prior_slopes.len()], zeros());
+            let mut views: Vec<_> = columns.iter_mut().map(|column| column.view_mut()).collect();
+            member.predictor.slopes(x, &mut views, of_variance.view_mut())?;
+            let columns =
+                columns.into_iter().zip(&prior_slopes).map(|(own, prior)| (own + prior).into_raw_vec_and_offset().0);
+            let (of_mean, of_deviations) = member.mix(columns.collect());
+            let values = prior_means.map(|means| member.predict(&member.solved.kernel, x, means, None)).transpose()?;
+            let (mean, deviations) = values.map(|columns| member.mix(columns)).unwrap_or_default();
+            for (deviation, slopes) in deviations.iter().zip(&of_deviations) {
+                add_slopes_of_squares(&mut of_variance, aview1(deviation), slopes);
+            }
+            Ok(((Array1::from(mean), of_mean), of_variance * posterior.inflation(member)))
+        })?;
+        let ((means, of_means), mut of_variances): ((Vec<_>, Vec<_>), Vec<_>) = each.into_iter().unzip();
+        if means.len() > 1 {
+            let mean = average(means.clone());
+            for ((own, slopes), of_variance) in means.iter().zip(&of_means).zip(&mut of_variances) {
+                add_slopes_of_squares(of_variance, (own - &mean).view(), slopes);
+            }
         }
-        Ok(slopes)
+        let shaped = |slopes: Vec<f64>| Array2::from_shape_vec(x.dim(), slopes).expect("one for each coordinate");
+        let (of_mean, of_variance) = (average(of_means.into_iter().map(shaped).collect()), average(of_variances));
+        central.solved.kernel.ensure_finite("a slope", of_mean.iter().chain(&of_variance))?;
+        Ok(Slopes { of_mean, of_variance })
     }
 
     /// A step in the units of a column, for differences of a user's mean: a small share of the points' spread.
@@ -138,11 +193,63 @@ impl GaussianProcess {
     }
 }
 
-impl Solved {
-    fn predict(&self, part: &Covariance, x: ArrayView2<f64>, mut mean: Vec<f64>) -> Result<Prediction> {
-        let mut variance = vec![0.0; x.nrows()];
-        self.predictor.predict(part, x, &mut [&mut mean], Some(&mut variance))?;
-        part.ensure_finite("a prediction", mean.iter().chain(&variance))?;
-        Ok(Prediction { mean: mean.into(), variance: variance.into() })
+impl Member {
+    /// Updates the prior mean and the trend's directions at `x` by the rows.
+    pub(super) fn predict(
+        &self,
+        part: &Covariance,
+        x: ArrayView2<f64>,
+        mut means: Vec<Vec<f64>>,
+        variance: Option<&mut [f64]>,
+    ) -> Result<Vec<Vec<f64>>> {
+        self.predictor.predict(part, x, &mut slices(&mut means), variance).map(|()| means)
     }
+
+    /// From anything linear in the targets: its value at the best trend, and how far it moves with one standard
+    /// deviation of each of the trend's independent errors.
+    pub(super) fn mix(&self, mut columns: Vec<Vec<f64>>) -> (Vec<f64>, Vec<Vec<f64>>) {
+        let mut of_trend = columns.split_off(1);
+        let mut best = columns.swap_remove(0);
+        of_trend.iter().enumerate().for_each(|(i, column)| add_scaled(&mut best, self.mixing[[1 + i, 0]], column));
+        // The root is upper triangular, so from the last column on it can be applied in place.
+        for k in (0..of_trend.len()).rev() {
+            let (earlier, own) = of_trend.split_at_mut(k);
+            own[0].iter_mut().for_each(|value| *value *= self.mixing[[1 + k, 1 + k]]);
+            earlier
+                .iter()
+                .enumerate()
+                .for_each(|(i, column)| add_scaled(&mut own[0], self.mixing[[1 + i, 1 + k]], column));
+        }
+        (best, of_trend)
+    }
+}
+
+/// Leaves a component none of the prior mean, and its share of the trend's directions.
+fn share_out(means: &mut [Vec<f64>], part: &Covariance, whole: &Covariance, x: ArrayView2<f64>) -> Result<()> {
+    means[0].fill(0.0);
+    if means.len() > 1 {
+        let points = Points::new(x);
+        let variances = part.variances(points.all())?.into_iter().zip(whole.variances(points.all())?);
+        let shares: Vec<f64> = variances.map(|(own, all)| own / all.max(f64::MIN_POSITIVE)).collect();
+        means[1..].iter_mut().for_each(|direction| multiply(direction, &shares));
+    }
+    Ok(())
+}
+
+/// Adds the slopes of `values`², one row a point, given those of the values.
+fn add_slopes_of_squares(sums: &mut Array2<f64>, values: ArrayView1<f64>, slopes: &[f64]) {
+    let width = sums.ncols();
+    for ((mut sum, value), slopes) in sums.rows_mut().into_iter().zip(values).zip(slopes.chunks(width)) {
+        sum.scaled_add(2.0 * value, &aview1(slopes));
+    }
+}
+
+fn slices(columns: &mut [Vec<f64>]) -> Vec<&mut [f64]> {
+    columns.iter_mut().map(Vec::as_mut_slice).collect()
+}
+
+fn average<D: ndarray::Dimension>(arrays: Vec<ndarray::Array<f64, D>>) -> ndarray::Array<f64, D> {
+    let count = arrays.len() as f64;
+    let sum = arrays.into_iter().reduce(|sum, array| sum + array).unwrap_or_default();
+    if count > 1.0 { sum / count } else { sum }
 }

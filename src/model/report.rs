@@ -1,8 +1,9 @@
 //! What a model tells about itself and its fit.
 
-use std::fmt::{self, Display, Formatter};
+use std::fmt::{self, Debug, Display, Formatter};
 
 use super::GaussianProcess;
+use super::uncertainty::LEVEL;
 use crate::kernel::{Part, Tree};
 
 /// How a fit went.
@@ -25,7 +26,7 @@ pub struct FitReport {
     /// How often the evidence was computed, with or without its gradient.
     pub evaluations: usize,
     /// The names of the parameters that ended at a bound, given or automatic. Noise at its floor means that the data
-    /// show none, and a length scale at its ceiling that a column doesn't seem to matter.
+    /// show none.
     pub at_bounds: Vec<String>,
 }
 
@@ -61,7 +62,8 @@ pub enum Stop {
 pub struct Progress {
     /// How often the evidence has been computed.
     pub evaluations: usize,
-    /// The highest log marginal likelihood plus log priors so far.
+    /// The highest log marginal likelihood plus your log priors so far. It is −∞ while a large fit still searches on
+    /// blocks of its rows.
     pub best_objective: f64,
 }
 
@@ -84,7 +86,7 @@ impl GaussianProcess {
     }
 }
 
-/// A table of the model and its parameters.
+/// A table of the model and its parameters, with their 95% intervals after a fit.
 impl Display for GaussianProcess {
     fn fmt(&self, formatter: &mut Formatter) -> fmt::Result {
         let mut rows = vec![
@@ -92,7 +94,7 @@ impl Display for GaussianProcess {
             ("solver".into(), self.solver().to_string()),
             ("observations".into(), self.observation_count().to_string()),
         ];
-        if self.solved.is_some() {
+        if self.solved().is_some() {
             rows.push(("log marginal likelihood".into(), format!("{:.3}", self.log_marginal_likelihood())));
         }
         rows.extend((self.jitter() > 0.0).then(|| ("jitter".into(), format!("{:e}", self.jitter()))));
@@ -100,20 +102,31 @@ impl Display for GaussianProcess {
         rows.extend(
             report.map(|report| ("fit".into(), format!("{} after {} evaluations", report.stop, report.evaluations))),
         );
-        for named in self.assumptions.named_parameters() {
-            let is_at_bound = report.is_some_and(|report| report.at_bounds.contains(&named.name));
-            let note = if named.parameter.is_fixed {
-                " (fixed)"
-            } else if is_at_bound {
-                " (at a bound)"
-            } else {
-                ""
+        let intervals = self.intervals(LEVEL).unwrap_or_default().into_iter().map(Some).chain(std::iter::repeat(None));
+        for (slot, interval) in self.assumptions.slots().into_iter().zip(intervals) {
+            let note = match slot.parameter.is_fixed {
+                true => " (fixed)",
+                false if report.is_some_and(|report| report.at_bounds.contains(&slot.name)) => " (at a bound)",
+                false => "",
             };
-            rows.push((format!("  {}", named.name), six_digits(named.value()) + note));
+            let mut text = rounded(slot.parameter.value, 6) + note;
+            if let Some((lower, upper)) = interval.filter(|(lower, upper)| lower < upper) {
+                // Enough digits to tell the ends apart.
+                let digits = (2.5 + (lower.abs().max(upper.abs()) / (upper - lower)).log10()).clamp(3.0, 15.0) as usize;
+                text = format!("{text:12}  95%: {} to {}", rounded(lower, digits), rounded(upper, digits));
+            }
+            rows.push((format!("  {}", slot.name), text));
         }
         let width = rows.iter().map(|(label, _)| label.chars().count()).max().unwrap_or(0);
         let lines: Vec<String> = rows.iter().map(|(label, value)| format!("{label:width$}  {value}")).collect();
         formatter.write_str(&lines.join("\n"))
+    }
+}
+
+/// The same table, since the data and their factors would fill pages.
+impl Debug for GaussianProcess {
+    fn fmt(&self, formatter: &mut Formatter) -> fmt::Result {
+        write!(formatter, "GaussianProcess {{\n    {}\n}}", self.to_string().replace('\n', "\n    "))
     }
 }
 
@@ -127,7 +140,7 @@ fn formula(tree: &Tree<Part>) -> String {
     }
 }
 
-fn six_digits(value: f64) -> String {
-    let rounded: f64 = format!("{value:.5e}").parse().unwrap_or(value);
+fn rounded(value: f64, digits: usize) -> String {
+    let rounded: f64 = format!("{value:.*e}", digits - 1).parse().unwrap_or(value);
     if rounded == 0.0 || (1e-3..1e7).contains(&rounded.abs()) { rounded.to_string() } else { format!("{rounded:e}") }
 }

@@ -1,8 +1,10 @@
 //! Draws of the function at given points.
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, aview1};
-use rand::Rng;
+use rand::{Rng, RngExt};
+use rand_distr::{ChiSquared, StandardNormal};
 
+use super::posterior::{Member, Posterior};
 use super::{GaussianProcess, Solved};
 use crate::core::{linalg, parallel};
 use crate::draw::{GridSampler, Lattice};
@@ -28,7 +30,7 @@ impl GaussianProcess {
     }
 
     /// `count` draws of the function at the points `x`, one a row, given the observations. They have no measurement
-    /// noise, and nothing is added to their covariance.
+    /// noise, and nothing is added to their covariance. After a fit, each has its own draw of the parameters.
     ///
     /// ```
     /// use gaussian_process::{GaussianProcess, kernel::Rbf};
@@ -49,46 +51,85 @@ impl GaussianProcess {
         mut rng: &mut (impl Rng + ?Sized),
     ) -> Result<Array2<f64>> {
         let x = x.as_points()?;
-        self.sample(self.solved_for(x.view())?.as_deref(), x.view(), count, &mut rng)
+        self.sample(self.posterior_for(x.view())?.as_deref(), x.view(), count, &mut rng)
     }
 
     fn sample(
         &self,
-        solved: Option<&Solved>,
+        posterior: Option<&Posterior>,
         x: ArrayView2<f64>,
         count: usize,
         rng: &mut dyn Rng,
     ) -> Result<Array2<f64>> {
         let mut draws = linalg::zeros(count, x.nrows())
             .map_err(Error::too_large("the array of draws", "ask for fewer at a time"))?;
-        if let Some(solved) = solved.filter(|_| count > 0) {
-            solved.kernel.spot_check(x)?;
-            draws.assign(&aview1(&self.mean().values(x)?));
-            if !self.sample_on_grid(solved, x, draws.view_mut(), rng)? {
-                solved.predictor.sample(x, draws.view_mut(), rng)?;
-            }
-            solved.kernel.ensure_finite("a draw", &draws)?;
+        let Some(posterior) = posterior.filter(|_| count > 0) else { return Ok(draws) };
+        let (kernel, members) = (&posterior.central.solved.kernel, posterior.members());
+        kernel.spot_check(x)?;
+        let mut prior_means = self.mean().evaluate(x, &posterior.trend.directions)?;
+        if posterior.is_known() {
+            draws.assign(&aview1(&prior_means[0]));
+            posterior.central.add_draws(x, draws.view_mut(), rng)?;
+            return kernel.ensure_finite("a draw", &draws).map(|()| draws);
         }
-        Ok(draws)
+        let prior_mean = std::mem::replace(&mut prior_means[0], vec![0.0; x.nrows()]);
+        // Draws from one member are made together, and put back in their order afterwards.
+        let mut order: Vec<(usize, usize)> = (0..count).map(|row| (rng.random_range(0..members.len()), row)).collect();
+        order.sort_unstable();
+        let mut rest = draws.view_mut();
+        for group in order.chunk_by(|a, b| a.0 == b.0) {
+            let (member, (mut own, later)) = (&members[group[0].0], rest.split_at(Axis(0), group.len()));
+            rest = later;
+            member.add_draws(x, own.view_mut(), rng)?;
+            let columns = member.predict(&member.solved.kernel, x, prior_means.clone(), None)?;
+            for mut draw in own.rows_mut() {
+                let (scale, weights) = posterior.draw_weights(member, rng);
+                draw.zip_mut_with(&aview1(&columns[0]), |value, mean| *value = scale * (*value - mean));
+                draw += &aview1(&prior_mean);
+                columns.iter().zip(weights).for_each(|(column, weight)| draw.scaled_add(weight, &aview1(column)));
+            }
+        }
+        for place in 0..count {
+            while let row = order[place].1
+                && row != place
+            {
+                (0..x.nrows()).for_each(|point| draws.swap([place, point], [row, point]));
+                order.swap(place, row);
+            }
+        }
+        kernel.ensure_finite("a draw", &draws).map(|()| draws)
+    }
+}
+
+impl Posterior {
+    /// A draw of the factor on a member's standard deviations, and of the weights of its targets: 1, then the amounts.
+    pub(super) fn draw_weights(&self, member: &Member, rng: &mut dyn Rng) -> (f64, Vec<f64>) {
+        let chi_squared = self.spare_rows.and_then(|_| ChiSquared::new(self.freedom()).ok());
+        let ratio = chi_squared.map_or(1.0, |chi_squared| (self.freedom() - 2.0) / rng.sample(chi_squared));
+        let scale = (self.inflation(member) * ratio).sqrt().max(1e-100);
+        let errors = (1..member.mixing.ncols()).map(|_| scale * rng.sample::<f64, _>(StandardNormal));
+        (scale, member.mixing.dot(&std::iter::once(1.0).chain(errors).collect::<ndarray::Array1<f64>>()).to_vec())
+    }
+}
+
+impl Member {
+    /// Adds a draw to each row, given the residuals alone.
+    fn add_draws(&self, x: ArrayView2<f64>, mut draws: ArrayViewMut2<f64>, rng: &mut dyn Rng) -> Result<()> {
+        if self.add_draws_on_grid(x, draws.view_mut(), rng)? { Ok(()) } else { self.predictor.sample(x, draws, rng) }
     }
 
     /// Adds the draws, if the points lie on a grid and that makes them cheaper: from the prior, with Matheron's update.
-    fn sample_on_grid(
-        &self,
-        Solved { kernel, posterior, predictor, .. }: &Solved,
-        x: ArrayView2<f64>,
-        mut draws: ArrayViewMut2<f64>,
-        rng: &mut dyn Rng,
-    ) -> Result<bool> {
+    fn add_draws_on_grid(&self, x: ArrayView2<f64>, mut draws: ArrayViewMut2<f64>, rng: &mut dyn Rng) -> Result<bool> {
+        let Self { solved: Solved { kernel, solution, .. }, predictor, .. } = self;
         let Some(lattice) = predictor.anchor_weights().and_then(|_| Lattice::find(x)) else {
             return Ok(false);
         };
-        let anchors = posterior.factorisation().anchors();
+        let anchors = solution.factorisation().anchors();
         let Some(sampler) = GridSampler::new(kernel, lattice, &anchors, draws.nrows()) else { return Ok(false) };
         let mut weights = sampler.add_draws(x, draws.view_mut(), rng)?;
         if anchors.len() > 0 {
             for mut row in weights.rows_mut() {
-                let correction = posterior.correction(&row.to_vec(), rng)?;
+                let correction = solution.correction(&row.to_vec(), rng)?;
                 row.assign(&aview1(correction.anchor_weights().unwrap_or_default()));
             }
             let flops = x.nrows() * anchors.len() * (kernel.flops_per_entry + 2 * draws.nrows());

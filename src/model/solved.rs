@@ -1,107 +1,174 @@
-//! Putting rows to a solver, from scratch or on top of its earlier answer.
+//! Rows put to a solver at one set of parameter values: the terms of the evidence, and their derivatives.
 
-use std::borrow::Cow;
+use std::f64::consts::TAU;
 use std::sync::Arc;
 
-use ndarray::ArrayView2;
+use ndarray::{Array2, ArrayView2, aview1};
 
-use super::{Assumptions, GaussianProcess, Observations};
-use crate::core::segments::Segments;
+use super::{Assumptions, Counted, in_order};
+use crate::core::linalg::TILE;
+use crate::core::parallel::{self, blocks};
 use crate::error::{Error, Result};
-use crate::input::ensure_points;
-use crate::kernel::Covariance;
-use crate::solver::{NoiseFree, Plan, Predictor, Problem, Solution};
+use crate::kernel::{Covariance, Pairs};
+use crate::solver::{Gradient, Plan, Pooling, Problem, Solution};
 
-/// A solver's answer.
+/// The covariance A of some rows, with targets T. Where rows at one point are pooled, the solver has their means.
 #[derive(Clone, Debug)]
 pub(crate) struct Solved {
     pub(crate) kernel: Arc<Covariance>,
-    pub(crate) posterior: Arc<dyn Solution>,
-    pub(super) predictor: Arc<dyn Predictor>,
-    /// Nothing if noise keeps every row clear of rounding.
-    noise_free: Option<NoiseFree>,
+    pub(crate) solution: Arc<dyn Solution>,
+    pub(crate) rows: usize,
+    pub(super) noise: f64,
+    own_share: Option<f64>,
+    /// With the residuals of the rows, times [`residual_weights`](Self::residual_weights) in each column of T.
+    pooled: Option<Arc<(Pooling, Vec<f64>)>>,
+    residual_weights: Vec<f64>,
+}
+
+/// What the solver is asked, before it has targets.
+pub(crate) fn pose(assumptions: &Assumptions, counted: &Counted) -> Result<(Problem, Option<Pooling>)> {
+    let (Counted { rows, pools, .. }, noise) = (counted, assumptions.noise.value);
+    let kernel = Arc::new(Covariance::new(&assumptions.kernel, rows.x.width())?);
+    kernel.spot_check(rows.x())?;
+    let (Some((points, point_of_row)), Some(share)) = (pools, assumptions.own_share) else {
+        return Ok((
+            Problem { kernel, x: rows.x.clone(), shared_noise: noise, known_noise: rows.known_noise.clone() },
+            None,
+        ));
+    };
+    // The least positive variance stands for none, under which readings that differ have no density.
+    let own: Vec<f64> =
+        (0..rows.len()).map(|row| (share.value * noise + rows.known_noise_of(row)).max(1e-300)).collect();
+    let pooling = Pooling::new(point_of_row.clone(), points.len(), &own);
+    let known_noise = Some(pooling.noise.clone().into());
+    Ok((Problem { kernel, x: points.clone(), shared_noise: (1.0 - share.value) * noise, known_noise }, Some(pooling)))
 }
 
 impl Solved {
-    fn new(kernel: Arc<Covariance>, posterior: Arc<dyn Solution>, noise_free: Option<NoiseFree>) -> Self {
-        Self { kernel, predictor: posterior.clone().predictor(), posterior, noise_free }
-    }
-
-    pub(super) fn evidence(&self, rows: usize) -> f64 {
-        let (complexity, misfit) = (self.posterior.factorisation().complexity(), self.posterior.gram()[[0, 0]]);
-        0.0 - 0.5 * (complexity + misfit + rows as f64 * std::f64::consts::TAU.ln())
-    }
-}
-
-impl GaussianProcess {
-    pub(super) fn add(&self, rows: Observations) -> Result<Self> {
-        if rows.y.is_empty() {
-            return Ok(self.clone());
-        }
-        let (rows, mut observations) = (Arc::new(rows), self.observations.clone());
-        observations.push(rows.clone());
-        let extensible = self.solved.as_ref().filter(|earlier| {
-            self.assumptions.solver.may_extend(&earlier.kernel, self.observation_count(), observations.rows())
-        });
-        let Some(earlier) = extensible else {
-            return Self::solve(self.assumptions.for_width(rows.x.width())?, observations, None);
-        };
-        if let Some(all) = earlier.kernel.has_custom_part.then(|| observations.joined()).flatten() {
-            earlier.kernel.spot_check(all.x.view())?;
-        }
-        let (later, residuals) = self.assumptions.pose(&earlier.kernel, &rows)?;
-        let noise_free = NoiseFree::of(earlier.noise_free, &later, &residuals)?;
-        let Some(posterior) = earlier.posterior.extend(&later, &[residuals])? else {
-            return Self::solve((*self.assumptions).clone(), observations, None);
-        };
-        Self::accept(self.assumptions.clone(), observations, Solved::new(later.kernel, posterior, noise_free))
-    }
-
-    /// Conditions from scratch, by `plan` if there is one. `assumptions` must be valid, and suit the rows' width.
-    pub(crate) fn solve(
-        assumptions: Assumptions,
-        observations: Segments<Observations>,
-        plan: Option<Plan>,
+    /// Without a plan, the solver makes one for these values.
+    pub(crate) fn new(
+        assumptions: &Assumptions,
+        (problem, pooling): (Problem, Option<Pooling>),
+        mut targets: Vec<Vec<f64>>,
+        plan: Option<&Plan>,
     ) -> Result<Self> {
-        let Some(rows) = observations.joined() else { return Ok(Self::prior(assumptions)) };
-        let kernel = Arc::new(Covariance::new(&assumptions.kernel, rows.x.width())?);
-        let (problem, residuals) = assumptions.pose(&kernel, &rows)?;
-        let noise_free = NoiseFree::of(None, &problem, &residuals)?;
-        let plan = plan.map_or_else(|| assumptions.solver.plan(&problem), Ok)?;
-        let posterior = plan.solve(problem, vec![residuals])?;
-        Self::accept(Arc::new(assumptions), rows.into(), Solved::new(kernel, posterior, noise_free))
+        let (rows, kernel, own_share) = (targets[0].len(), problem.kernel.clone(), assumptions.own_share);
+        let pooled = pooling.map(|pooling| {
+            let means = targets.iter().map(|column| pooling.means(column)).collect();
+            Arc::new((pooling, std::mem::replace(&mut targets, means).swap_remove(0)))
+        });
+        let plan = plan.map_or_else(|| assumptions.solver.plan(&problem), |plan| Ok(plan.clone()))?;
+        let (solution, noise) = (plan.solve(problem, targets)?, assumptions.noise.value);
+        Ok(Self {
+            kernel,
+            solution,
+            rows,
+            noise,
+            own_share: own_share.map(|s| s.value),
+            pooled,
+            residual_weights: vec![1.0],
+        })
     }
 
-    fn accept(assumptions: Arc<Assumptions>, observations: Segments<Observations>, solved: Solved) -> Result<Self> {
-        if let Some(rows) = solved.noise_free {
-            rows.ensure_reproduced(&*solved.posterior, || assumptions.pose_all(&solved.kernel, &observations))?;
+    /// With some later rows, if that is cheaper than solving anew.
+    pub(super) fn extend(&self, later: &Problem, targets: &[Vec<f64>]) -> Result<Option<Self>> {
+        let later = Problem { kernel: self.kernel.clone(), shared_noise: self.noise, ..later.clone() };
+        let solution = self.solution.extend(&later, targets)?;
+        Ok(solution.map(|solution| Self { solution, rows: self.rows + later.len(), ..self.clone() }))
+    }
+
+    /// For the targets T·`mixing`, where only the first column of T differs among the rows at a point.
+    pub(crate) fn combined(&self, mixing: ArrayView2<f64>) -> Self {
+        let residual_weights = mixing.row(0).iter().map(|weight| weight * self.residual_weights[0]).collect();
+        Self { solution: self.solution.combined(mixing), residual_weights, ..self.clone() }
+    }
+
+    pub(crate) fn plan(&self) -> Plan {
+        self.solution.factorisation().plan()
+    }
+
+    /// log |2πA|
+    pub(crate) fn complexity(&self) -> f64 {
+        let within_points = self.pooled.as_deref().map_or(0.0, |(pooling, _)| pooling.log_determinant);
+        self.solution.factorisation().complexity() + within_points + self.rows as f64 * TAU.ln()
+    }
+
+    /// TᵀA⁻¹T
+    pub(crate) fn gram(&self) -> Array2<f64> {
+        let mut gram = self.solution.gram();
+        gram[[0, 0]] += self.scatter();
+        gram
+    }
+
+    /// The misfit of the rows to the means of their points.
+    fn scatter(&self) -> f64 {
+        self.pooled
+            .as_deref()
+            .map_or(0.0, |(pooling, residuals)| self.residual_weights[0].powi(2) * pooling.scatter(residuals))
+    }
+
+    /// The log density of the first column of T.
+    pub(super) fn evidence(&self) -> f64 {
+        0.0 - 0.5 * (self.complexity() + self.gram()[[0, 0]])
+    }
+
+    /// The derivatives of −½(log |A| + tr TᵀA⁻¹T) by each parameter, followed by those given `of_mean`.
+    pub(crate) fn gradient(&self, of_mean: Vec<f64>) -> Result<Vec<f64>> {
+        let Gradient { kernel, noise: of_points } = self.solution.gradient()?;
+        let (by_common, share) = (aview1(&of_points).sum(), self.own_share.unwrap_or(1.0));
+        let by_own = self.pooled.as_deref().map_or(by_common, |(pooling, residuals)| {
+            let columns = self.residual_weights.iter().enumerate().map(|(column, weight)| {
+                (self.solution.weights(column), residuals.iter().map(|value| weight * value).collect::<Vec<_>>())
+            });
+            aview1(&pooling.noise_gradient_of_rows(&of_points, columns)).sum()
+        });
+        let by_share = self.own_share.map(|_| self.noise * (by_own - by_common));
+        let gradient = in_order(kernel, share * by_own + (1.0 - share) * by_common, by_share, of_mean);
+        self.kernel.ensure_finite("the gradient", &gradient).map(|()| gradient)
+    }
+
+    /// The average information matrix of Gilmour, Thompson and Cullis (1995), ½ uᵢᵀPuⱼ with uᵢ = (∂A/∂θᵢ) α, for each
+    /// of the parameters `wanted`, in steps of its own unit. T must be the residuals from the best trend, which give
+    /// α, followed by the whitened trend, which P = A⁻¹ − WWᵀ removes. Only the dense solver has it.
+    pub(crate) fn information(&self, wanted: &[(usize, f64)]) -> Option<Array2<f64>> {
+        let factorisation = self.solution.factorisation();
+        if !matches!(factorisation.plan(), Plan::Dense) {
+            return None;
         }
-        Error::ensure_in_range("the log marginal likelihood", [&solved.evidence(0)])?;
-        Ok(Self { assumptions, observations, solved: Some(solved), report: None })
-    }
-
-    pub(super) fn prior(assumptions: Assumptions) -> Self {
-        Self { assumptions: Arc::new(assumptions), observations: Segments::default(), solved: None, report: None }
-    }
-
-    /// Checks the queries, and gives what answers them: nothing if there are none.
-    pub(super) fn solved_for(&self, queries: ArrayView2<f64>) -> Result<Option<Cow<'_, Solved>>> {
-        let Some(solved) = &self.solved else { return self.prior_for(queries) };
-        ensure_points("x", queries, self.input_columns())?;
-        Ok((queries.nrows() > 0).then_some(Cow::Borrowed(solved)))
-    }
-
-    /// As [`solved_for`](Self::solved_for), without the observations.
-    pub(super) fn prior_for(&self, queries: ArrayView2<f64>) -> Result<Option<Cow<'_, Solved>>> {
-        ensure_points("x", queries, self.input_columns())?;
-        if queries.nrows() == 0 {
-            return Ok(None);
+        let (Problem { kernel, x, .. }, alpha) = (factorisation.problem(), self.solution.weights(0));
+        // A point's mean has the common noise, and a part of each row's own.
+        let (share, pooled) = (self.own_share.unwrap_or(1.0), self.pooled.as_deref());
+        let part =
+            |point: usize| pooled.map_or(1.0, |(pooling, _)| (pooling.noise[point] / (share * self.noise)).min(1.0));
+        let flops = parallel::flops([x.len(), x.len(), 2 * kernel.flops_per_entry]);
+        let strips = parallel::map(flops, blocks(0..x.len(), 64), |columns| {
+            let mut strip = vec![0.0; kernel.parameter_count * columns.len()];
+            for rows in blocks(0..x.len(), TILE / columns.len()) {
+                kernel.add_products(
+                    Pairs::grid(x.span(rows.clone()), x.span(columns.clone())),
+                    &alpha[rows],
+                    &mut strip,
+                );
+            }
+            let by_noise = columns.clone().map(|point| alpha[point] * (1.0 - share * (1.0 - part(point))));
+            let by_share = columns.clone().map(|point| alpha[point] * self.noise * (part(point) - 1.0));
+            in_order(strip.chunks(columns.len()).map(<[f64]>::to_vec), by_noise.collect(), Some(by_share.collect()), [])
+        });
+        let product =
+            |&(index, unit): &(usize, f64)| strips.iter().flat_map(|strip| &strip[index]).map(|u| u * unit).collect();
+        let products: Vec<Vec<f64>> = wanted.iter().map(product).collect();
+        let trend: Vec<Vec<f64>> = (1..self.residual_weights.len())
+            .map(|column| self.solution.weights(column))
+            .map(|weights| products.iter().map(|u| aview1(u).dot(&aview1(&weights))).collect())
+            .collect();
+        let by_log_own = in_order(vec![0.0; kernel.parameter_count], self.noise.recip(), Some(share.recip()), []);
+        let within = |i: usize| (self.scatter() * (by_log_own[wanted[i].0] * wanted[i].1).powi(2)).sqrt();
+        let within: Vec<f64> = (0..wanted.len()).map(|i| if pooled.is_some() { within(i) } else { 0.0 }).collect();
+        let mut information = factorisation.solve(products).gram();
+        for ((i, j), entry) in information.indexed_iter_mut() {
+            *entry =
+                0.5 * (*entry + within[i] * within[j] - trend.iter().map(|along| along[i] * along[j]).sum::<f64>());
         }
-        let assumptions = self.assumptions.for_width(queries.ncols())?;
-        let kernel = Arc::new(Covariance::new(&assumptions.kernel, queries.ncols())?);
-        kernel.spot_check(queries)?;
-        let problem = Problem::empty(kernel.clone());
-        let posterior = assumptions.solver.plan(&problem)?.solve(problem, vec![Vec::new()])?;
-        Ok(Some(Cow::Owned(Solved::new(kernel, posterior, None))))
+        Error::ensure_in_range("the information", &information).ok().map(|()| information)
     }
 }

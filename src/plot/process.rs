@@ -40,7 +40,7 @@ impl GaussianProcess {
             return Err(Error::invalid_value("draws", draws as f64, format!("at most {MOST_DRAWS} in one picture")));
         }
         let axis = self.axis(0, range)?;
-        let rows = self.observations.iter().flat_map(|rows| rows.x.column(0).iter().zip(&rows.y));
+        let rows = self.observations.iter().flat_map(|rows| rows.x.column(0).iter().zip(rows.y()));
         let observed: Vec<Point> = rows.map(|(x, y)| [*x, *y]).filter(|point| is_within(&[axis], point)).collect();
         // The band of a rough process narrows only at an observation itself.
         let pinches = observed.iter().map(|point| point[0]).filter(|_| observed.len() <= CURVE_POINTS / 4);

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::format_2::{self as format, Array};
 use super::{Snapshot, format_1};
-use crate::model::{Prediction, Slopes};
+use crate::model::{Prediction, Shape, Slopes};
 
 /// The format's number comes first, in order and in the alphabet, so a newer file is known before anything else fails.
 /// Format 2 follows it with `model`, and format 1 with the other fields.
@@ -102,7 +102,14 @@ impl<'de> Visitor<'de> for ModelVisitor {
 impl Serialize for Prediction {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let [mean, variance] = [&self.mean, &self.variance].map(|all| Array::new([all.len()], all));
-        let mut saved = format::Prediction { mean, variance, shape: None };
+        let (freedom, Shape { members, entries, .. }) =
+            (Some(self.shape.freedom()).filter(|nu| nu.is_finite()), &self.shape);
+        let shape = (self.shape != Shape::default()).then(|| format::Shape::Mixture {
+            freedom,
+            members: *members,
+            entries: entries.clone(),
+        });
+        let mut saved = format::Prediction { mean, variance, shape };
         saved.mean.v += u8::from(saved.shape.is_some());
         saved.serialize(serializer)
     }
@@ -113,7 +120,13 @@ impl<'de> Deserialize<'de> for Prediction {
         let format::Prediction { mut mean, variance, shape } =
             deserializer.deserialize_struct("Prediction", &["mean", "variance", "shape"], PredictionVisitor)?;
         mean.v = mean.v.wrapping_sub(shape.is_some().into());
-        Ok(Self { mean: mean.load()?, variance: variance.load()? })
+        let shape = shape.map_or(Some(Shape::default()), |format::Shape::Mixture { freedom, members, entries }| {
+            let is_valid = freedom.is_none_or(|nu| nu >= 3.0)
+                && entries.iter().all(|[at, width]| at.is_finite() && *width > 0.0 && width.is_finite());
+            is_valid.then(|| Shape::new(freedom.unwrap_or(f64::INFINITY), members, entries))
+        });
+        let shape = shape.ok_or_else(|| D::Error::custom("a prediction's shape is no distribution"))?;
+        Ok(Self { mean: mean.load()?, variance: variance.load()?, shape })
     }
 }
 

@@ -17,6 +17,17 @@ pub(super) struct Model {
     pub(super) solver: Solver,
     pub(super) observations: Option<Observations>,
     pub(super) report: Option<Report>,
+    pub(super) mean_columns: Option<Vec<usize>>,
+    pub(super) independent_noise_share: Option<Parameter>,
+    pub(super) uncertainty: Option<Uncertainty>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Uncertainty {
+    pub(super) draws: Vec<Vec<f64>>,
+    pub(super) has_free_scale: bool,
+    pub(super) intervals: Vec<(f64, f64)>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -52,6 +63,8 @@ pub(super) enum Mean {
     },
     /// A user's code.
     Function,
+    /// A user's code, with its coefficients.
+    Basis(Vec<Parameter>),
 }
 
 /// A normal one is written as in format 1, with no `shape`. That format has no number of its own, and a binary file no
@@ -66,7 +79,10 @@ pub(super) struct Prediction {
 
 /// The distributions of a prediction other than the normal.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Shape {}
+pub(super) enum Shape {
+    /// Without `freedom`, the members are normal.
+    Mixture { freedom: Option<f64>, members: usize, entries: Vec<[f32; 2]> },
+}
 
 impl From<old::Model> for Model {
     fn from(old::Model { kernel, noise_variance, mean, solver, observations, report }: old::Model) -> Self {
@@ -80,7 +96,19 @@ impl From<old::Model> for Model {
             old::Mean::Constant(constant) => Mean::Constant(constant),
             old::Mean::Linear { constant, slopes } => Mean::Linear { constant, slopes },
         };
-        Self { kernel: kernel.into_iter().map(node).collect(), noise_variance, mean, solver, observations, report }
+        let (kernel, mean_columns, independent_noise_share, uncertainty) =
+            (kernel.into_iter().map(node).collect(), None, None, None);
+        Self {
+            kernel,
+            noise_variance,
+            mean,
+            solver,
+            observations,
+            report,
+            mean_columns,
+            independent_noise_share,
+            uncertainty,
+        }
     }
 }
 

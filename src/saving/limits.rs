@@ -41,8 +41,13 @@ impl LoadLimits {
 
     /// Gives the most threads whose working space fits too.
     pub(super) fn admit(self, assumptions: &Assumptions, solver: &Solver, x: &Points) -> Result<usize> {
+        // A fitted model solves once for each draw of its parameters, and with a column for each coefficient.
+        let uncertainty = assumptions.uncertainty.as_ref();
+        let solves = 1.0 + uncertainty.map_or(0, |known| known.draws_for(x.len()).len()) as f64;
+        let columns = uncertainty.map_or(0, |_| assumptions.mean.most_coefficients(x.width())) as f64;
+        let of_trend = columns * (x.len() as f64 + columns);
         // Each part may hold a length scale for each column, in a few copies.
-        self.ensure(512.0 * assumptions.kernel.leaves().len() as f64 * x.width() as f64, 0.0)?;
+        self.ensure(512.0 * solves * assumptions.kernel.leaves().len() as f64 * x.width() as f64, 0.0)?;
         let kernel = Covariance::new(&assumptions.kernel, x.width())?;
         // A choice that was saved stands, whatever the solver would decide on these rows.
         let cost = match solver {
@@ -52,8 +57,11 @@ impl LoadLimits {
             Solver::Vecchia { neighbours, extents: Some(_) } => Method::Vecchia(*neighbours).cost(&kernel, x.len()),
             _ => assumptions.solver.cost(&kernel, x.len()),
         }?;
-        self.ensure(cost.bytes, cost.operations)?;
-        Ok((1.0 + (self.bytes as f64 - cost.bytes) / cost.bytes_per_thread.max(1.0)) as usize)
+        let constraints =
+            assumptions.mean.coefficients.iter().filter(|coefficient| !coefficient.is_unconstrained()).count() as f64;
+        let bytes = solves * (cost.bytes + 40.0 * of_trend);
+        self.ensure(bytes, solves * (cost.operations + 8.0 * columns * of_trend * (1.0 + constraints.powi(2))))?;
+        Ok((1.0 + (self.bytes as f64 - bytes) / cost.bytes_per_thread.max(1.0)) as usize)
     }
 
     fn ensure(self, bytes: f64, operations: f64) -> Result<()> {

@@ -9,9 +9,9 @@ use super::format_2::{self as format, Node, Scales};
 use super::{LoadLimits, is_code};
 use crate::core::parallel;
 use crate::error::{Error, Result, ensure_count};
-use crate::input::ensure_within;
+use crate::input::{Points, ensure_within};
 use crate::kernel::{BuiltIn, Composite, FAMILIES, Form, Part, Role, Setting, Tree, Values};
-use crate::model::{Assumptions, FitReport, GaussianProcess, Mean, MeanForm, Observations};
+use crate::model::{Assumptions, Counted, FitReport, GaussianProcess, Mean, MeanForm, Observations, Uncertainty};
 use crate::parameter::{Parameter, Prior};
 use crate::solver::sparse::Inducing;
 use crate::solver::vecchia::{Graph, LARGEST_EXTENT};
@@ -21,33 +21,50 @@ const ACTION: &str = "load the model";
 
 /// The user's own kernels and mean are taken from `code`.
 pub(super) fn model(saved: format::Model, code: Option<&Assumptions>, limits: LoadLimits) -> Result<GaussianProcess> {
-    let mean = match saved.mean {
-        format::Mean::Zero => Mean::zero(),
-        format::Mean::Constant(constant) => Mean::constant(constant),
-        format::Mean::Linear { constant, slopes } => Mean::linear_with(constant, slopes),
-        format::Mean::Function => (code.map(|code| code.mean.clone()))
-            .filter(|mean| matches!(mean.0, MeanForm::Function(_)))
-            .ok_or_else(|| is_code("mean function", ACTION))?,
+    let mean = match (saved.mean, code.map(|code| &code.mean.form)) {
+        (format::Mean::Zero, _) => Mean::zero(),
+        (format::Mean::Constant(constant), _) => Mean::constant(constant),
+        (format::Mean::Linear { constant, slopes }, _) => Mean::linear_with(constant, slopes),
+        (format::Mean::Function, Some(form @ MeanForm::Function(_))) => Mean::of(form.clone(), []),
+        (format::Mean::Basis(all), Some(form @ MeanForm::Basis(_))) => {
+            Mean::of(form.clone(), all.into_iter().map(Into::into))
+        }
+        (format::Mean::Function | format::Mean::Basis(_), _) => return Err(is_code("mean function", ACTION)),
     };
     let width = saved.observations.as_ref().map(|rows| rows.x.len());
-    let builder = GaussianProcess::builder(kernel(saved.kernel, |saved| part(saved, code, width))?)
-        .noise_variance(saved.noise_variance)
-        .mean(mean);
-    let mut process = builder.solver(solver(&saved.solver)?).build()?;
-    if let Some(format::Observations { x, y, noise_variances }) = saved.observations {
+    let uncertainty =
+        |format::Uncertainty { draws, has_free_scale, intervals }| Uncertainty { draws, has_free_scale, intervals };
+    let assumptions = Assumptions {
+        kernel: kernel(saved.kernel, |saved| part(saved, code, width))?.into_checked_parts()?,
+        noise: saved.noise_variance.into(),
+        own_share: saved.independent_noise_share.map(Into::into),
+        mean: Mean { columns: saved.mean_columns, ..mean },
+        solver: solver(&saved.solver)?,
+        uncertainty: saved.uncertainty.map(uncertainty).map(Arc::new),
+    };
+    assumptions.validate()?;
+    assumptions.validate_uncertainty()?;
+    let mut process = if let Some(format::Observations { x, y, noise_variances }) = saved.observations {
         ensure_count("the number of observations", y.len(), y.len().max(1), "or more, or else none are listed")?;
-        let rows = Observations::new(points(&x)?.view(), aview1(&y), noise_variances.as_deref().map(aview1), None)?;
-        drop((x, y, noise_variances));
-        let threads = limits.admit(&process.assumptions, &saved.solver, &rows.x)?;
-        let assumptions = process.assumptions.for_width(rows.x.width())?;
-        process = parallel::with_at_most(threads, || {
-            let plan = plan(saved.solver, &rows)?;
-            GaussianProcess::solve(assumptions, Arc::new(rows).into(), plan)
-        })?;
-    }
+        let rows = Observations::new(&points(&x)?, &y)?;
+        let rows = noise_variances.into_iter().try_fold(rows, |rows, known| rows.with_noise_variances(&known))?;
+        drop((x, y));
+        let points = Counted::new(rows.clone(), assumptions.own_share).points().clone();
+        let threads = limits.admit(&assumptions, &saved.solver, &points)?;
+        parallel::with_at_most(threads, || {
+            GaussianProcess::solve(
+                assumptions.for_points(rows.x())?,
+                Arc::new(rows).into(),
+                plan(saved.solver, &points)?,
+            )
+        })?
+    } else {
+        GaussianProcess::prior(assumptions)
+    };
     let report =
         |format::Report { stop, evaluations, at_bounds }| FitReport { stop: stop.into(), evaluations, at_bounds };
-    Ok(GaussianProcess { report: saved.report.map(report).map(Arc::new), ..process })
+    process.report = saved.report.map(report).map(Arc::new);
+    Ok(process)
 }
 
 /// Checks the depth at each step, since all that walks a tree recurses.
@@ -125,18 +142,18 @@ fn solver(saved: &format::Solver) -> Result<Solver> {
 }
 
 /// What an approximate solver chose, perhaps under other parameters than the saved ones.
-fn plan(saved: format::Solver, rows: &Observations) -> Result<Option<Plan>> {
+fn plan(saved: format::Solver, x: &Points) -> Result<Option<Plan>> {
     Ok(match saved {
         format::Solver::Sparse { count, chosen: Some(chosen) } => {
             let chosen = points(&chosen)?;
-            let most = chosen.nrows().min(count).min(rows.y.len());
+            let most = chosen.nrows().min(count).min(x.len());
             ensure_count("the number of inducing points", chosen.nrows(), most, "the solver chooses no more")?;
             Some(Plan::Sparse(Inducing { are_given: false, ..Inducing::given(chosen.view())? }))
         }
         format::Solver::Vecchia { neighbours, extents: Some(extents) } => {
-            ensure_count("the length of extents", extents.len(), rows.x.width(), "one for each column")?;
+            ensure_count("the length of extents", extents.len(), x.width(), "one for each column")?;
             ensure_within("extents", aview1(&extents), 0.0, LARGEST_EXTENT)?;
-            Some(Plan::Vecchia(Graph::with_extents(&rows.x, neighbours, |_| extents)?.into()))
+            Some(Plan::Vecchia(Graph::with_extents(x, neighbours, |_| extents)?.into()))
         }
         _ => None,
     })

@@ -5,13 +5,14 @@ use super::is_code;
 use crate::error::Result;
 use crate::input::Points;
 use crate::kernel::{Form, Part, Setting, Tree, Values};
-use crate::model::{GaussianProcess, Mean, MeanForm, Stop};
+use crate::model::{GaussianProcess, Mean, MeanForm, Solved, Stop, Uncertainty};
 use crate::parameter::{Density, Parameter};
 use crate::solver::{Method, Plan};
 
 pub(super) fn ensure_no_code(process: &GaussianProcess) -> Result<()> {
     let kernel = process.assumptions.kernel.leaves().into_iter().find(|part| part.built_in().is_none());
-    let mean = matches!(mean(process.mean()), format::Mean::Function).then(|| "mean function".into());
+    let mean =
+        matches!(mean(process.mean()), format::Mean::Function | format::Mean::Basis(_)).then(|| "mean function".into());
     kernel
         .map(|part| format!("kernel {}", part.name))
         .or(mean)
@@ -25,13 +26,10 @@ pub(super) fn model(process: &GaussianProcess) -> format::Model {
         kernel,
         noise_variance: process.assumptions.noise.into(),
         mean: mean(process.mean()),
-        solver: solver(
-            &process.assumptions.solver.0,
-            process.solved.as_ref().map(|solved| solved.posterior.factorisation().plan()),
-        ),
+        solver: solver(&process.assumptions.solver.0, process.solved().map(Solved::plan)),
         observations: process.observations.joined().map(|rows| format::Observations {
             x: columns(&rows.x),
-            y: rows.y.clone(),
+            y: rows.y.to_vec(),
             noise_variances: rows.known_noise.as_deref().cloned(),
         }),
         report: process.fit_report().map(|report| format::Report {
@@ -39,6 +37,11 @@ pub(super) fn model(process: &GaussianProcess) -> format::Model {
             evaluations: report.evaluations,
             at_bounds: report.at_bounds.clone(),
         }),
+        mean_columns: process.mean().columns.clone(),
+        independent_noise_share: process.assumptions.own_share.map(Into::into),
+        uncertainty: (process.assumptions.uncertainty.as_deref().cloned()).map(
+            |Uncertainty { draws, has_free_scale, intervals }| format::Uncertainty { draws, has_free_scale, intervals },
+        ),
     }
 }
 
@@ -75,13 +78,13 @@ fn part(Part { name, columns, form }: &Part) -> format::Part {
 }
 
 fn mean(mean: &Mean) -> format::Mean {
-    match &mean.0 {
+    let mut all: Vec<format::Parameter> = mean.coefficients.iter().copied().map(Into::into).collect();
+    match mean.form {
         MeanForm::Zero => format::Mean::Zero,
-        MeanForm::Constant(constant) => format::Mean::Constant((*constant).into()),
-        MeanForm::Linear(all) => {
-            format::Mean::Linear { constant: all[0].into(), slopes: all[1..].iter().copied().map(Into::into).collect() }
-        }
+        MeanForm::Constant => format::Mean::Constant(all.remove(0)),
+        MeanForm::Linear => format::Mean::Linear { constant: all.remove(0), slopes: all },
         MeanForm::Function(_) => format::Mean::Function,
+        MeanForm::Basis(_) => format::Mean::Basis(all),
     }
 }
 

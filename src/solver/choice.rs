@@ -138,6 +138,14 @@ impl Solver {
         }
     }
 
+    pub(crate) fn is_dense(&self, kernel: &Covariance, rows: usize) -> bool {
+        self.decide(Some(kernel), rows) == Method::Dense
+    }
+
+    pub(crate) fn is_sparse(&self) -> bool {
+        matches!(self.0, Method::Sparse(_) | Method::SparseAt(_))
+    }
+
     /// Whether it has too little room to be exact on this many rows.
     pub(crate) fn approximates(&self, rows: usize) -> bool {
         match self.decide(None, rows) {

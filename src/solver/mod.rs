@@ -18,8 +18,10 @@ use std::borrow::Cow;
 use std::fmt::Debug;
 use std::sync::Arc;
 
+#[cfg(feature = "serde")]
+pub(crate) use choice::Method;
+pub(crate) use choice::Plan;
 pub use choice::Solver;
-pub(crate) use choice::{Method, Plan};
 use jitter::Jitter;
 pub(crate) use jitter::NoiseFree;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2};

@@ -68,7 +68,6 @@ impl Pooling {
     }
 
     /// Σ (rᵢ − r̄)²/νᵢ
-    #[expect(dead_code)]
     pub(crate) fn scatter(&self, values: &[f64]) -> f64 {
         self.whitened_deviations(values).map(|deviation| deviation * deviation).sum()
     }

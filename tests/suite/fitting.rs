@@ -19,15 +19,6 @@ fn parameter(gp: &GaussianProcess, name: &str) -> f64 {
     gp.parameter(name).unwrap()
 }
 
-/// By each parameter's logarithm, or by the mean's own value.
-fn assert_stationary(gp: &GaussianProcess) -> Result<()> {
-    for (named, slope) in gp.parameters().iter().zip(gp.log_marginal_likelihood_gradient()?) {
-        let scaled = if named.name().starts_with("mean") { slope } else { slope * named.value() };
-        assert!(scaled.abs() < 1e-2, "{} has the slope {scaled} in\n{gp}", named.name());
-    }
-    Ok(())
-}
-
 #[test]
 fn units_change_nothing() -> Result<()> {
     for (columns, noise_width, tolerance) in [(1, 0.3, 1e-4), (3, 0.3, 1e-4), (1, 0.0, 1e-3), (2, 0.0, 1e-3)] {
@@ -51,11 +42,94 @@ fn the_closed_forms_reach_the_optimum_of_the_whole_evidence() -> Result<()> {
     let x = points(80, 2, 1);
     let y = targets(&x, 0.3) + 4.0 * &x.column(1);
     let bounded = Mean::linear_with(Parameter::new(0.0).with_bounds(-50.0, 50.0), [0.0, 0.0]);
-    for (mean, noise) in [(Mean::linear(), 0.0.into()), (bounded, 0.0.into()), (Mean::zero(), Parameter::fixed(0.01))] {
-        let prior = GaussianProcess::builder(Rbf::ard_auto()).mean(mean).noise_variance(noise).build()?;
-        assert_stationary(&prior.fit(&x, &y)?)?;
+    for mean in [Mean::linear(), bounded, Mean::zero()] {
+        assert_best_mean_and_scale(&GaussianProcess::builder(Rbf::ard_auto()).mean(mean).build()?.fit(&x, &y)?)?;
     }
-    assert_stationary(&GaussianProcess::default().fit_with_noise_variances(&x, &y, &(&x.column(0) * 0.002))?)
+    Ok(())
+}
+
+/// A constant kernel of vast variance integrates the level out, and the user's priors replace the default ones.
+#[test]
+fn a_fit_is_the_mode_of_the_restricted_likelihood_times_the_priors() -> Result<()> {
+    let (x, prior) = (points(50, 1, 1), Prior::log_normal(0.3, 0.7));
+    let (y, known, guided) = (targets(&x, 0.3), 0.002 * &x.column(0), Parameter::new(1.0).with_prior(prior));
+    for solver in [Solver::dense(), Solver::state_space(), Solver::vecchia(60)] {
+        let builder = GaussianProcess::builder(Matern32::new(guided).with_variance(guided)).noise_variance(guided);
+        let gp = builder.solver(solver).build()?.fit_with_noise_variances(&x, &y, &known)?;
+        let mode: Array1<f64> = gp.parameters()[..3].iter().map(|named| named.value().ln()).collect();
+        let log_posterior = |logs: Array1<f64>| {
+            let kernel = Matern32::new(logs[1].exp()).with_variance(logs[0].exp()) + Constant::new(1e4);
+            let evidence = Textbook::new(&kernel, &x, &y, &(&known + logs[2].exp()), &x).evidence;
+            evidence + logs.mapv(|log| prior.log_density(log.exp())).sum()
+        };
+        let slopes = ndarray::Array2::<f64>::eye(3).map_axis(Axis(0), |along| {
+            (log_posterior(&mode + 1e-3 * &along) - log_posterior(&mode - 1e-3 * &along)) / 2e-3
+        });
+        assert_close(&slopes, &Array1::zeros(3), 1e-3);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_refit_that_says_it_converged_is_at_the_top() -> Result<()> {
+    let x = scattered(0..50, 2);
+    let y = (3.0 * &x.column(0)).sin() + x.column(1) + Array1::from_shape_fn(50, |row| f64::from(row >= 46));
+    let prior = GaussianProcess::builder(Rbf::ard([0.5, 0.5])).noise_variance(Parameter::fixed(1e-10)).build()?;
+    let once = prior.condition(&x, &y)?.refit()?;
+    // The evidence alone peaks at −34.5. The priors may cost 1, and ½ for each column.
+    assert!(once.log_marginal_likelihood() > -36.5, "{once}");
+    assert_abs_diff_eq!(once.refit()?.log_marginal_likelihood(), once.log_marginal_likelihood(), epsilon = 1e-4);
+    Ok(())
+}
+
+#[test]
+fn waves_on_a_map_are_found_along_either_diagonal() -> Result<()> {
+    let (x, at) = (scattered(0..200, 2) * 6.0, scattered(200..400, 2) * 6.0);
+    for (kernel, sign) in [Cosine::ard([1.0, 1.0]).boxed(), SpectralMixture::ard_auto(1).boxed()]
+        .iter()
+        .flat_map(|k| [(k, 1.0), (k, -1.0)])
+    {
+        let wave = |x: &ndarray::Array2<f64>| (TAU * x.dot(&array![0.5, sign / 3.0])).cos();
+        let gp = GaussianProcess::new(kernel.clone())?.fit(&x, &(wave(&x) + 0.1 * jitters(0..200)))?;
+        assert!(gp.predict(&at)?.rmse(&wave(&at))? < 0.05, "{gp}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_large_fit_finds_its_basin_on_blocks_and_ends_exactly() -> Result<()> {
+    let (x, mut bests) = (points(700, 3, 1), Vec::new());
+    let y = targets(&x, 0.3);
+    let gp = GaussianProcess::default().fit_with(&x, &y, |progress| {
+        bests.push(progress.best_objective);
+        ControlFlow::Continue(())
+    })?;
+    assert!(bests[0] == f64::NEG_INFINITY && bests.iter().filter(|best| best.is_finite()).count() < 12, "{bests:?}");
+    assert_best_mean_and_scale(&gp)?;
+    assert_abs_diff_eq!(gp.refit()?.log_marginal_likelihood(), gp.log_marginal_likelihood(), epsilon = 0.1);
+    let cancelled = GaussianProcess::default().fit_with(&x, &y, |_| ControlFlow::Break(()))?;
+    assert_eq!((cancelled.fit_report().unwrap().stop, cancelled.observation_count()), (Stop::Cancelled, 700));
+    Ok(())
+}
+
+#[test]
+fn an_offset_that_the_user_fixed_stays() -> Result<()> {
+    let seconds = Array1::range(0.0, 600.0, 3.0);
+    let prior = GaussianProcess::new(Linear::new().with_offset(Parameter::fixed(0.0)))?;
+    assert_eq!(
+        parameter(&prior.fit(&(&seconds + 1.7e9), &(0.005 * &seconds + noise(200, 0.1)))?, "linear.offset"),
+        0.0
+    );
+    Ok(())
+}
+
+#[test]
+fn debugging_shows_a_screenful() -> Result<()> {
+    let x = points(300, 2, 1);
+    let gp = GaussianProcess::default().fit(&x, &targets(&x, 0.3))?;
+    let all = format!("{gp:?} {:?} {:?}", gp.sample_function(&mut rng(1))?, gp.observations());
+    assert!(all.len() < 2000 && all.contains("noise_variance") && all.contains("95%"), "{all}");
+    Ok(())
 }
 
 #[test]
@@ -220,7 +294,7 @@ fn an_exact_line_has_a_narrow_band_in_any_units() -> Result<()> {
     let x = Array1::range(0.0, 9.0, 1.0);
     for unit in [0.5f64.powi(30), 2f64.powi(30)] {
         assert_relative_eq!(
-            prior.fit(&x, &(&x * unit))?.predict(&[99.0])?.std_dev()[0],
+            prior.fit(&x, &(&x * unit))?.without_observations().predict(&[99.0])?.std_dev()[0],
             8e-6 * unit,
             max_relative = 1e-9
         );
@@ -295,23 +369,8 @@ fn without_a_signal_the_band_is_as_wide_as_the_error_of_the_mean() -> Result<()>
         prior.noise_variance(Parameter::fixed(1.0)).build()?.fit(&x, &y)?,
         known.fit_with_noise_variances(&x, &y, &Array1::ones(400))?,
     ] {
-        assert!((0.7..1.1).contains(&(20.0 * gp.predict(&[0.5])?.std_dev()[0])), "{gp}");
-    }
-    Ok(())
-}
-
-#[test]
-fn intervals_cover_with_few_rows() -> Result<()> {
-    for (rows, columns) in [(5, 1), (10, 3), (10, 6)] {
-        let truth = GaussianProcess::new(Matern52::new(0.5 * (columns as f64).sqrt()))?;
-        let mut covered = 0.0;
-        for seed in 0..50 {
-            let x = points(rows + 40, columns, seed);
-            let f = truth.sample_prior(&x, 1, &mut rng(seed))?.remove_axis(Axis(0));
-            let ((x, queries), (y, unseen)) = (x.view().split_at(Axis(0), rows), f.view().split_at(Axis(0), rows));
-            covered += GaussianProcess::default().fit(&x, &y)?.predict(&queries)?.coverage(&unseen, 0.95)? / 50.0;
-        }
-        assert!((0.85..0.99).contains(&covered), "{covered} with {rows} rows of {columns} columns");
+        // The mean of 400 rows has the standard error 1/20, and a slow signal can't quite be ruled out.
+        assert!((1.0..1.6).contains(&(20.0 * gp.predict(&[0.5])?.std_dev()[0])), "{gp}");
     }
     Ok(())
 }
@@ -339,14 +398,18 @@ fn a_polynomial_is_fitted_far_from_the_origin() -> Result<()> {
 }
 
 #[test]
-fn many_clean_cycles_do_not_stall_the_climb() -> Result<()> {
+fn many_clean_cycles_do_not_stall_the_search() -> Result<()> {
     let hours = Array1::range(0.0, 3000.0, 1.0);
     let cycles = 20.0 * (&hours * (TAU / 24.0)).sin() + 10.0 * (&hours * (TAU / 168.0)).sin();
     let y = 0.05 * &hours + cycles + noise(3000, 2.0);
     let gp = GaussianProcess::new(Matern52::new(1.0) + Cosine::new(1.0) + Cosine::new(1.0))?.fit(&hours, &y)?;
-    // A sinusoid's likeliest variance is half its squared amplitude.
-    let [a, b] = ["cosine.variance", "cosine_2.variance"].map(|name| parameter(&gp, name));
-    assert_close(&array![a.max(b) / 200.0, a.min(b) / 50.0], &array![1.0, 1.0], 0.1);
+    let [a, b] = ["cosine.period", "cosine_2.period"].map(|name| parameter(&gp, name));
+    assert_close(
+        &array![a.min(b) / 24.0, a.max(b) / 168.0, gp.noise_variance().sqrt() / 200.0],
+        &array![1.0, 1.0, 0.01],
+        1e-3,
+    );
+    assert_abs_diff_eq!(gp.refit()?.log_marginal_likelihood(), gp.log_marginal_likelihood(), epsilon = 0.5);
     Ok(())
 }
 
@@ -363,7 +426,7 @@ fn weak_cycles_are_found_on_strong_trends() -> Result<()> {
 }
 
 #[test]
-fn bounds_fixed_values_and_priors_hold() -> Result<()> {
+fn bounds_and_fixed_values_hold() -> Result<()> {
     let x = points(50, 1, 1);
     let fit = |length: Parameter| GaussianProcess::new(Rbf::new(length))?.fit(&x, &targets(&x, 0.3));
     assert_eq!(parameter(&fit(Parameter::fixed(0.07))?, "rbf.length_scale"), 0.07);
@@ -371,10 +434,6 @@ fn bounds_fixed_values_and_priors_hold() -> Result<()> {
     assert_relative_eq!(parameter(&bounded, "rbf.length_scale"), 0.1, max_relative = 1e-12);
     assert_eq!(bounded.fit_report().unwrap().at_bounds, ["rbf.length_scale"]);
     assert!(bounded.to_string().contains("0.1 (at a bound)"), "{bounded}");
-
-    let gp = fit(Parameter::new(1.0).with_prior(Prior::normal(0.1, 0.02)))?;
-    let slope_of_prior = (0.1 - parameter(&gp, "rbf.length_scale")) / 0.02f64.powi(2);
-    assert_relative_eq!(gp.log_marginal_likelihood_gradient()?[1], -slope_of_prior, max_relative = 1e-3);
     Ok(())
 }
 
@@ -397,8 +456,14 @@ impl Kernel for Brittle {
 fn a_users_kernel_is_fitted_like_a_built_in_one() -> Result<()> {
     let x = points(50, 1, 1);
     let (y, x) = (targets(&x, 0.3) * 1e3, x * 1e-3);
-    let own = GaussianProcess::new(Brittle([1.0.into(), 0.1.into()]))?.fit(&x, &y)?;
-    let built_in = GaussianProcess::new(Rbf::new(1.0))?.fit(&x, &y)?;
+    // The default priors differ, since nothing tells what a user's parameter measures.
+    let [variance, length, noise] =
+        [1e6, 1e-3, 1e4].map(|median| Parameter::new(0.1).with_prior(Prior::log_normal(median, 2.0)));
+    let own = GaussianProcess::builder(Brittle([variance, length])).noise_variance(noise).build()?.fit(&x, &y)?;
+    let built_in = GaussianProcess::builder(Rbf::new(length).with_variance(variance))
+        .noise_variance(noise)
+        .build()?
+        .fit(&x, &y)?;
     assert_relative_eq!(
         parameter(&own, "brittle.length"),
         parameter(&built_in, "rbf.length_scale"),

@@ -147,14 +147,13 @@ fn a_variance_that_was_set_free_is_the_only_scale_of_its_product() -> Result<()>
 fn a_wrapped_kernel_has_its_parameters_fitted() -> Result<()> {
     let x = points(40, 1, 1);
     let (y, mapped) = (targets(&x, 0.2), Array2::from_shape_fn((40, 2), |(i, j)| x[[i, 0]].powi(1 + j as i32)));
-    let wrapped = GaussianProcess::new(Wrapper(Rbf::new(9.0)))?.fit(&x, &y)?;
-    let values: Vec<f64> = wrapped.parameters().iter().map(|parameter| parameter.value()).collect();
-    let plain = GaussianProcess::new(Rbf::new(9.0))?.fit(&mapped, &y)?;
-    assert_relative_eq!(
-        plain.with_parameters(&values)?.log_marginal_likelihood(),
-        plain.log_marginal_likelihood(),
-        epsilon = 0.5
-    );
+    // The user's priors replace the default ones, which a wrapper hides.
+    let guided = Parameter::new(9.0).with_prior(gaussian_process::Prior::log_normal(1.0, 2.0));
+    let prior = |kernel: Box<dyn Kernel>| GaussianProcess::builder(kernel).noise_variance(guided).build();
+    let rbf = Rbf::new(guided).with_variance(guided);
+    let wrapped = prior(Wrapper(rbf.clone()).boxed())?.fit(&x, &y)?;
+    let plain = prior(rbf.boxed())?.fit(&mapped, &y)?;
+    assert_relative_eq!(wrapped.log_marginal_likelihood(), plain.log_marginal_likelihood(), epsilon = 1e-3);
 
     let product = Wrapper((Rbf::ard_auto() * Cosine::new(2.0)).boxed());
     let names = "wrapper.variance[0] wrapper.length_scale[0] wrapper.length_scale[1] wrapper.period";

@@ -20,4 +20,5 @@ mod sparse;
 mod support;
 mod tables;
 mod threads;
+mod uncertainty;
 mod vecchia;

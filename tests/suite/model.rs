@@ -94,7 +94,7 @@ fn a_users_mean_is_subtracted_and_differentiated() -> Result<()> {
 /// The quantiles come from 50-digit arithmetic.
 #[test]
 fn intervals_and_scores_follow_the_normal_distribution() -> Result<()> {
-    let unit = Prediction { mean: array![0.0], variance: array![1.0] };
+    let unit = Prediction::new(array![0.0], array![1.0])?;
     for (level, z) in [
         (1e-9, 1.2533141373155003e-9),
         (0.5, 0.6744897501960817),
@@ -104,12 +104,13 @@ fn intervals_and_scores_follow_the_normal_distribution() -> Result<()> {
         assert_relative_eq!(unit.interval(level)?.1[0], z, epsilon = 0.0, max_relative = 1e-14);
     }
     assert_relative_eq!(unit.log_predictive_density(&[2.0])?, -2.918938533204673);
-    let wide = Prediction { mean: array![1.0, 1.0, 1.0, 1.0], variance: array![9.0, 9.0, 9.0, 9.0] };
+    let wide = Prediction::new(array![1.0, 1.0, 1.0, 1.0], array![9.0, 9.0, 9.0, 9.0])?;
     assert_relative_eq!(wide.interval(0.5)?.0[0], 1.0 - 3.0 * 0.6744897501960817, max_relative = 1e-14);
     assert_relative_eq!(wide.log_predictive_density(&[10.0; 4])?, -5.418938533204673 - 3f64.ln(), max_relative = 1e-15);
     assert_eq!(wide.coverage(&[3.02, 3.03, -1.02, 1.0], 0.5)?, 0.75);
     assert!(unit.interval(0.0).is_err() && unit.interval(1.0).is_err());
-    let uneven = Prediction { variance: array![1.0], ..wide };
+    let mut uneven = wide;
+    uneven.variance = array![1.0];
     assert_error_mentions(uneven.interval(0.5), &["variance is 1", "must be 4"]);
     assert_error_mentions(unit.interval(95.0), &["level is 95", "0.95"]);
     assert_error_mentions(unit.rmse(&[1.0, 2.0]), &["is 2", "must be 1"]);

@@ -67,7 +67,7 @@ fn text_stays_text() {
 fn a_long_curve_keeps_its_spike_and_drops_its_straight_parts() {
     let (x, mut mean) = (Array1::linspace(10.0, 0.0, 100_001), Array1::zeros(100_001));
     mean[60_000] = 20.0;
-    let svg = Plot::new().prediction(&x, &Prediction { variance: 0.0 * &mean, mean }).unwrap().to_string();
+    let svg = Plot::new().prediction(&x, &Prediction::new(mean.clone(), 0.0 * &mean).unwrap()).unwrap().to_string();
     let (line, spike) = (last_path(&svg), [tick(&svg, "4", "x"), tick(&svg, "20", "y")]);
     assert!(line.len() <= 6 && line.iter().any(|point| (point[0] - spike[0]).hypot(point[1] - spike[1]) < 0.8));
 }

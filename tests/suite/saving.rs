@@ -327,3 +327,25 @@ fn a_damaged_file_gives_an_error_or_a_working_model() {
     }
     assert!(loaded > rounds / 10, "only {loaded} damaged files got as far as a solver");
 }
+
+#[test]
+fn a_fit_keeps_its_uncertainty() -> std::result::Result<(), Box<dyn std::error::Error>> {
+    let x = points(12, 2, 1).select(ndarray::Axis(0), &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 0, 3, 3]);
+    let (y, at) = (targets(&x, 0.3), points(4, 2, 2));
+    for (mean, solver) in
+        [(Mean::linear(), Solver::vecchia(5)), (Mean::basis(|x| vec![1.0, x[0].sin()]), Solver::sparse(6))]
+    {
+        let prior = GaussianProcess::builder(Matern32::ard_auto()).mean(mean.on_columns([1])).solver(solver).build()?;
+        let gp = prior.fit(&x, &y)?;
+        let (bytes, expected) = (postcard::to_stdvec(&gp.snapshot())?, gp.predict_observations(&at)?);
+        let restored = prior.restore(&postcard::from_bytes(&bytes)?)?;
+        assert_eq!((restored.predict_observations(&at)?, restored.to_string()), (expected.clone(), gp.to_string()));
+        assert_eq!(postcard::from_bytes::<gaussian_process::Prediction>(&postcard::to_stdvec(&expected)?)?, expected);
+        assert_eq!(serde_json::from_str::<gaussian_process::Prediction>(&serde_json::to_string(&expected)?)?, expected);
+
+        let mut damaged = serde_json::to_value(gp.snapshot())?;
+        damaged["model"]["uncertainty"]["draws"][3][1] = (-1.0).into();
+        assert_error_mentions(prior.restore(&serde_json::from_value(damaged)?), &["length_scale[0] is -1"]);
+    }
+    Ok(())
+}

@@ -193,7 +193,7 @@ fn rare_rows_get_inducing_points() -> Result<()> {
 
 #[test]
 fn with_enough_points_fitting_finds_the_exact_optimum() -> Result<()> {
-    let x = points(200, 2, 1) * 1e4;
+    let x = points(220, 2, 1) * 1e4;
     let y = targets(&(&x / 1e4), 0.3) + 280.0;
     let [sparse, dense] = [Solver::sparse(80), Solver::dense()].map(|solver| {
         GaussianProcess::builder(Rbf::ard_auto()).mean(Mean::linear()).solver(solver).build()?.fit(&x, &y)
@@ -232,9 +232,7 @@ fn fitting_leaves_given_points_where_they_are() -> Result<()> {
     let (x, z) = (points(100, 2, 1), points(12, 2, 2));
     let gp = prior(Rbf::new(1.0), 0.0, Solver::sparse_at(&z)?)?.fit(&x, &targets(&x, 0.3))?;
     assert_eq!(gp.inducing_points(), Some(z));
-    for (parameter, slope) in gp.parameters().iter().zip(gp.log_marginal_likelihood_gradient()?) {
-        assert_abs_diff_eq!(slope * parameter.value(), 0.0, epsilon = 1e-2);
-    }
+    assert_best_mean_and_scale(&gp)?;
     Ok(())
 }
 

@@ -117,3 +117,31 @@ impl<K: Kernel + Clone> Kernel for Wrapper<K> {
         self.0.parameters_mut()
     }
 }
+
+/// Points that fill the unit cube evenly: point i has the fractional parts of i√2, i√3, i√5 and so on.
+pub fn scattered(rows: std::ops::Range<usize>, columns: usize) -> Array2<f64> {
+    let roots = [2.0, 3.0, 5.0, 7.0, 11.0, 13.0, 17.0, 19.0f64].map(f64::sqrt);
+    Array2::from_shape_fn((rows.len(), columns), |(i, j)| ((1 + rows.start + i) as f64 * roots[j]).fract())
+}
+
+/// √2 sin i², which passes for noise of variance 1.
+pub fn jitters(rows: std::ops::Range<usize>) -> Array1<f64> {
+    rows.map(|i| 2f64.sqrt() * ((1 + i) as f64).powi(2).sin()).collect()
+}
+
+/// At a fit's mode, the evidence is level in each coefficient. Its slope by the logarithm of the variances' common scale
+/// is −½ for each of them, since the restricted likelihood counts that many rows fewer.
+#[track_caller]
+pub fn assert_best_mean_and_scale(gp: &gaussian_process::GaussianProcess) -> Result<(), Error> {
+    let mut by_scale = 0.0;
+    for (named, slope) in gp.parameters().iter().zip(gp.log_marginal_likelihood_gradient()?) {
+        if named.name().starts_with("mean") {
+            assert!(slope.abs() < 1e-6, "{} has the slope {slope} in\n{gp}", named.name());
+            by_scale += 0.5;
+        } else if named.name().ends_with("variance") {
+            by_scale += slope * named.value();
+        }
+    }
+    assert!(by_scale.abs() < 1e-6, "the scale has the slope {by_scale} in\n{gp}");
+    Ok(())
+}

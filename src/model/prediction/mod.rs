@@ -1,13 +1,19 @@
 //! What predictions return, and how they are scored.
 
-use std::f64::consts::{PI, SQRT_2, TAU};
+mod shape;
+mod student;
 
 use ndarray::{Array1, Array2, ArrayView1};
+pub(crate) use shape::Shape;
+pub(super) use shape::{Mixture, Moments};
 
 use crate::error::{Error, Result, ensure_count};
 use crate::input::{AsValues, LARGEST_VARIANCE, ensure_values, ensure_within};
 
-/// A normal distribution for each point.
+/// A distribution for each point.
+///
+/// It is normal if the parameters are known. After a fit it has heavier tails, and may be skewed; intervals, quantiles
+/// and densities follow that shape. Changing `mean` shifts it, and changing `variance` scales it.
 ///
 /// ```
 /// use gaussian_process::{GaussianProcess, kernel::Rbf};
@@ -25,9 +31,19 @@ pub struct Prediction {
     pub mean: Array1<f64>,
     /// The variance at each point.
     pub variance: Array1<f64>,
+    pub(crate) shape: Shape,
 }
 
 impl Prediction {
+    /// Normal distributions with these means and variances.
+    ///
+    /// # Errors
+    /// If their lengths differ, a number is not finite, or a variance is negative.
+    pub fn new(mean: Array1<f64>, variance: Array1<f64>) -> Result<Self> {
+        let prediction = Self { mean, variance, shape: Shape::default() };
+        prediction.ensure_consistent().map(|()| prediction)
+    }
+
     /// The standard deviation at each point.
     pub fn std_dev(&self) -> Array1<f64> {
         self.variance.sqrt()
@@ -38,12 +54,26 @@ impl Prediction {
     /// # Errors
     /// If `level` is not strictly between 0 and 1.
     pub fn interval(&self, level: f64) -> Result<(Array1<f64>, Array1<f64>)> {
-        if !(level > 0.0 && level < 1.0) {
-            return Err(Error::invalid_value("level", level, "a probability strictly between 0 and 1, such as 0.95"));
-        }
-        self.ensure_consistent()?;
-        let half_width = self.std_dev() * std_devs_holding(level);
-        Ok((&self.mean - &half_width, &self.mean + half_width))
+        ensure_probability("level", level)?;
+        let halves = [0.5 * (1.0 - level), 0.5 * level];
+        Ok((self.beyond(halves, -1.0)?, self.beyond(halves, 1.0)?))
+    }
+
+    /// The value at each point that has this probability below it.
+    ///
+    /// ```
+    /// use gaussian_process::{Prediction, ndarray::array};
+    ///
+    /// let lowest_tenth = Prediction::new(array![10.0], array![4.0])?.quantile(0.1)?;
+    /// approx::assert_relative_eq!(lowest_tenth[0], 10.0 - 2.0 * 1.2815515655446004, max_relative = 1e-14);
+    /// # Ok::<(), gaussian_process::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `probability` is not strictly between 0 and 1.
+    pub fn quantile(&self, probability: f64) -> Result<Array1<f64>> {
+        ensure_probability("probability", probability)?;
+        self.beyond([probability.min(1.0 - probability), (probability - 0.5).abs()], (probability - 0.5).signum())
     }
 
     /// The root of the mean squared error against the targets `y`.
@@ -51,7 +81,7 @@ impl Prediction {
     /// # Errors
     /// Unless there is one finite target for each point, and at least one point.
     pub fn rmse(&self, y: &(impl AsValues + ?Sized)) -> Result<f64> {
-        self.average(y.as_values(), |error, _| error * error).map(f64::sqrt)
+        self.average(y.as_values(), &|point, y| (y - self.mean[point]).powi(2)).map(f64::sqrt)
     }
 
     /// The log density of the targets `y`, averaged over the points. Higher is better. Score noisy targets by
@@ -61,7 +91,10 @@ impl Prediction {
     /// As for [`rmse`](Self::rmse), and if a variance is 0.
     pub fn log_predictive_density(&self, y: &(impl AsValues + ?Sized)) -> Result<f64> {
         ensure_within("variance", self.variance.view(), f64::MIN_POSITIVE, f64::MAX)?;
-        self.average(y.as_values(), |error, variance| -0.5 * (error * error / variance + (TAU * variance).ln()))
+        self.average(y.as_values(), &|point, y| {
+            let std_dev = self.variance[point].sqrt();
+            self.shape.log_density(point, (y - self.mean[point]) / std_dev) - std_dev.ln()
+        })
     }
 
     /// The share of the targets `y` inside their [`interval`](Self::interval). It is near `level` if the
@@ -70,36 +103,35 @@ impl Prediction {
     /// # Errors
     /// As for `interval` and [`rmse`](Self::rmse).
     pub fn coverage(&self, y: &(impl AsValues + ?Sized), level: f64) -> Result<f64> {
-        self.interval(level)?;
-        let std_devs = std_devs_holding(level);
-        self.average(y.as_values(), |error, variance| f64::from(error.abs() <= std_devs * variance.sqrt()))
+        let (lower, upper) = self.interval(level)?;
+        self.average(y.as_values(), &|point, y| f64::from((lower[point]..=upper[point]).contains(&y)))
     }
 
-    fn average(&self, y: ArrayView1<f64>, score: impl Fn(f64, f64) -> f64) -> Result<f64> {
+    fn beyond(&self, halves: [f64; 2], sign: f64) -> Result<Array1<f64>> {
+        self.ensure_consistent()?;
+        Ok(Array1::from(self.shape.quantiles(self.mean.len(), halves, sign)) * self.std_dev() + &self.mean)
+    }
+
+    fn average(&self, y: ArrayView1<f64>, score: &dyn Fn(usize, f64) -> f64) -> Result<f64> {
         self.ensure_consistent()?;
         ensure_values("y", y, self.mean.len())?;
         ensure_count("the number of points", y.len(), y.len().max(1), "or more, for an average")?;
-        let scores =
-            y.iter().zip(&self.mean).zip(&self.variance).map(|((y, mean), variance)| score(y - mean, *variance));
-        Ok(scores.sum::<f64>() / y.len() as f64)
+        Ok(y.iter().enumerate().map(|(point, y)| score(point, *y)).sum::<f64>() / y.len() as f64)
     }
 
     /// The fields are public, and so may have been changed.
-    fn ensure_consistent(&self) -> Result<()> {
-        ensure_count("the length of variance", self.variance.len(), self.mean.len(), "that of mean")?;
+    pub(crate) fn ensure_consistent(&self) -> Result<()> {
+        let points = self.shape.entries.len().checked_div(self.shape.members).unwrap_or(self.mean.len());
+        ensure_count("the length of mean", self.mean.len(), points, "the points that were predicted; or use `new`")?;
+        ensure_count("the length of variance", self.variance.len(), points, "that of mean")?;
         ensure_within("mean", self.mean.view(), -LARGEST_VARIANCE, LARGEST_VARIANCE)?;
         ensure_within("variance", self.variance.view(), 0.0, f64::MAX)
     }
 }
 
-/// The z with P(|Z| ≤ z) = `level`, by Newton's method on ln erfc, which is concave and so always converges.
-fn std_devs_holding(level: f64) -> f64 {
-    let newton = |x: f64, _| {
-        let tail = libm::erfc(x);
-        let log_tail = if x < 0.5 { (-libm::erf(x)).ln_1p() } else { tail.ln() };
-        x + (log_tail - (-level).ln_1p()) * tail * PI.sqrt() / 2.0 * (x * x).exp()
-    };
-    SQRT_2 * (0..10).fold((-(-level).ln_1p()).sqrt(), newton)
+fn ensure_probability(name: &str, value: f64) -> Result<()> {
+    let refuse = || Error::invalid_value(name, value, "a probability strictly between 0 and 1, such as 0.95");
+    (value > 0.0 && value < 1.0).then_some(()).ok_or_else(refuse)
 }
 
 /// The derivatives of a prediction, with one row for each point and one column for each of its coordinates.

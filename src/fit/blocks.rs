@@ -1,0 +1,58 @@
+//! A cheap stand-in for many rows, on which to find the basin of the optimum: blocks of near rows, taken as
+//! independent. They keep the fine detail that a subset would lose, and one block from all over adds the large scale.
+
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use rand::seq::index;
+
+use super::objective::{Block, Objective};
+use super::starts::Starts;
+use crate::error::Result;
+use crate::kernel::Covariance;
+use crate::model::{Assumptions, Counted, variance};
+use crate::solver::Solver;
+
+const MOST_ROWS: usize = 200;
+const MOST_BLOCKS: usize = 12;
+
+impl Objective<'_> {
+    /// The same objective on blocks of its rows, if that is much cheaper. A series in linear time gains nothing.
+    pub(super) fn on_blocks(&self, kernel: &Covariance, starts: &Starts) -> Result<Option<Self>> {
+        let (Counted { rows, .. }, points) = (&self.blocks[0].counted, self.blocks[0].counted.points().len());
+        // Blocks tell the terms of a sum apart less well, so those keep all rows for longer.
+        let (solver, is_sum) = (&self.assumptions.solver, kernel.tree.leaves().len() > 1);
+        let is_dense = solver.is_dense(kernel, points);
+        if points <= MOST_ROWS * if is_dense && is_sum { 4 } else { 2 } || !(is_dense || solver.approximates(points)) {
+            return Ok(None);
+        }
+        let is_seen = |column: &usize| starts.variables.iter().any(|variable| variable.columns.contains(column));
+        let columns = (0..rows.x.width()).filter(is_seen).map(|j| (rows.x.column(j), starts.scales.columns[j].spread));
+        let columns: Vec<_> = columns.filter(|(_, spread)| *spread > 0.0).collect();
+        let (mut order, mut sets) = ((0..rows.len()).collect::<Vec<_>>(), Vec::new());
+        split(&mut order, rows.len().div_ceil(MOST_ROWS), MOST_BLOCKS, &columns, &mut sets);
+        sets.push(index::sample(&mut StdRng::seed_from_u64(0), rows.len(), sets[0].len()).into_vec());
+        let assumptions = Assumptions { solver: Solver::dense(), ..self.assumptions.clone() };
+        let block = |set: &Vec<usize>| Block::new(&assumptions, Counted::new(rows.select(set), assumptions.own_share));
+        let blocks = sets.iter().map(block).collect::<Result<_>>()?;
+        Ok(Some(Self::new(assumptions, kernel, self.space, self.priors, blocks)))
+    }
+}
+
+/// Cuts the rows into `pieces` across the column in which they vary most, as a k-d tree does, and keeps `wanted`.
+fn split(rows: &mut [usize], pieces: usize, wanted: usize, columns: &[(&[f64], f64)], blocks: &mut Vec<Vec<usize>>) {
+    if wanted == 0 || pieces == 1 {
+        return blocks.extend((wanted > 0).then(|| rows.to_vec()));
+    }
+    let sample = |(column, spread): &(&[f64], f64)| -> Vec<f64> {
+        rows.iter().step_by(rows.len() / 500 + 1).map(|&row| column[row] / spread).collect()
+    };
+    // Rounded, so that the units don't decide between columns that vary alike.
+    let widest = columns.iter().max_by_key(|column| (1e6 * variance(&sample(column))).round() as u64);
+    let (half, cut) = (pieces / 2, rows.len() / pieces * (pieces / 2));
+    widest.inspect(|(column, _)| {
+        _ = rows.select_nth_unstable_by(cut, |&a, &b| column[a].total_cmp(&column[b]).then(a.cmp(&b)))
+    });
+    let ((lower, upper), share) = (rows.split_at_mut(cut), wanted.min(pieces) * half / pieces);
+    split(lower, half, share, columns, blocks);
+    split(upper, pieces - half, wanted.min(pieces) - share, columns, blocks);
+}

@@ -1,0 +1,92 @@
+//! What a fit settles before any search.
+
+use ndarray::Array2;
+
+use super::scales::{DataScales, Variable};
+use super::space::scaling;
+use super::starts::Starts;
+use crate::core::vectors::{add_scaled, dot, extremes};
+use crate::error::{Error, Result};
+use crate::kernel::{Covariance, Quantity, Tree};
+use crate::model::{Assumptions, Counted, Mean, MeanForm, Observations, Role, Trend, variance};
+use crate::parameter::{Domain, Parameter};
+
+/// Gives the noise its two parts if points repeat, and counts the rows accordingly.
+pub(super) fn split_noise(assumptions: &mut Assumptions, rows: Observations) -> Counted {
+    let (whole, has_noise) = (Parameter::fixed(1.0), !assumptions.noise.is_fixed || assumptions.noise.value > 0.0);
+    let share = assumptions.own_share.filter(|share| !share.is_fixed).unwrap_or(Parameter::new(0.75));
+    let counted = Counted::new(rows, Some(if has_noise { share } else { whole }));
+    assumptions.own_share = counted.pools.as_ref().map(|_| share).or(counted.originals.as_ref().map(|_| whole));
+    counted
+}
+
+/// Moves the free coefficients to their least-squares values: from 0, so that a poor start costs no digits, and twice,
+/// so that rounding leaves nothing.
+pub(super) fn least_squares(mean: &mut Mean, rows: Observations) -> Result<DataScales> {
+    mean.coefficients.iter_mut().filter(|coefficient| coefficient.is_unconstrained()).for_each(|free| free.value = 0.0);
+    let trend = Trend::new(mean, &rows)?;
+    for _ in 0..2 {
+        let targets = trend.targets(mean, &rows)?;
+        let unit = [variance(&rows.y), dot(&targets[0], &targets[0]), 1.0].into_iter().find(|unit| unit.is_normal());
+        let gram = Array2::from_shape_fn((targets.len(), targets.len()), |(i, j)| {
+            dot(&targets[i], &targets[j]) / unit.unwrap_or(1.0)
+        });
+        Error::ensure_in_range("the mean", &gram)?;
+        let mut values = trend.change(mean.coefficients.len(), trend.posterior(mean, &gram)?.mixing.column(0).to_vec());
+        add_scaled(&mut values, 1.0, &mean.values());
+        mean.coefficients
+            .iter_mut()
+            .zip(values)
+            .for_each(|(coefficient, value)| coefficient.value = coefficient.clamped(value));
+    }
+    let (residuals, spare_rows) = (Trend::default().targets(mean, &rows)?.swap_remove(0), rows.len() - trend.rank);
+    Ok(DataScales::new(rows, residuals, spare_rows))
+}
+
+/// Sets what the data can't teach, in a way that doesn't depend on their units.
+pub(super) fn settle_unlearnable(assumptions: &mut Assumptions, scales: &DataScales) {
+    // A constant column is ignored beside others that vary. Alone, only its level suggests a length.
+    let variables = scales.variables(assumptions);
+    for (parameter, variable) in assumptions.parameters_mut().into_iter().zip(&variables) {
+        if variable.is_free(Quantity::Length) && variable.pooled.spread == 0.0 {
+            let is_alone = variables.iter().all(|other| other.leaf != variable.leaf || other.pooled.spread == 0.0);
+            let level = variable.columns.iter().fold(0.0, |level, &j| scales.columns[j].centre.hypot(level));
+            let length = if is_alone { level } else { Domain::Positive.range().1 };
+            parameter.value =
+                parameter.clamped(if length >= Domain::Positive.range().0 { length } else { parameter.value });
+        }
+    }
+    // Far from its offset, as on a few hours of Unix time, a `Linear` term's slope is lost in the rounding of its level.
+    // The mean takes up any level, so an offset that was left alone moves to the rows.
+    let Mean { form, coefficients, .. } = &assumptions.mean;
+    let has_level = matches!(form, MeanForm::Constant | MeanForm::Linear) && coefficients[0].is_unconstrained();
+    for term in assumptions.kernel.terms_mut().iter_mut().filter(|_| has_level) {
+        if let Tree::Leaf(part) = term
+            && let Some(offset) = (part.entries().iter())
+                .position(|entry| entry.quantity == Quantity::Position && entry.is_default && entry.parameter.is_fixed)
+            && let (low, high) =
+                extremes(part.columns_of(scales.columns.len()).into_iter().flat_map(|j| scales.rows.x.column(j)))
+            && low < high
+            && low.abs() > 1e4 * (high - low)
+        {
+            part.parameters_mut()[offset].value = low.midpoint(high);
+        }
+    }
+}
+
+/// The values for rows that the mean explains entirely, where the likeliest variances would be 0. Rows to spare on a
+/// slope bear that out. Equal targets, as at the start of an optimisation, only show how large the function is.
+pub(super) fn without_residuals(starts @ Starts { assumptions, variables, scales }: &Starts) -> Result<Vec<f64>> {
+    let typical = |length: &Variable| length.is_length().then_some(length.typical_length);
+    let mut values = starts.changed(&starts.given(), typical);
+    let kernel = Covariance::new(&assumptions.with_values(&values).kernel, scales.columns.len())?;
+    let (mut largest, (low, high)) = (kernel.largest_variance(scales.rows.x.all())?, extremes(&*scales.rows.y));
+    let std_dev = if high - low > 1e-9 * high.abs() { 1e-6 * (high - low) } else { high };
+    let factor = std_dev * std_dev / largest;
+    if let Some(variances) = scaling(&assumptions.kernel, &mut 0).filter(|_| factor.is_normal()) {
+        variances.into_iter().for_each(|i| values[i] = variables[i].parameter.clamped(values[i] * factor));
+        largest *= factor;
+    }
+    // A little noise absorbs rounding.
+    Ok(starts.changed(&values, |variable| (variable.role == Role::Noise).then_some(1e-8 * largest)))
+}

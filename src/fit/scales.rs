@@ -1,0 +1,145 @@
+//! The scales of the data, from which starts, bounds and default priors take their units.
+
+use std::f64::consts::TAU;
+
+use crate::core::vectors::{dot, extremes};
+use crate::kernel::Quantity;
+use crate::model::{Assumptions, LEAST_FREEDOM, Observations, Role, Slot, resolution, variance};
+use crate::parameter::Parameter;
+
+pub(super) struct DataScales {
+    pub(super) rows: Observations,
+    /// The targets minus the least-squares mean.
+    pub(super) residuals: Vec<f64>,
+    /// The variance that they suggest; 0 if they are only rounding.
+    pub(super) variance: f64,
+    /// The variance that rounding the targets to a coarse scale has added.
+    pub(super) rounding_noise: f64,
+    pub(super) columns: Vec<Column>,
+}
+
+/// All lengths are 0 for a constant column.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Column {
+    pub(super) centre: f64,
+    /// The width that evenly spread values with the same variance would have. Far values have no say.
+    pub(super) spread: f64,
+    /// The median gap between distinct values.
+    pub(super) spacing: f64,
+    /// Twice the step of values that lie on a lattice, below which a period is an alias. Uneven values resolve more.
+    pub(super) shortest_period: f64,
+}
+
+/// A parameter of the covariance, with the scales that bear on it. Lists of values have one entry for each.
+#[derive(Clone, Debug)]
+pub(super) struct Variable {
+    pub(super) role: Role,
+    pub(super) parameter: Parameter,
+    pub(super) leaf: Option<usize>,
+    /// The columns of its kernel, or the one that it belongs to.
+    pub(super) columns: Vec<usize>,
+    pub(super) pooled: Column,
+    /// As a length scale: about the distance between two random rows, and that between neighbours.
+    pub(super) typical_length: f64,
+    pub(super) neighbour_distance: f64,
+}
+
+impl Variable {
+    pub(super) fn is_free(&self, quantity: Quantity) -> bool {
+        self.role == Role::Kernel(quantity) && !self.parameter.is_fixed
+    }
+
+    /// Whether it is a length scale that the data can teach.
+    pub(super) fn is_length(&self) -> bool {
+        self.is_free(Quantity::Length) && self.typical_length > 0.0
+    }
+
+    pub(super) fn is_period(&self) -> bool {
+        matches!(self.role, Role::Kernel(Quantity::Period { .. } | Quantity::Wavelength))
+    }
+}
+
+impl DataScales {
+    /// `spare_rows` are those that the mean's coefficients leave.
+    pub(super) fn new(rows: Observations, residuals: Vec<f64>, spare_rows: usize) -> Self {
+        // Where the mean leaves next to no rows, their residuals say little, and the targets' own variance stands in.
+        let imagined = (LEAST_FREEDOM - spare_rows as f64).max(0.0);
+        let mean_square = (dot(&residuals, &residuals) + imagined * variance(&rows.y)) / (spare_rows as f64 + imagined);
+        let rounding = 4.0 * f64::EPSILON * rows.y.iter().fold(1e-120, |largest, y| y.abs().max(largest));
+        let step = rows.known_noise.is_none().then(|| resolution(&rows.y)).flatten().unwrap_or(0.0);
+        Self {
+            variance: if mean_square.sqrt() > rounding { mean_square } else { 0.0 },
+            rounding_noise: step * step / 12.0,
+            columns: (0..rows.x.width()).map(|column| Column::new(rows.x.column(column))).collect(),
+            rows,
+            residuals,
+        }
+    }
+
+    pub(super) fn is_series(&self) -> bool {
+        self.columns.iter().filter(|column| column.spread > 0.0).count() == 1
+    }
+
+    pub(super) fn variables(&self, assumptions: &Assumptions) -> Vec<Variable> {
+        let leaves = assumptions.kernel.leaves();
+        let variable = |Slot { role, parameter, leaf, axis, .. }| {
+            let seen = leaf.map_or_else(Vec::new, |leaf: usize| leaves[leaf].columns_of(self.columns.len()));
+            let dimensions = seen.iter().filter(|&&column| self.columns[column].spread > 0.0).count().max(1) as f64;
+            let columns = axis.map_or_else(|| seen.clone(), |axis| vec![seen[axis]]);
+            let pooled = self.pooled(&columns);
+            let typical_length = 0.5 * pooled.spread * dimensions.sqrt();
+            let even = pooled.spread * (self.rows.len() as f64).powf(-dimensions.recip());
+            let neighbour_distance = if dimensions > 1.0 { even } else { pooled.spacing };
+            Variable { role, parameter, leaf, columns, pooled, typical_length, neighbour_distance }
+        };
+        assumptions.slots().into_iter().filter(|slot| slot.role != Role::Coefficient).map(variable).collect()
+    }
+
+    /// The root mean square of each length over those of these columns that vary.
+    pub(super) fn pooled(&self, columns: &[usize]) -> Column {
+        let varying = || columns.iter().map(|&j| &self.columns[j]).filter(|column| column.spread > 0.0);
+        let mean = |of: &dyn Fn(&Column) -> f64| varying().map(of).sum::<f64>() / varying().count().max(1) as f64;
+        let root_mean_square = |of: fn(&Column) -> f64| mean(&|column| of(column).powi(2)).sqrt();
+        Column {
+            centre: mean(&|column| column.centre),
+            spread: root_mean_square(|column| column.spread),
+            spacing: root_mean_square(|column| column.spacing),
+            shortest_period: root_mean_square(|column| column.shortest_period),
+        }
+    }
+}
+
+impl Column {
+    fn new(values: &[f64]) -> Self {
+        let mut sorted = values.to_vec();
+        sorted.sort_unstable_by(f64::total_cmp);
+        // Tukey's outer fences, around the middle four fifths of the values.
+        let tenth = (sorted.len() + 4) / 10;
+        let (low, high) = (sorted[tenth], sorted[sorted.len() - 1 - tenth]);
+        sorted.retain(|x| low == high || (low - 3.0 * (high - low)..=high + 3.0 * (high - low)).contains(x));
+        let centre = low + sorted.iter().map(|x| x - low).sum::<f64>() / sorted.len() as f64;
+        let spread = (12.0 * variance(&sorted)).sqrt();
+        // Values that differ only by rounding are one value.
+        let mut gaps: Vec<f64> =
+            sorted.array_windows().map(|[a, b]| b - a).filter(|gap| *gap > 1e-13 * spread).collect();
+        let middle = gaps.len() / 2;
+        let spacing = if gaps.is_empty() { 0.0 } else { *gaps.select_nth_unstable_by(middle, f64::total_cmp).1 };
+        let sample = || gaps.iter().step_by(gaps.len() / 1000 + 1);
+        let is_lattice =
+            |step: &f64| sample().map(|gap| (TAU * gap / step).cos()).sum::<f64>() > 0.8 * sample().len() as f64;
+        let step = [spacing, gaps.iter().copied().fold(spacing, f64::min)].into_iter().find(is_lattice);
+        let shortest_period = (2.0 * step.unwrap_or(0.0)).max(spacing / 4.0).min(spread / 2.0);
+        Self { centre, spread, spacing, shortest_period }
+    }
+}
+
+/// The rows without those whose known noise drowns them, whose targets tell nothing of any scale.
+pub(super) fn informative(rows: &Observations) -> Observations {
+    let Some(known) = &rows.known_noise else { return rows.clone() };
+    let mut best: Vec<usize> = (0..known.len()).collect();
+    let last = (known.len() / 4).max(9).min(known.len() - 1);
+    best.select_nth_unstable_by(last, |&a, &b| known[a].total_cmp(&known[b]));
+    let (low, high) = extremes(best[..=last].iter().map(|&row| &rows.y[row]));
+    let limit = 1e4 * ((high - low).powi(2) + known[best[last]]);
+    rows.select(&(0..known.len()).filter(|&row| limit == 0.0 || known[row] <= limit).collect::<Vec<_>>())
+}
