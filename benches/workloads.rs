@@ -6,7 +6,7 @@ use std::error::Error;
 use std::time::Instant;
 
 use gaussian_process::kernel::{Matern12, Matern52};
-use gaussian_process::{GaussianProcess, Mean, Solver};
+use gaussian_process::{GaussianProcess, Mean, Prediction, Solver};
 use ndarray::{Array2, s};
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -15,6 +15,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     {
         if let Some(model) = kind.strip_prefix("fit_") {
             fit(model, rest)?;
+        } else if kind == "bands" {
+            bands(rest)?;
         } else {
             let workload = format!("{kind}:{rest}");
             let mut job = support::job(&workload)?;
@@ -44,6 +46,20 @@ fn fit(model: &str, stem: &str) -> Result<(), Box<dyn Error>> {
         "coverage95": prediction.coverage(&y, 0.95)?,
     });
     println!("{scores}");
+    Ok(())
+}
+
+/// Gives the 95% intervals of a default fit, for each question in a file of the comparison's.
+fn bands(path: &str) -> Result<(), Box<dyn Error>> {
+    for mut question in serde_json::from_slice::<Vec<serde_json::Value>>(&std::fs::read(path)?)? {
+        let [x, queries] = ["x", "queries"].map(|key| serde_json::from_value::<Vec<Vec<f64>>>(question[key].take()));
+        let (y, queries): (Vec<f64>, _) = (serde_json::from_value(question["y"].take())?, queries?);
+        let gp = GaussianProcess::default().fit(&x?, &y)?;
+        let ends =
+            |prediction: Prediction| prediction.interval(0.95).map(|(lower, upper)| [lower.to_vec(), upper.to_vec()]);
+        let (function, readings) = (ends(gp.predict(&queries)?)?, ends(gp.predict_observations(&queries)?)?);
+        println!("{}", serde_json::json!({ "function": function, "readings": readings }));
+    }
     Ok(())
 }
 

@@ -127,6 +127,7 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", default=WORKLOADS.split(), help="such as condition:n=500,d=2")
     fit_help = f"instead, fit STEM_train.csv and score STEM_test.csv; MODEL is one of {', '.join(FIT_PEERS)}"
     parser.add_argument("--fit", nargs=2, action="append", metavar=("MODEL", "STEM"), help=fit_help)
+    parser.add_argument("--bands", action="store_true", help="instead, score intervals on functions that are known")
     parser.add_argument("--peer", action="append", choices=PYTHON_PEERS + RUST_PEERS, help="only this library")
     parser.add_argument("--avx2", action="store_true", help="hold this crate, GpFlash and NumPy to AVX2")
     arguments = parser.parse_args()
@@ -135,9 +136,11 @@ def main() -> None:
     for name in AVX2:
         os.environ.pop(name, None)
     os.environ.update(AVX2 if arguments.avx2 else {})
-    peers = arguments.peer or PYTHON_PEERS + RUST_PEERS
+    peers = arguments.peer or (["sklearn", "gpytorch"] if arguments.bands else PYTHON_PEERS + RUST_PEERS)
     ours, python = build(HERE.parent / "Cargo.toml", "--bench", "workloads"), install_peers(peers)
-    if arguments.fit:
+    if arguments.bands:
+        subprocess.run([python, HERE / "bands.py", ours, *peers], check=True)
+    elif arguments.fit:
         compare_fits(arguments.fit, peers, ours, python)
     elif not compare_speed(arguments.workloads, peers, ours, python):
         sys.exit("The checks differ, so those times are not of the same work.")
