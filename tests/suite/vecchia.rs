@@ -300,3 +300,22 @@ fn a_function_that_is_no_kernel_is_blamed() {
     let result = prior(Step, 0.01, Solver::vecchia(10)).and_then(|prior| prior.condition(&x, &x));
     assert!(matches!(result, Err(Error::InvalidKernel { .. })));
 }
+
+/// On a lattice nearly every choice of neighbours is among ties.
+#[test]
+#[cfg(feature = "serde")]
+fn files_of_format_1_on_lattices_keep_their_neighbours() -> Result<(), Box<dyn std::error::Error>> {
+    #[derive(serde::Deserialize)]
+    struct Case {
+        model: GaussianProcess,
+        evidence: f64,
+        queries: Vec<Vec<f64>>,
+        means: Vec<f64>,
+    }
+    let cases: [Case; 2] = serde_json::from_str(include_str!("../data/format-1/vecchia_lattices.json"))?;
+    for Case { model, evidence, queries, means } in cases {
+        assert_abs_diff_eq!(model.log_marginal_likelihood(), evidence, epsilon = 1e-9);
+        assert_close(&model.predict_mean(&queries)?, &Array1::from(means), 1e-12);
+    }
+    Ok(())
+}
