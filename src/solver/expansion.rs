@@ -10,9 +10,9 @@ use rand::Rng;
 
 use super::Predictor;
 use super::columns::{blocks_of, row_blocks_of};
-use crate::core::linalg::{self, Entries, Factor, Root, TILE, rounding_tolerances};
+use crate::core::linalg::{self, Entries, Factor, Root, rounding_tolerances};
 use crate::core::parallel::{self, blocks};
-use crate::core::vectors::{add_column_moments, add_scaled, dot};
+use crate::core::vectors::add_column_moments;
 use crate::error::{Error, Result};
 use crate::input::{Points, Span};
 use crate::kernel::covariance::{Gram, tiles};
@@ -47,30 +47,6 @@ impl Expansion {
             weights.iter_mut().for_each(|column| self.factor.backward(column));
             weights
         })
-    }
-
-    /// Adds Σ αᵢ kᵢ to each of the means.
-    fn add_means(&self, part: &Covariance, queries: Span, means: &mut [&mut [f64]]) {
-        let (centres, weights) = (self.centres.all(), self.weights());
-        if let [mean] = means {
-            return part.add_weighted(centres, &weights[0], queries, mean);
-        }
-        let mut tile = vec![0.0; TILE.min(centres.len() * queries.len())];
-        // The longer side runs along the vectors.
-        let is_along_centres = centres.len() >= queries.len();
-        let (down, along) = if is_along_centres { (queries, centres) } else { (centres, queries) };
-        for (rows, columns) in tiles(0..down.len(), 0..along.len()) {
-            part.fill(Pairs::grid(down.span(rows.clone()), along.span(columns.clone())), &mut tile);
-            for (mean, alpha) in means.iter_mut().zip(weights) {
-                for (row, values) in rows.clone().zip(tile.chunks(columns.len())) {
-                    if is_along_centres {
-                        mean[row] += dot(values, &alpha[columns.clone()]);
-                    } else {
-                        add_scaled(&mut mean[columns.clone()], alpha[row], values);
-                    }
-                }
-            }
-        }
     }
 
     /// Adds vᵀz to the entries of each mean from `start` on, and vᵀv to `explained`.
@@ -149,22 +125,22 @@ impl Expansion {
     fn lazy_joint<'a>(&'a self, queries: Span<'a>, means: &mut [&mut [f64]]) -> Result<Joint<'a>> {
         let (prior, (size, flops)) = (self.kernel.gram(queries)?, self.blocking(queries.len()));
         let mut projections = linalg::zeros(self.centres.len(), queries.len()).map_err(Error::joint_too_large)?;
-        let mut variances = vec![0.0; queries.len()];
-        if self.centres.len() > 0 {
-            let tasks = blocks(0..queries.len(), size).zip(projections.axis_chunks_iter_mut(Axis(1), size));
-            let outputs = blocks_of(means, size).zip(variances.chunks_mut(size));
-            parallel::map(flops, tasks.zip(outputs), |((block, mut out), (mut means, explained))| {
-                self.project(&self.kernel, queries.span(block), out.view_mut());
-                self.add_moments(out.view(), &mut means, 0, explained);
-            });
-        }
         let rows = self.precision.as_ref().map_or(0, Factor::size);
         let mut uncertain = linalg::zeros(rows, queries.len()).map_err(Error::joint_too_large)?;
-        if rows > 0 {
-            uncertain.assign(&projections);
-            let tasks = uncertain.axis_chunks_iter_mut(Axis(1), size).zip(variances.chunks_mut(size));
-            parallel::map(flops, tasks, |(block, explained)| self.restore_uncertainty(block, explained));
-        }
+        let mut variances = vec![0.0; queries.len()];
+        let [v, s] = [&mut projections, &mut uncertain].map(|all| all.axis_chunks_iter_mut(Axis(1), size));
+        let tasks =
+            blocks(0..queries.len(), size).zip(v.zip(s)).zip(blocks_of(means, size).zip(variances.chunks_mut(size)));
+        parallel::map(
+            flops,
+            tasks.filter(|_| self.centres.len() > 0),
+            |((block, (mut v, mut s)), (mut means, explained))| {
+                self.project(&self.kernel, queries.span(block), v.view_mut());
+                self.add_moments(v.view(), &mut means, 0, explained);
+                s.assign(&v.slice(s![..rows, ..]));
+                self.restore_uncertainty(s, explained);
+            },
+        );
         settle_variances(&self.kernel, &prior.diagonal, &mut variances)?;
         Ok(Joint { prior, projections, uncertain, variances })
     }
@@ -179,13 +155,12 @@ impl Predictor for Expansion {
         variance: Option<&mut [f64]>,
     ) -> Result<()> {
         let Some(variance) = variance else {
-            // Before the tasks, each of which would otherwise compute them.
-            self.weights();
             let flops = parallel::flops([queries.nrows(), self.centres.len(), part.flops_per_entry]);
             let size = parallel::task_size(queries.nrows(), flops).min(1024).next_multiple_of(32);
-            let tasks = queries.axis_chunks_iter(Axis(0), size).zip(blocks_of(means, size));
+            let (weights, tasks) =
+                (self.weights(), queries.axis_chunks_iter(Axis(0), size).zip(blocks_of(means, size)));
             parallel::map(flops, tasks, |(queries, mut means)| {
-                self.add_means(part, Points::new(queries).all(), &mut means);
+                part.add_weighted(self.centres.all(), weights, Points::new(queries).all(), &mut means);
             });
             return Ok(());
         };
@@ -240,31 +215,27 @@ impl Predictor for Expansion {
         // A task keeps its buffers for several blocks.
         let task = parallel::task_size(queries.nrows(), flops.saturating_mul(3)).min(4096).next_multiple_of(size);
         let outputs = row_blocks_of(of_means, task).zip(of_variance.axis_chunks_iter_mut(Axis(0), task));
-        parallel::map(
-            flops.saturating_mul(3),
-            queries.axis_chunks_iter(Axis(0), task).zip(outputs),
-            |(queries, mut outputs)| {
-                // A new page that is read before it is written faults twice, and interrupts the other threads.
-                outputs.0.iter_mut().for_each(|of_mean| of_mean.fill(0.0));
-                outputs.1.fill(0.0);
-                let (queries, last) = (Points::new(queries), outputs.0.len());
-                let (mut sums, mut solved) = (vec![Vec::new(); last + 1], Vec::new());
-                for block in blocks(0..queries.len(), size) {
-                    let (queries, shape) = (queries.span(block.clone()), (self.centres.len(), block.len()));
-                    solved.resize(shape.0 * shape.1, 0.0);
-                    self.solve(queries, ArrayViewMut2::from_shape(shape, &mut solved).expect("room for a block"));
-                    self.weigh_slopes(queries, Some(&solved), &mut sums);
-                    if !is_stationary {
-                        self.kernel
-                            .add_slopes(Pairs::diagonal(queries), &mut [(&vec![-1.0; block.len()], &mut sums[last])]);
-                    }
-                    for (of_mean, sums) in outputs.0.iter_mut().zip(&sums) {
-                        add_by_column(of_mean.slice_mut(s![block.clone(), ..]), 1.0, sums);
-                    }
-                    add_by_column(outputs.1.slice_mut(s![block, ..]), -2.0, &sums[last]);
+        let tasks = queries.axis_chunks_iter(Axis(0), task).zip(outputs);
+        parallel::map(flops.saturating_mul(3), tasks, |(queries, (mut outputs, of_variance))| {
+            let (queries, last) = (Points::new(queries), outputs.len());
+            outputs.push(of_variance);
+            // A new page that is read before it is written faults twice, and interrupts the other threads.
+            outputs.iter_mut().for_each(|output| output.fill(0.0));
+            let (mut sums, mut solved) = (vec![Vec::new(); last + 1], Vec::new());
+            for block in blocks(0..queries.len(), size) {
+                let (queries, shape) = (queries.span(block.clone()), (self.centres.len(), block.len()));
+                solved.resize(shape.0 * shape.1, 0.0);
+                self.solve(queries, ArrayViewMut2::from_shape(shape, &mut solved).expect("room for a block"));
+                self.weigh_slopes(queries, Some(&solved), &mut sums);
+                if !is_stationary {
+                    let minus_ones = vec![-1.0; block.len()];
+                    self.kernel.add_slopes(Pairs::diagonal(queries), &mut [(&minus_ones, &mut sums[last])]);
                 }
-            },
-        );
+                for (index, (output, sums)) in outputs.iter_mut().zip(&sums).enumerate() {
+                    add_by_column(output.slice_mut(s![block.clone(), ..]), if index < last { 1.0 } else { -2.0 }, sums);
+                }
+            }
+        });
         Ok(())
     }
 

@@ -258,3 +258,16 @@ fn a_prediction_on_many_threads_equals_that_on_one() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn means_of_many_terms_equal_the_dense_ones() -> Result<()> {
+    let kernel =
+        Oscillator::new(2.0, 3.0) + Matern52::new(0.4) + Matern32::new(9.0) * Cosine::new(1.5) + White::new(0.1);
+    let (x, queries) = ((points(700, 1, 1) * 300.0).round() / 10.0, (points(900, 1, 2) * 800.0).round() / 20.0 - 5.0);
+    let [found, expected] = [Solver::state_space(), Solver::dense()].map(|solver| {
+        let prior = GaussianProcess::builder(kernel.clone()).noise_variance(0.01).solver(solver).build()?;
+        prior.condition(&x, &targets(&x, 0.3))?.predict_mean(&queries)
+    });
+    assert_close(&found?, &expected?, 1e-9);
+    Ok(())
+}

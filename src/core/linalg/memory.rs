@@ -59,6 +59,10 @@ fn room_in_control_group() -> Option<u64> {
 
 /// Succeeds if such a matrix could be had, by a trial allocation that is never touched.
 pub(crate) fn ensure_available(rows: usize, columns: usize) -> Result<(), OutOfMemory> {
+    // A process without this much is lost anyway, and a trial would slow the smallest calls.
+    if bytes_of(rows, columns) < 1 << 18 {
+        return Ok(());
+    }
     within_limit(rows, columns, |length| std::hint::black_box(&mut Vec::<f64>::new()).try_reserve_exact(length).ok())
 }
 

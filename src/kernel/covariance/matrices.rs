@@ -127,22 +127,21 @@ impl Covariance {
         }
     }
 
-    /// Adds Σᵢ weightsᵢ k(centreᵢ, query) to the sum of each query.
-    pub(crate) fn add_weighted(&self, centres: Span, weights: &[f64], queries: Span, sums: &mut [f64]) {
+    /// Adds Σᵢ weightsᵢ k(centreᵢ, query) to the sum of each query, for as many lists of weights as there are of sums.
+    pub(crate) fn add_weighted(&self, centres: Span, weights: &[Vec<f64>], queries: Span, sums: &mut [&mut [f64]]) {
         let mut tile = vec![0.0; TILE.min(centres.len() * queries.len())];
         // The longer side runs along the vectors.
-        if centres.len() >= queries.len() {
-            for (rows, columns) in tiles(0..queries.len(), 0..centres.len()) {
-                self.fill(Pairs::grid(queries.span(rows.clone()), centres.span(columns.clone())), &mut tile);
-                for (sum, row) in sums[rows].iter_mut().zip(tile.chunks(columns.len())) {
-                    *sum += dot(row, &weights[columns.clone()]);
-                }
-            }
-        } else {
-            for (rows, columns) in tiles(0..centres.len(), 0..queries.len()) {
-                self.fill(Pairs::grid(centres.span(rows.clone()), queries.span(columns.clone())), &mut tile);
-                for (weight, row) in weights[rows].iter().zip(tile.chunks(columns.len())) {
-                    add_scaled(&mut sums[columns.clone()], *weight, row);
+        let is_along_centres = centres.len() >= queries.len();
+        let (down, along) = if is_along_centres { (queries, centres) } else { (centres, queries) };
+        for (rows, columns) in tiles(0..down.len(), 0..along.len()) {
+            self.fill(Pairs::grid(down.span(rows.clone()), along.span(columns.clone())), &mut tile);
+            for (sums, weights) in sums.iter_mut().zip(weights) {
+                for (row, values) in rows.clone().zip(tile.chunks(columns.len())) {
+                    if is_along_centres {
+                        sums[row] += dot(values, &weights[columns.clone()]);
+                    } else {
+                        add_scaled(&mut sums[columns.clone()], weights[row], values);
+                    }
                 }
             }
         }

@@ -2,9 +2,7 @@
 
 use std::ops::{Add, AddAssign, Index, IndexMut, Mul, Sub};
 
-use crate::core::simd::with_simd;
-
-/// Up to this size, loops are unrolled and every matrix counts as full. From it on, sizes are multiples of 4.
+/// Up to this size, loops are unrolled and every matrix counts as full. From it on, sizes are even.
 pub(super) const SMALL: usize = 8;
 
 /// Evaluates `$body` with the constant `$N`, the least size with compiled passes that holds this many states.
@@ -25,14 +23,7 @@ pub(super) use with_size;
 /// from the widest instructions, and inlining them would take long to compile.
 macro_rules! sized {
     ($N:ident, $body:expr) => {
-        if const { $N <= 6 } {
-            $body
-        } else {
-            $crate::solver::state_space::algebra::out_of_line(
-                #[inline(always)]
-                || $body,
-            )
-        }
+        if const { $N <= 6 } { $body } else { $crate::core::simd::with_simd!(|_simd| $body) }
     };
 }
 pub(super) use sized;
@@ -43,11 +34,6 @@ pub(super) fn end_of_row<const N: usize>() {
     if N > SMALL {
         std::hint::black_box(());
     }
-}
-
-#[inline(never)]
-pub(super) fn out_of_line<T>(body: impl FnOnce() -> T) -> T {
-    with_simd!(|_simd| body())
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -73,15 +59,7 @@ impl<const N: usize> Vector<N> {
 
     #[inline(always)]
     pub(super) fn dot(self, other: Self) -> f64 {
-        if N < SMALL {
-            return (0..N).map(|i| self[i] * other[i]).sum();
-        }
-        // The compiler may not reorder a sum, so this one comes in an order that suits SIMD.
-        let mut sums = Vector::<4>::EMPTY_SUM;
-        for (a, b) in self.0.as_chunks().0.iter().zip(other.0.as_chunks().0) {
-            sums += Vector(*a) * Vector(*b);
-        }
-        (sums[0] + sums[2]) + (sums[1] + sums[3])
+        (0..N).fold(-0.0, |sum: f64, i| sum.algebraic_add(self[i] * other[i]))
     }
 }
 
@@ -156,17 +134,14 @@ impl<const N: usize> Matrix<N> {
 
     /// A triangular R with RᵀR equal to this positive semi-definite matrix. Elimination starts at the last row, which
     /// keeps a block-diagonal matrix with a border sparse.
-    #[inline(always)]
+    #[inline(never)]
     pub(super) fn root(&self) -> Self {
         let (mut rest, mut root) = (*self, Self::ZERO);
         for k in (0..N).rev() {
             if rest[k][k] > 1e-14 * self[k][k].abs() {
                 let (pivot, scale) = (rest[k], rest[k][k].sqrt().recip());
                 root[k] = Vector::from_fn(|j| if j <= k { pivot[j] * scale } else { 0.0 });
-                for i in (0..k).filter(|&i| pivot[i] != 0.0) {
-                    rest[i] += root[k] * -root[k][i];
-                    end_of_row::<N>();
-                }
+                (0..k).filter(|&i| pivot[i] != 0.0).for_each(|i| rest[i] += root[k] * -root[k][i]);
             }
         }
         root

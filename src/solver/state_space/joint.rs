@@ -1,6 +1,5 @@
 //! Joint covariances and draws. The queries join the rows, as times at which nothing is observed.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, aview1};
@@ -9,11 +8,11 @@ use rand::{Rng, RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 
 use super::BLOCK;
-use super::algebra::{Matrix, Vector, sized, with_size};
+use super::algebra::{Matrix, Vector, with_size};
 use super::pass::{Pass, Run};
 use super::rows::{Order, Rows};
 use super::series::{Series, ensure_room};
-use super::transitions::Transitions;
+use super::terms::{Input, simulate};
 use crate::core::linalg::{self, Root, rounding_tolerances};
 use crate::core::parallel::{self, blocks};
 use crate::error::{Error, Result};
@@ -24,9 +23,6 @@ use crate::solver::columns::join;
 /// The most draws that share one pass of the filter, and the most numbers that they may hold between them.
 const GROUP: usize = 32;
 const GROUP_VALUES: usize = 1 << 24;
-
-/// Takes the index of a draw, some ranks, and the function's values there.
-type VisitDraw<'a> = &'a mut dyn FnMut(usize, Range<usize>, &[f64]);
 
 impl Series {
     pub(super) fn covariance(&self, queries: ArrayView2<f64>, means: &mut [&mut [f64]]) -> Result<Array2<f64>> {
@@ -45,7 +41,7 @@ impl Series {
         let (mut pass, observed) = (Pass::new(&self.system, means.len()), self.runs.rows());
         for (index, block) in run.blocks.iter().enumerate().rev() {
             pass.smooth(run, index, true);
-            for ((gap, (_, update)), (information, _)) in pass.steps.iter().enumerate().rev().zip(&pass.smoothed) {
+            for (gap, ((_, update), information)) in pass.steps.iter().zip(&pass.informations).enumerate().rev() {
                 if let Some(i) = run.rows.order.original(block.start + gap).checked_sub(observed) {
                     let (cross, transposed) = (update.cross, carry.t());
                     later.iter_mut().for_each(|(_, tail)| *tail = *tail * &transposed);
@@ -87,16 +83,14 @@ impl Series {
         let size = count.div_ceil(parallel::threads(flops)).min(GROUP_VALUES / (observed + width)).clamp(1, GROUP);
         let mut seeded = |count: usize| (0..count).map(|_| SmallRng::from_rng(rng)).collect::<Vec<_>>();
         let groups = draws.axis_chunks_iter_mut(Axis(0), size).map(|draws| (seeded(draws.nrows()), draws));
-        let simulate = |times: &[f64], rngs: &mut [SmallRng], visit: VisitDraw| {
-            with_size!(self.system.size, N => self.simulate::<N>(times, rngs, visit));
-        };
+        let terms: Vec<_> = self.system.apart().collect();
         if observed == 0 {
             crate::solver::ensure_room(width, 2)?;
             let times = queries.column(0).to_vec();
             let order = Order::of(&times)?;
             let times = order.sort(times);
             parallel::map(flops, groups, |(mut rngs, mut draws)| {
-                simulate(&times, &mut rngs, &mut |draw, ranks, values| {
+                simulate(&terms, &times, Input::Noise(&mut rngs), &mut |draw, ranks, values| {
                     let mut draw = draws.row_mut(draw);
                     ranks.zip(values).for_each(|(rank, value)| draw[order.original(rank)] += value);
                 });
@@ -108,7 +102,7 @@ impl Series {
         ensure_room(&self.system, rows.len().saturating_mul(at_once), size, size)?;
         parallel::map(flops, groups, |(mut rngs, draws)| {
             let mut residuals = vec![rows.targets[0].clone(); rngs.len()];
-            simulate(rows.times(), &mut rngs, &mut |draw, ranks, values| {
+            simulate(&terms, rows.times(), Input::Noise(&mut rngs), &mut |draw, ranks, values| {
                 residuals[draw][ranks].iter_mut().zip(values).for_each(|(residual, value)| *residual -= value);
             });
             for rank in (0..rows.len()).filter(|&rank| rows.order.original(rank) < observed) {
@@ -123,41 +117,13 @@ impl Series {
     }
 
     /// The rows with the leading columns of their targets, then the queries with targets of 0 and infinite noise.
-    fn merge(&self, queries: ArrayView2<f64>, columns: usize) -> Result<Rows> {
+    pub(super) fn merge(&self, queries: ArrayView2<f64>, columns: usize) -> Result<Rows> {
         self.ensure_room(0)?;
         ensure_room(&self.system, self.runs.rows() + queries.nrows(), columns, 4 + 2 * columns)?;
         let (Rows { problem, targets, .. }, x) = (&self.all().rows, Arc::new(Points::new(queries)));
         let targets = join(targets, &vec![vec![0.0; x.len()]; columns]);
         let known_noise = Some(Arc::new(vec![f64::INFINITY; x.len()]));
         Rows::new(problem.join(&Problem { x, known_noise, ..problem.clone() }), targets, None, f64::NEG_INFINITY)
-    }
-
-    /// Steps x ← Ax + √Q z for each generator.
-    fn simulate<const N: usize>(&self, times: &[f64], rngs: &mut [SmallRng], visit: VisitDraw) {
-        let (mut transitions, mut states) = (Transitions::new(&self.system), vec![Vector::<N>::ZERO; rngs.len()]);
-        let (mut steps, mut values) = (vec![[Matrix::ZERO; 2]; BLOCK.min(times.len())], [0.0; BLOCK]);
-        for ranks in blocks(0..times.len(), BLOCK) {
-            let since = ranks.start.checked_sub(1).map_or(f64::NEG_INFINITY, |rank| times[rank]);
-            transitions.between(since, &times[ranks.clone()]);
-            for (gap, step) in steps[..ranks.len()].iter_mut().enumerate() {
-                let (transition, noise) = (transitions.transition.get(gap), transitions.noise.get(gap));
-                sized!(N, *step = [transition.t().to_matrix(), noise.to_matrix().root()]);
-            }
-            for (draw, (kept_state, rng)) in states.iter_mut().zip(&mut *rngs).enumerate() {
-                sized!(N, {
-                    let mut state = *kept_state;
-                    for (value, [transposed, root]) in values.iter_mut().zip(&steps[..ranks.len()]) {
-                        state = state * transposed;
-                        for k in (0..N).filter(|&k| root[k][k] > 0.0) {
-                            state += root[k] * rng.sample::<f64, _>(StandardNormal);
-                        }
-                        *value = state[0];
-                    }
-                    *kept_state = state;
-                });
-                visit(draw, ranks.clone(), &values);
-            }
-        }
     }
 
     /// Takes the targets r − f − noise of each draw, and adds f plus their posterior mean at the queries.

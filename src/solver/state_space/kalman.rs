@@ -14,7 +14,7 @@
 //!
 //! The matrices don't depend on the targets, and each column of those has its own m and λ.
 
-use super::algebra::{Matrix, Vector, end_of_row, sized};
+use super::algebra::{Matrix, Vector, end_of_row};
 use super::transitions::Transitions;
 
 /// The filter's P and each m, or the smoother's Λ and each λ. Outside a pass a state is one list of numbers: the rows
@@ -52,21 +52,19 @@ impl<const N: usize> Update<N> {
     /// Carries P across a gap, and then past a row.
     #[inline(always)]
     pub(super) fn filter(covariance: &mut Matrix<N>, transitions: &Transitions, gap: usize, noise: f64) -> Self {
-        sized!(N, {
-            *covariance = transitions.transition.get(gap).sandwich(covariance);
-            transitions.noise.get(gap).add_to(covariance);
-            let cross = covariance[0];
-            let (variance, precision) = (cross[0] + noise, (cross[0] + noise).recip());
-            let (gain, mut kept) = (cross * precision, cross * -precision);
-            // 1 − k₀ without the cancellation. `min` also gives 1 for infinite noise.
-            kept[0] = (noise * precision).min(1.0);
-            for i in 1..N {
-                covariance[i] = covariance[i] - cross * gain[i];
-                end_of_row::<N>();
-            }
-            covariance.set_border(cross * kept[0]);
-            Self { variance, precision, cross, kept }
-        })
+        *covariance = transitions.transition.get(gap).sandwich(covariance);
+        transitions.noise.get(gap).add_to(covariance);
+        let cross = covariance[0];
+        let (variance, precision) = (cross[0] + noise, (cross[0] + noise).recip());
+        let (gain, mut kept) = (cross * precision, cross * -precision);
+        // 1 − k₀ without the cancellation. `min` also gives 1 for infinite noise.
+        kept[0] = (noise * precision).min(1.0);
+        for i in 1..N {
+            covariance[i] = covariance[i] - cross * gain[i];
+            end_of_row::<N>();
+        }
+        covariance.set_border(cross * kept[0]);
+        Self { variance, precision, cross, kept }
     }
 
     #[inline(always)]

@@ -3,7 +3,7 @@
 //!
 //! [`process`], [`system`] and [`transitions`] turn the kernel into matrices. [`kalman`] has the equations of one step,
 //! and [`pass`] runs them over the [`rows`], which [`recursion`] shares among threads. With those, [`series`],
-//! [`smoother`], [`predict`] and [`joint`] answer the model.
+//! [`smoother`], [`predict`], [`joint`] and [`terms`] answer the model.
 
 mod algebra;
 mod joint;
@@ -17,11 +17,12 @@ mod series;
 mod smoother;
 mod stack;
 mod system;
+mod terms;
 mod transitions;
 
+use process::Process;
 pub(crate) use rows::Order;
 pub(super) use series::solve;
-use system::System;
 
 use super::{Plan, Problem};
 use crate::error::{Error, Result};
@@ -35,13 +36,12 @@ const KERNELS: &str = "Matern12, Matern32, Matern52, Oscillator, Cosine, Constan
 
 /// The number of states, or why the solver does not apply.
 pub(crate) fn dimension(kernel: &Covariance) -> Result<usize> {
-    let reason = match System::dimension_of(kernel) {
+    let states = kernel.tree.evaluate(&|leaf| Process::of(leaf).map_or(0.0, |process| process.dimension as f64));
+    let reason = match kernel.tree.leaves().into_iter().find(|leaf| Process::of(leaf).is_none()) {
         _ if kernel.width != 1 => format!("the points have {} columns, and a series has one", kernel.width),
-        Ok(states) if states <= MAX_STATES as f64 => return Ok(states as usize),
-        Ok(states) => {
-            format!("the kernel has {states} states, past the limit of {MAX_STATES}; use fewer terms or factors")
-        }
-        Err(leaf) => format!("{} has no state-space form, unlike sums and products of {KERNELS}", leaf.part.name),
+        Some(leaf) => format!("{} has no state-space form, unlike sums and products of {KERNELS}", leaf.part.name),
+        None if states <= MAX_STATES as f64 => return Ok(states as usize),
+        None => format!("the kernel has {states} states, past the limit of {MAX_STATES}; use fewer terms or factors"),
     };
     Err(Error::unsupported("use the state-space solver", reason))
 }

@@ -10,7 +10,7 @@ use super::BLOCK;
 use super::algebra::{Matrix, Vector, sized};
 use super::kalman::{State, Update};
 use super::rows::Rows;
-use super::stack::{Batch, OfGap};
+use super::stack::Batch;
 use super::system::System;
 use super::transitions::Transitions;
 use crate::core::segments::Segment;
@@ -73,18 +73,19 @@ pub(super) struct Pass<'a, const N: usize> {
     pub(super) columns: Vec<Column<N>>,
     /// After a replay, P at the row before each row, and what the row did.
     pub(super) steps: Vec<(Matrix<N>, Update<N>)>,
-    /// After smoothing, for each row from the last back: Λ with the row itself, and its entry of the diagonal of A⁻¹.
-    pub(super) smoothed: Vec<(Matrix<N>, f64)>,
+    /// After smoothing, for each row: Λ with the row itself, and its entry of the diagonal of A⁻¹.
+    pub(super) informations: Vec<Matrix<N>>,
+    pub(super) precisions: Batch,
 }
 
 impl<'a, const N: usize> Pass<'a, N> {
     /// For the leading `columns` of the targets, with both states at 0.
     pub(super) fn new(system: &'a System, columns: usize) -> Self {
-        let (numbers, vectors) = (Batch::ZERO, [Vector::ZERO; BLOCK]);
-        let zero = || State { matrix: Matrix::ZERO, vectors: vec![Vector::ZERO; columns] };
-        let columns = vec![Column { innovations: numbers, means: vectors, scores: vectors, weights: numbers }; columns];
-        let transitions = Transitions::new(system);
-        Self { transitions, filter: zero(), smoother: zero(), columns, steps: Vec::new(), smoothed: Vec::new() }
+        let (precisions, vectors) = (Batch::ZERO, [Vector::ZERO; BLOCK]);
+        let [filter, smoother] = [(); 2].map(|_| State { matrix: Matrix::ZERO, vectors: vec![Vector::ZERO; columns] });
+        let column = Column { innovations: Batch::ZERO, means: vectors, scores: vectors, weights: Batch::ZERO };
+        let (transitions, columns) = (Transitions::new(system), vec![column; columns]);
+        Self { transitions, filter, smoother, columns, steps: Vec::new(), informations: Vec::new(), precisions }
     }
 
     /// Carries the filter through a block. `visit` takes a row's place in it, P at the row before, and its update.
@@ -99,23 +100,36 @@ impl<'a, const N: usize> Pass<'a, N> {
         for (column, targets) in self.columns.iter_mut().zip(&*rows.targets) {
             column.innovations.0[..block.len()].copy_from_slice(&targets[block.clone()]);
         }
-        let (transitions, mut covariance) = (&self.transitions, self.filter.matrix);
-        let (means, columns) = (&mut self.filter.vectors[..], &mut self.columns[..]);
+        let (mut covariance, means, columns) =
+            (self.filter.matrix, &mut self.filter.vectors[..], &mut self.columns[..]);
         for gap in 0..block.len().min(BLOCK) {
-            let earlier = covariance;
-            let update = Update::filter(&mut covariance, transitions, gap, rows.problem.noise(block.start + gap));
-            sized!(N, {
-                let forward = transitions.transition.get(gap).times(columns.len());
-                for (mean, column) in means.iter_mut().zip(&mut *columns) {
-                    let predicted = forward(*mean);
-                    column.means[gap] = *mean;
-                    column.innovations[gap] -= predicted[0];
-                    *mean = predicted + update.gain() * column.innovations[gap];
-                }
-            });
-            visit(gap, &earlier, update);
+            let (earlier, noise) = (covariance, rows.problem.noise(block.start + gap));
+            visit(gap, &earlier, Self::step(&self.transitions, gap, noise, &mut covariance, means, columns));
         }
         self.filter.matrix = covariance;
+    }
+
+    /// One row of [`Self::filter`]. Apart from `visit`, a large one is compiled only once.
+    #[inline(always)]
+    fn step(
+        transitions: &Transitions,
+        gap: usize,
+        noise: f64,
+        covariance: &mut Matrix<N>,
+        means: &mut [Vector<N>],
+        columns: &mut [Column<N>],
+    ) -> Update<N> {
+        sized!(N, {
+            let update = Update::filter(covariance, transitions, gap, noise);
+            let forward = transitions.transition.get(gap).times(columns.len());
+            for (mean, column) in means.iter_mut().zip(columns) {
+                let predicted = forward(*mean);
+                column.means[gap] = *mean;
+                column.innovations[gap] -= predicted[0];
+                *mean = predicted + update.gain() * column.innovations[gap];
+            }
+            update
+        })
     }
 
     /// Filters a block, and keeps its steps.
@@ -128,47 +142,30 @@ impl<'a, const N: usize> Pass<'a, N> {
         self.steps = steps;
     }
 
-    /// Smooths a block, and keeps each Λ if that is asked for.
+    /// Carries the smoother back from the last row of a block to the row before it, with Λ if that is asked for.
     #[inline(never)]
     pub(super) fn smooth(&mut self, run: &Run, index: usize, with_information: bool) {
-        let mut smoothed = std::mem::take(&mut self.smoothed);
-        smoothed.clear();
-        self.smooth_with(run, index, with_information, |_, _, _, (information, precision), _| {
-            smoothed.push((*information, precision));
-        });
-        self.smoothed = smoothed;
-    }
-
-    /// Carries the smoother back from the last row of a block to the row before it. If Λ is asked for, `visit` takes
-    /// each row's place, P at the row before and A from there, what [`Self::smoothed`] would hold, and the columns.
-    #[inline(always)]
-    pub(super) fn smooth_with(
-        &mut self,
-        run: &Run,
-        index: usize,
-        with_information: bool,
-        mut visit: impl FnMut(usize, &Matrix<N>, OfGap<N>, (&Matrix<N>, f64), &[Column<N>]),
-    ) {
         self.filter.load(run.state(index));
         self.replay(&run.rows, run.blocks[index].clone());
-        let (mut information, steps) = (self.smoother.matrix, &self.steps[..self.steps.len().min(BLOCK)]);
+        self.informations.resize(if with_information { self.steps.len() } else { 0 }, Matrix::ZERO);
+        let (mut information, kept) = (self.smoother.matrix, &mut self.informations[..]);
         let (scores, columns) = (&mut self.smoother.vectors[..], &mut self.columns[..]);
-        for (gap, (covariance, update)) in steps.iter().enumerate().rev() {
-            let transition = self.transitions.transition.get(gap);
-            let precision = if with_information { sized!(N, update.smooth(&mut information)) } else { 0.0 };
+        for (gap, (_, update)) in (0..BLOCK).zip(&self.steps).rev() {
             sized!(N, {
-                let back = transition.t().times(columns.len());
+                let transposed = self.transitions.transition.get(gap).t();
+                let back = transposed.times(columns.len());
                 for (kept, column) in scores.iter_mut().zip(&mut *columns) {
                     let mut score = *kept;
                     column.weights[gap] = update.smooth_score(&mut score, column.innovations[gap]);
                     column.scores[gap] = score;
                     *kept = back(score);
                 }
+                if let Some(kept) = kept.get_mut(gap) {
+                    self.precisions[gap] = update.smooth(&mut information);
+                    *kept = information;
+                    information = transposed.sandwich(&information);
+                }
             });
-            if with_information {
-                visit(gap, covariance, transition, (&information, precision), columns);
-                sized!(N, information = transition.t().sandwich(&information));
-            }
         }
         self.smoother.matrix = information;
     }

@@ -1,17 +1,14 @@
 //! Means, variances and their slopes. The state at a query follows from the filter at the row before it and the
 //! smoother at the row after it.
 
-use std::sync::Arc;
-
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, aview_mut1};
 use rand::Rng;
 
 use super::BLOCK;
-use super::algebra::{Matrix, Vector, sized, with_size};
-use super::pass::{Column, Pass, Run};
+use super::algebra::{Matrix, SMALL, Vector, sized, with_size};
+use super::pass::{Column, Pass};
 use super::rows::Order;
-use super::series::{Series, ensure_room};
-use super::smoother::Collect;
+use super::series::Series;
 use super::stack::OfGap;
 use super::transitions::Transitions;
 use crate::core::parallel;
@@ -52,11 +49,20 @@ struct Between<'a, const N: usize> {
 }
 
 impl<const N: usize> Between<'_, N> {
-    /// Aᵀh, which reads hᵀm from the mean at the row before, and Ph.
+    /// Aᵀh, which reads hᵀm from the mean at the row before; Ph; and Ph + `shift`, carried to the row after.
     #[inline(always)]
-    fn read(&self, reader: Vector<N>) -> (Vector<N>, Vector<N>) {
-        let pulled = self.before.t() * reader;
-        (pulled, self.before * (pulled * self.covariance) + self.noise * reader)
+    fn read(&self, reader: Vector<N>, shift: Vector<N>) -> [Vector<N>; 3] {
+        sized!(N, {
+            let pulled = self.before.t() * reader;
+            let cross = self.before * (pulled * self.covariance) + self.noise * reader;
+            [pulled, cross, self.after * (cross + shift)]
+        })
+    }
+
+    /// uᵀΛv
+    #[inline(always)]
+    fn explained(&self, u: Vector<N>, v: Vector<N>) -> f64 {
+        sized!(N, (u * self.information).dot(v))
     }
 
     /// uᵀm + vᵀλ for each column, with m at the row before and λ at the row after.
@@ -85,15 +91,16 @@ impl Predictor for Series {
         variance: Option<&mut [f64]>,
     ) -> Result<()> {
         let (reader, prior) = (self.system.reader(part), part.stationary_variance().unwrap_or(self.system.variance));
-        let (columns, outputs) =
-            (means.len(), means.iter_mut().map(|mean| &mut **mean).chain(variance.map(|all| &mut *all)));
-        let outputs = outputs.map(|output| aview_mut1(output).insert_axis(Axis(1))).collect();
-        self.answer(
-            queries,
-            outputs,
-            columns,
-            &|task| with_size!(reader.len(), N => self.moments::<N>(task, &reader, prior)),
-        )
+        // Means all along a series with many states are quicker from A⁻¹T than from filtering each block again.
+        let is_whole = reader.iter().enumerate().all(|(i, entry)| *entry == f64::from(i == 0));
+        let blocks = || queries.nrows().min(self.depth(extremes(queries).0, Side::Before));
+        if variance.is_none() && self.system.size > SMALL && is_whole && 2 * BLOCK * blocks() > self.runs.rows() {
+            return self.add_means(queries, means);
+        }
+        let find = |task: Task| with_size!(reader.len(), N => self.moments::<N>(task, &reader, prior));
+        let columns = means.len();
+        let outputs = means.iter_mut().map(|mean| &mut **mean).chain(variance.map(|all| &mut *all));
+        self.answer(queries, outputs.map(|output| aview_mut1(output).insert_axis(Axis(1))).collect(), columns, &find)
     }
 
     fn joint(&self, queries: ArrayView2<f64>, means: &mut [&mut [f64]]) -> Result<Array2<f64>> {
@@ -110,14 +117,9 @@ impl Predictor for Series {
         of_means: &mut [ArrayViewMut2<f64>],
         mut of_variance: ArrayViewMut2<f64>,
     ) -> Result<()> {
-        let (columns, outputs) =
-            (of_means.len(), of_means.iter_mut().map(|out| out.view_mut()).chain([of_variance.view_mut()]));
-        self.answer(
-            queries,
-            outputs.collect(),
-            columns,
-            &|task| with_size!(self.system.size, N => self.changes::<N>(task)),
-        )
+        let (columns, find) = (of_means.len(), |task: Task| with_size!(self.system.size, N => self.changes::<N>(task)));
+        let outputs = of_means.iter_mut().map(|out| out.view_mut()).chain([of_variance.view_mut()]);
+        self.answer(queries, outputs.collect(), columns, &find)
     }
 }
 
@@ -131,7 +133,7 @@ impl Series {
         find: &(dyn Fn(Task) -> Vec<f64> + Sync),
     ) -> Result<()> {
         let (times, width, rows) = (queries.column(0), outputs.len(), self.runs.rows());
-        let smoothed = self.smoothed(extremes(times).0)?;
+        let smoothed = self.smoothed(self.depth(extremes(times).0, Side::Before))?;
         // Queries in no order may fall in every block, so as many are sorted together as repay smoothing them all.
         let size = if times.iter().is_sorted() { TASK } else { rows.min(times.len()).div_ceil(2).max(TASK) };
         crate::solver::ensure_room(size, 2 * (6 + width))?;
@@ -159,14 +161,11 @@ impl Series {
         let (reader, mut found) =
             (Vector::from_fn(|i| reader[i]), Vec::with_capacity(task.times.len() * (task.columns + 1)));
         self.visit_states::<N>(task, Side::After, &mut |state| {
-            sized!(N, {
-                let (pulled, cross) = state.read(reader);
-                let pushed = state.after * cross;
-                found.extend(state.means(pulled, pushed));
-                if task.has_variance {
-                    found.push((reader.dot(cross) - (pushed * state.information).dot(pushed)).clamp(0.0, prior));
-                }
-            })
+            let [pulled, cross, pushed] = state.read(reader, Vector::EMPTY_SUM);
+            found.extend(state.means(pulled, pushed));
+            if task.has_variance {
+                found.push((reader.dot(cross) - state.explained(pushed, pushed)).clamp(0.0, prior));
+            }
         });
         found
     }
@@ -181,14 +180,11 @@ impl Series {
         for side in [Side::Before, Side::After] {
             let mut found = found.iter_mut();
             self.visit_states(task, side, &mut |state| {
-                sized!(N, {
-                    let ((_, cross), (pulled, moved)) = (state.read(function), state.read(velocity));
-                    let pushed = state.after * (moved + diffusion);
-                    let explained = (pushed * state.information).dot(state.after * cross);
-                    let of_variance = velocity.dot(cross) + 0.5 * diffusion[0] - explained;
-                    let halves = state.means(pulled, pushed).map(|slope| 0.5 * slope).chain([of_variance]);
-                    halves.zip(&mut found).for_each(|(half, sum)| *sum += half);
-                })
+                let [_, cross, carried] = state.read(function, Vector::EMPTY_SUM);
+                let [pulled, _, pushed] = state.read(velocity, diffusion);
+                let of_variance = velocity.dot(cross) + 0.5 * diffusion[0] - state.explained(pushed, carried);
+                let halves = state.means(pulled, pushed).map(|slope| 0.5 * slope).chain([of_variance]);
+                halves.zip(&mut found).for_each(|(half, sum)| *sum += half);
             });
         }
         found
@@ -206,7 +202,7 @@ impl Series {
                 (run.rows.time_before(run.blocks[index].start), &run.rows.times()[run.blocks[index].clone()])
             } else {
                 pass.filter.load(&self.end);
-                pass.smoothed.clear();
+                pass.informations.clear();
                 for (column, mean) in pass.columns.iter_mut().zip(&pass.filter.vectors) {
                     (column.means[0], column.scores[0]) = (*mean, Vector::ZERO);
                 }
@@ -226,8 +222,7 @@ impl Series {
                 transitions.discretise();
                 for (at, &gap) in nexts[..ranks.len()].iter().enumerate() {
                     let covariance = if depth == 0 { &pass.filter.matrix } else { &pass.steps[gap].0 };
-                    let information =
-                        pass.smoothed.get(rows.len() - 1 - gap).map_or(&Matrix::ZERO, |(matrix, _)| matrix);
+                    let information = pass.informations.get(gap).unwrap_or(&Matrix::ZERO);
                     let [before, after] = [2 * at, 2 * at + 1].map(|gap| transitions.transition.get(gap));
                     let (noise, columns) = (transitions.noise.get(2 * at), &pass.columns);
                     visit(Between { covariance, information, columns, gap, before, noise, after });
@@ -239,38 +234,11 @@ impl Series {
 
     /// How many blocks have a row after this time.
     fn depth(&self, time: f64, side: Side) -> usize {
-        let in_runs = self.runs.iter().map(|run| {
+        let later = self.runs.iter().rev().take_while(|run| !side.is_past(run.rows.time_before(run.rows.len()), time));
+        let in_runs = later.map(|run| {
             let times = run.rows.times();
             run.blocks.len() - run.blocks.partition_point(|block| side.is_past(times[block.end - 1], time))
         });
         in_runs.sum()
-    }
-
-    /// The block that has this many after it.
-    fn block(&self, mut later: usize) -> (&Run, usize) {
-        let mut run = self.runs.len() - 1;
-        while later >= self.runs[run].blocks.len() {
-            (later, run) = (later - self.runs[run].blocks.len(), run - 1);
-        }
-        (&self.runs[run], self.runs[run].blocks.len() - 1 - later)
-    }
-
-    /// Smooths back past this time, unless an earlier query has. So a forecast smooths nothing.
-    fn smoothed(&self, earliest: f64) -> Result<Arc<Vec<f64>>> {
-        let [depth, deepest] = [earliest, f64::NEG_INFINITY].map(|time| self.depth(time, Side::Before));
-        let (mut known, len) = (parallel::lock(&self.smoothed), self.end.len());
-        if known.is_empty() {
-            *known = Arc::new(vec![0.0; len]);
-        }
-        while known.len() < depth * len {
-            // Doubling makes the pieces, and so the last bits, the same whichever queries came before.
-            let depths = known.len() / len - 1..(deepest - 1).min(2 * known.len() / len);
-            ensure_room(&self.system, depths.end * BLOCK, self.columns(), 0)?;
-            let latest = Some(&known[known.len() - len..]);
-            let found = self.smooth_back(depths, &|later| self.block(later), latest, Collect::States);
-            let pieces = [&known[..]].into_iter().chain(found.iter().map(|piece| &piece[0][..]));
-            *known = Arc::new(pieces.collect::<Vec<_>>().concat());
-        }
-        Ok(known.clone())
     }
 }

@@ -27,7 +27,9 @@ pub(super) struct Process {
     pub(super) rate: f64,
     /// The place of its variance in a gradient, which also tells it from other processes.
     pub(super) first_parameter: usize,
-    /// The places of those parameters.
+    /// The place of its first cell among those of a system.
+    pub(super) first_cell: usize,
+    /// The places of its scale and its shape in a gradient.
     scale_and_shape: [Option<usize>; 2],
 }
 
@@ -65,6 +67,7 @@ impl Process {
             scale: kernel.scale(0),
             rate: rate / kernel.scale(0).abs(),
             first_parameter: position(Role::Variance)?,
+            first_cell: 0,
             scale_and_shape: [Role::Scale, Role::Shape].map(position),
         })
     }

@@ -32,6 +32,13 @@ impl Order {
     pub(super) fn sort(&self, values: Vec<f64>) -> Vec<f64> {
         self.0.as_ref().map(|order| collected(order.iter().map(|&index| values[index]))).unwrap_or(values)
     }
+
+    pub(super) fn unsort(&self, values: Vec<f64>) -> Vec<f64> {
+        let Some(order) = &self.0 else { return values };
+        let mut unsorted = collected(std::iter::repeat_n(0.0, values.len()));
+        order.iter().zip(values).for_each(|(&index, value)| unsorted[index] = value);
+        unsorted
+    }
 }
 
 /// Splits at the median for as long as there are threads to share the halves.
@@ -92,16 +99,6 @@ impl Rows {
         let mut ranks = vec![0; order.len()];
         order.iter().enumerate().for_each(|(rank, &row)| ranks[row] = rank);
         self.problem.select(&ranks)
-    }
-
-    /// A value for each row, from the latest back, put in the caller's order.
-    pub(super) fn unsort_backwards(&self, values: impl Iterator<Item = f64>) -> Vec<f64> {
-        let (mut unsorted, mut rank) = (collected(std::iter::repeat_n(0.0, self.len())), self.len());
-        values.for_each(|value| {
-            rank -= 1;
-            unsorted[self.order.original(rank)] = value;
-        });
-        unsorted
     }
 
     /// These rows followed by `later`, which are no earlier.

@@ -17,10 +17,9 @@ use super::algebra::with_size;
 use super::pass::{Pass, Run};
 use super::recursion::recurse;
 use super::rows::{Order, Rows};
-use super::smoother::Collect;
 use super::stack::Batch;
 use super::system::System;
-use crate::core::linalg;
+use crate::core::linalg::{self, collected};
 use crate::core::parallel::blocks;
 use crate::core::segments::Segments;
 use crate::error::{Error, Result};
@@ -36,10 +35,17 @@ pub(super) struct Series {
     /// The filter's state at the last row.
     pub(super) end: Vec<f64>,
     sums: Sums,
+    pub(super) cache: Arc<Cache>,
+}
+
+/// What passes back have found so far.
+#[derive(Debug, Default)]
+pub(super) struct Cache {
     /// The smoother's state at the last row of each block, from the last block back to the earliest that a query has
     /// needed.
-    pub(super) smoothed: Arc<Mutex<Arc<Vec<f64>>>>,
-    weights: Arc<OnceLock<Vec<Vec<f64>>>>,
+    pub(super) smoothed: Mutex<Arc<Vec<f64>>>,
+    /// A⁻¹T
+    pub(super) weights: OnceLock<Vec<Vec<f64>>>,
 }
 
 /// What the filter adds up over some rows.
@@ -68,7 +74,7 @@ pub(in crate::solver) fn solve(
     let (system, rows) =
         (Arc::new(System::new(&problem.kernel)), Rows::new(problem, targets, order, f64::NEG_INFINITY)?);
     // The room includes that of the calls which can't fail, such as `weights`.
-    ensure_room(&system, rows.len(), rows.targets.len(), 2 * rows.targets.len())?;
+    ensure_room(&system, rows.len(), rows.targets.len(), 2 + rows.targets.len())?;
     let series = Series::new(system, jitter, rows);
     if series.sums.is_clear { Ok(Arc::new(series)) } else { Err(Error::indefinite_kernel(0.0)) }
 }
@@ -81,9 +87,8 @@ pub(super) fn ensure_room(system: &System, rows: usize, columns: usize, lists: u
 
 impl Series {
     fn new(system: Arc<System>, jitter: Jitter, rows: Rows) -> Self {
-        let (columns, (runs, smoothed, weights)) = (rows.targets.len(), Default::default());
-        Self { end: system.prior(columns), system, jitter, runs, sums: Sums::zero(columns), smoothed, weights }
-            .with(rows)
+        let (columns, (runs, cache)) = (rows.targets.len(), Default::default());
+        Self { end: system.prior(columns), system, jitter, runs, sums: Sums::zero(columns), cache }.with(rows)
     }
 
     /// The same system, on other rows.
@@ -106,7 +111,7 @@ impl Series {
             sums.is_clear &= is_clear;
         }
         runs.push(Run { rows, blocks, states });
-        Self { system, jitter, runs, end, sums, smoothed: Arc::default(), weights: Arc::default() }
+        Self { system, jitter, runs, end, sums, cache: Arc::default() }
     }
 
     /// Filters some blocks of later rows. Gives the last state; and the one before each block, and the sums.
@@ -124,21 +129,16 @@ impl Series {
         for block in blocks {
             let mut precisions = Batch::ZERO;
             pass.filter.append_to(&mut states);
-            pass.filter(
-                rows,
-                block.clone(),
-                #[inline(always)]
-                |gap, _, update| {
-                    are_clear &= is_clear(update.variance, self.system.variance, rows.problem.noise(block.start + gap));
-                    precisions[gap] = update.precision;
-                    // A logarithm for each row would take as long as the filter.
-                    if (1e-300..1e300).contains(&(determinant * update.variance)) {
-                        determinant *= update.variance;
-                    } else {
-                        log_determinant += std::mem::replace(&mut determinant, update.variance).ln();
-                    }
-                },
-            );
+            pass.filter(rows, block.clone(), |gap, _, update| {
+                are_clear &= is_clear(update.variance, self.system.variance, rows.problem.noise(block.start + gap));
+                precisions[gap] = update.precision;
+                // A logarithm for each row would take as long as the filter.
+                if (1e-300..1e300).contains(&(determinant * update.variance)) {
+                    determinant *= update.variance;
+                } else {
+                    log_determinant += std::mem::replace(&mut determinant, update.variance).ln();
+                }
+            });
             for (i, column) in pass.columns.iter().enumerate() {
                 let weighted = column.innovations * precisions;
                 (0..=i).for_each(|j| gram[[i, j]] += weighted.dot(pass.columns[j].innovations));
@@ -190,7 +190,7 @@ impl Factorisation for Series {
     }
 
     fn left_out(&self) -> LeftOut {
-        LeftOut { precisions: self.of_rows(Collect::Precisions).swap_remove(0), unexplained: None }
+        LeftOut { precisions: self.smooth_all(false).0, unexplained: None }
     }
 }
 
@@ -201,7 +201,7 @@ impl Solution for Series {
 
     fn residuals(&self) -> Cow<'_, [f64]> {
         let rows = &self.all().rows;
-        rows.unsort_backwards(rows.targets[0].iter().rev().copied()).into()
+        rows.order.unsort(collected(rows.targets[0].iter().copied())).into()
     }
 
     fn gram(&self) -> Array2<f64> {
@@ -209,7 +209,10 @@ impl Solution for Series {
     }
 
     fn weights(&self, column: usize) -> Cow<'_, [f64]> {
-        Cow::from(&self.weights.get_or_init(|| self.of_rows(Collect::Weights))[column])
+        if self.cache.weights.get().is_none() {
+            self.smooth_all(false);
+        }
+        Cow::from(&self.cache.weights.wait()[column])
     }
 
     fn combined(&self, mixing: ArrayView2<f64>) -> Arc<dyn Solution> {
@@ -231,12 +234,18 @@ impl Solution for Series {
         let runs = Arc::new(Run { rows, blocks: blocks.clone(), states: mix(states) }).into();
         let mut gram = mixing.t().dot(&self.gram()).dot(&mixing);
         gram.diag_mut().mapv_inplace(|squares| squares.clamp(0.0, f64::INFINITY));
-        let (sums, (smoothed, weights)) = (Sums { gram, ..self.sums }, Default::default());
-        Arc::new(Self { runs, end: mix(&self.end), sums, smoothed, weights, ..self.clone() })
+        let (sums, cache) = (Sums { gram, ..self.sums }, Arc::default());
+        Arc::new(Self { runs, end: mix(&self.end), sums, cache, ..self.clone() })
     }
 
     fn raw_gradient(&self) -> Result<Gradient> {
-        self.differentiate()
+        self.ensure_room(3 + self.columns())?;
+        let (mut noise, kernel) = self.smooth_all(true);
+        noise.iter_mut().for_each(|precision| *precision *= -0.5);
+        for weights in self.cache.weights.wait() {
+            noise.iter_mut().zip(weights).for_each(|(slope, weight)| *slope += 0.5 * weight * weight);
+        }
+        Ok(Gradient { kernel, noise })
     }
 
     fn extend(&self, later: &Problem, targets: &[Vec<f64>]) -> Result<Option<Arc<dyn Solution>>> {

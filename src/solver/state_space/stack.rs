@@ -1,10 +1,9 @@
 //! One sparse matrix for each gap of a block. They are stored entry by entry, so that SIMD runs along the gaps.
 
-use std::collections::BTreeSet;
 use std::ops::Mul;
 
-use super::BLOCK;
-use super::algebra::{Matrix, SMALL, Vector, end_of_row};
+use super::algebra::{Matrix, SMALL, Vector};
+use super::{BLOCK, MAX_STATES};
 
 /// One number for each gap of a block.
 pub(super) type Batch = Vector<BLOCK>;
@@ -13,21 +12,26 @@ pub(super) type Batch = Vector<BLOCK>;
 #[repr(align(64))]
 struct Aligned(Batch);
 
-/// The entries that may differ from 0.
+/// The entries that may differ from 0: a set of bits for each row, and one for each column.
 #[derive(Debug)]
-pub(super) struct Support {
-    /// The row and the column of each.
-    places: Vec<[usize; 2]>,
-    /// Their columns in each row, and their rows in each column.
-    lines: [Vec<Vec<usize>>; 2],
-}
+pub(super) struct Support([[u64; MAX_STATES]; 2]);
 
 impl Support {
-    pub(super) fn new(places: BTreeSet<[usize; 2]>) -> Self {
-        let size = places.last().map_or(0, |[row, _]| row + 1);
-        let line = |way: usize, index| places.iter().filter(|at| at[way] == index).map(|at| at[1 - way]).collect();
-        let lines = [0, 1].map(|way| (0..size).map(|index| line(way, index)).collect());
-        Self { places: places.into_iter().collect(), lines }
+    pub(super) fn new(places: impl Iterator<Item = [usize; 2]>) -> Self {
+        let (mut rows, mut columns) = ([0; MAX_STATES], [0; MAX_STATES]);
+        places.for_each(|[i, j]| (rows[i], columns[j]) = (rows[i] | 1 << j, columns[j] | 1 << i));
+        Self([rows, columns])
+    }
+
+    /// The places in a row, or in a column. A small matrix counts as full, so that the compiler knows every index.
+    #[inline(always)]
+    fn line<const N: usize>(&self, is_column: bool, index: usize) -> impl Iterator<Item = usize> {
+        let mut bits = self.0[usize::from(is_column)][index];
+        (0..if N <= SMALL { N } else { bits.count_ones() as usize }).map(move |rank| {
+            let place = bits.trailing_zeros() as usize;
+            bits &= bits.wrapping_sub(1);
+            if N <= SMALL { rank } else { place }
+        })
     }
 }
 
@@ -45,35 +49,6 @@ pub(super) struct OfGap<'a, const N: usize> {
     is_transposed: bool,
 }
 
-/// A small matrix counts as full, so that every index is known to the compiler.
-macro_rules! for_support {
-    ($size:ident, $support:expr, |$i:ident, $j:ident| $body:expr) => {
-        if const { $size <= SMALL } {
-            for $i in 0..$size {
-                for $j in 0..$size {
-                    $body;
-                }
-            }
-        } else {
-            for &[$i, $j] in &$support.places {
-                $body;
-                end_of_row::<$size>();
-            }
-        }
-    };
-}
-
-macro_rules! for_entries {
-    ($matrix:ident, |$row:ident, $column:ident, $value:ident| $body:expr) => {
-        let entries = &$matrix.stack.entries[..N * N];
-        for_support!(N, $matrix.stack.support, |i, j| {
-            let ($row, $column) = if $matrix.is_transposed { (j, i) } else { (i, j) };
-            let $value = entries[i * N + j].0[$matrix.gap % BLOCK];
-            $body
-        })
-    };
-}
-
 impl<'a> Stack<'a> {
     pub(super) fn new(support: &'a Support, size: usize) -> Self {
         Self { support, size, entries: vec![Aligned(Batch::ZERO); size * size] }
@@ -86,7 +61,9 @@ impl<'a> Stack<'a> {
 
     #[inline(always)]
     pub(super) fn clear(&mut self) {
-        self.support.places.iter().for_each(|&at| *self.entry(at) = Batch::ZERO);
+        for i in 0..self.size {
+            self.support.line::<MAX_STATES>(false, i).for_each(|j| *self.entry([i, j]) = Batch::ZERO);
+        }
     }
 
     #[inline(always)]
@@ -97,7 +74,11 @@ impl<'a> Stack<'a> {
     #[inline(always)]
     pub(super) fn set<const N: usize>(&mut self, gap: usize, value: impl Fn(usize, usize) -> f64) {
         let entries = &mut self.entries[..N * N];
-        for_support!(N, self.support, |i, j| entries[i * N + j].0[gap % BLOCK] = value(i, j));
+        for i in 0..N {
+            for j in self.support.line::<N>(false, i) {
+                entries[i * N + j].0[gap % BLOCK] = value(i, j);
+            }
+        }
     }
 }
 
@@ -105,6 +86,14 @@ impl<const N: usize> OfGap<'_, N> {
     #[inline(always)]
     pub(super) fn t(self) -> Self {
         Self { is_transposed: !self.is_transposed, ..self }
+    }
+
+    /// The entries of a row, with their columns.
+    #[inline(always)]
+    fn row(self, i: usize) -> impl Iterator<Item = (usize, f64)> {
+        let (entries, [down, along]) = (&self.stack.entries[..N * N], if self.is_transposed { [1, N] } else { [N, 1] });
+        let line = self.stack.support.line::<N>(self.is_transposed, i);
+        line.map(move |j| (j, entries[i * down + j * along].0[self.gap % BLOCK]))
     }
 
     /// A S Aᵀ for this A and a symmetric S. The result is exactly symmetric.
@@ -135,43 +124,34 @@ impl<const N: usize> OfGap<'_, N> {
 
     #[inline(always)]
     pub(super) fn add_to(self, matrix: &mut Matrix<N>) {
-        for_entries!(self, |i, j, value| matrix[i][j] += value);
-    }
-}
-
-impl<const N: usize> Mul<Vector<N>> for OfGap<'_, N> {
-    type Output = Vector<N>;
-
-    #[inline(always)]
-    fn mul(self, vector: Vector<N>) -> Vector<N> {
-        let mut product = Vector::EMPTY_SUM;
-        for_entries!(self, |i, j, value| product[i] += vector[j] * value);
-        product
-    }
-}
-
-impl<const N: usize> Mul<&Matrix<N>> for OfGap<'_, N> {
-    type Output = Matrix<N>;
-
-    #[inline(always)]
-    fn mul(self, matrix: &Matrix<N>) -> Matrix<N> {
-        let mut product = Matrix([Vector::EMPTY_SUM; N]);
-        if N > SMALL {
-            // Row by row, so that each sum stays in registers.
-            let (entries, lines) = (&self.stack.entries[..N * N], &self.stack.support.lines);
-            let entry = |i: usize, j: usize| {
-                entries[if self.is_transposed { j * N + i } else { i * N + j }].0[self.gap % BLOCK]
-            };
-            for (i, line) in lines[usize::from(self.is_transposed)].iter().enumerate() {
-                let mut sum = Vector::EMPTY_SUM;
-                for &j in line {
-                    sum += matrix[j] * entry(i, j);
-                }
-                product[i] = sum;
+        for i in 0..N {
+            for (j, value) in self.row(i) {
+                matrix[i][j] += value;
             }
-            return product;
         }
-        for_entries!(self, |i, j, value| product[i] += matrix[j] * value);
-        product
     }
 }
+
+/// The product with a list of rows, each a number or a vector. It goes row by row, so that each sum stays in registers.
+macro_rules! product {
+    ($right:ty => $output:ident, $empty_sum:expr) => {
+        impl<const N: usize> Mul<$right> for OfGap<'_, N> {
+            type Output = $output<N>;
+
+            #[inline(always)]
+            fn mul(self, right: $right) -> $output<N> {
+                let mut product = $output::ZERO;
+                for i in 0..N {
+                    let mut sum = $empty_sum;
+                    for (j, value) in self.row(i) {
+                        sum += right[j] * value;
+                    }
+                    product[i] = sum;
+                }
+                product
+            }
+        }
+    };
+}
+product!(Vector<N> => Vector, -0.0);
+product!(&Matrix<N> => Matrix, Vector::EMPTY_SUM);

@@ -20,8 +20,7 @@ pub(super) struct System {
     /// That of the function.
     pub(super) variance: f64,
     pub(super) parameter_count: usize,
-    /// Each with the index of its first cell.
-    pub(super) processes: Vec<(Process, usize)>,
+    pub(super) processes: Vec<Process>,
     /// P∞, for each cell.
     pub(super) stationary: Vec<f64>,
     pub(super) terms: Vec<Term>,
@@ -52,33 +51,38 @@ pub(super) struct Entry {
 }
 
 impl System {
-    /// The number of states, or the part that has no state-space form.
-    pub(super) fn dimension_of(kernel: &Covariance) -> Result<f64, &Leaf> {
-        match kernel.tree.leaves().into_iter().find(|leaf| Process::of(leaf).is_none()) {
-            Some(leaf) => Err(leaf),
-            None => Ok(kernel.tree.evaluate(&|leaf| Process::of(leaf).map_or(0.0, |process| process.dimension as f64))),
-        }
+    pub(super) fn new(kernel: &Covariance) -> Self {
+        Self::of_terms(multiply_out(&kernel.tree), kernel.parameter_count)
     }
 
-    pub(super) fn new(kernel: &Covariance) -> Self {
-        let (mut processes, mut stationary, mut terms, mut dimension) = (Vec::new(), Vec::new(), Vec::new(), 0);
-        let products = multiply_out(&kernel.tree, &mut |process| {
-            processes.push((process, stationary.len()));
-            stationary.extend(process.cells().map(|(i, j)| process.stationary(i, j)));
-            processes[processes.len() - 1]
-        });
-        for product in &products {
-            let factors: Vec<Process> = product.iter().map(|(process, _)| *process).collect();
+    /// A system for each term. Their functions are independent, and add up to this one's.
+    pub(super) fn apart(&self) -> impl Iterator<Item = Self> {
+        self.terms.iter().map(|term| Self::of_terms(vec![term.factors.clone()], 0))
+    }
+
+    fn of_terms(products: Vec<Vec<Process>>, parameter_count: usize) -> Self {
+        let (mut processes, mut stationary) = (Vec::<Process>::new(), Vec::new());
+        let (mut terms, mut dimension) = (Vec::new(), 0);
+        for mut factors in products {
+            for factor in &mut factors {
+                // A factor of several terms has one set of cells.
+                let same = processes.iter().find(|other| other.first_parameter == factor.first_parameter);
+                factor.first_cell = same.map_or(stationary.len(), |same| same.first_cell);
+                if same.is_none() {
+                    stationary.extend(factor.cells().map(|(i, j)| factor.stationary(i, j)));
+                    processes.push(*factor);
+                }
+            }
             let (head, variance) = (dimension, factors.iter().map(|factor| factor.variance).product());
             dimension += factors.iter().map(|factor| factor.dimension).product::<usize>();
             terms.push(Term { head, factors, variance });
         }
         let mut entries = Vec::new();
-        for (term, (product, &Term { head, .. })) in products.iter().zip(&terms).enumerate() {
+        for (term, &Term { head, ref factors, .. }) in terms.iter().enumerate() {
             // The sum of the heads takes the place of state 0, which is that sum less the other heads.
             let rows = |i: usize| [head + i].into_iter().chain((i == 0 && head > 0).then_some(0));
             let less = |j: usize| terms[1..].iter().filter(move |_| head + j == 0).map(|other| (other.head, -1.0));
-            for (i, j, mut entry) in kronecker_entries(product) {
+            for (i, j, mut entry) in kronecker_entries(factors) {
                 for row in rows(i) {
                     let columns = [(head + j, 1.0)].into_iter().chain(less(j));
                     entry.in_transition.extend(columns.map(|(column, sign)| ([row, column], sign)));
@@ -87,11 +91,11 @@ impl System {
                 entries.push(Entry { term, ..entry });
             }
         }
-        let (variance, parameter_count) = (terms.iter().map(|term| term.variance).sum(), kernel.parameter_count);
-        let in_transition = entries.iter().flat_map(|entry| &entry.in_transition).map(|(at, _)| *at).collect();
-        let in_covariance = entries.iter().flat_map(|entry| &entry.in_covariance).copied().collect();
-        let supports = [in_transition, in_covariance].map(Support::new);
+        let variance = terms.iter().map(|term| term.variance).sum();
+        let in_transition = entries.iter().flat_map(|entry| &entry.in_transition).map(|(at, _)| *at);
+        let in_covariance = entries.iter().flat_map(|entry| &entry.in_covariance).copied();
         let size = with_size!(dimension, N => N);
+        let supports = [Support::new(in_transition), Support::new(in_covariance)];
         let (mut drift, mut covariance) = (vec![0.0; size * size], vec![0.0; size * size]);
         for entry in &entries {
             let value = entry.stationary * terms[entry.term].variance;
@@ -129,22 +133,23 @@ impl System {
 }
 
 /// The factors of each term of the sum that a tree equals.
-fn multiply_out<T: Copy>(tree: &Tree<Leaf>, factor: &mut impl FnMut(Process) -> T) -> Vec<Vec<T>> {
+fn multiply_out(tree: &Tree<Leaf>) -> Vec<Vec<Process>> {
     match tree {
-        Tree::Leaf(leaf) => vec![Process::of(leaf).map(factor).into_iter().collect()],
-        Tree::Sum(terms) => terms.iter().flat_map(|term| multiply_out(term, factor)).collect(),
+        Tree::Leaf(leaf) => vec![Process::of(leaf).into_iter().collect()],
+        Tree::Sum(terms) => terms.iter().flat_map(multiply_out).collect(),
         Tree::Product(factors) => factors.iter().fold(vec![Vec::new()], |terms, tree| {
-            let others = multiply_out(tree, factor);
+            let others = multiply_out(tree);
             terms.iter().flat_map(|term| others.iter().map(move |other| [&term[..], other].concat())).collect()
         }),
     }
 }
 
 /// The entries of a product's block, with their rows and columns. Its F is F₁ ⊗ I + I ⊗ F₂.
-fn kronecker_entries(factors: &[(Process, usize)]) -> Vec<(usize, usize, Entry)> {
+fn kronecker_entries(factors: &[Process]) -> Vec<(usize, usize, Entry)> {
     let one = vec![(0, 0, Entry { stationary: 1.0, ..Entry::default() })];
-    factors.iter().fold(one, |entries, (factor, first_cell)| {
-        let pairs = entries.iter().flat_map(|entry| factor.cells().zip(*first_cell..).map(move |cell| (entry, cell)));
+    factors.iter().fold(one, |entries, factor| {
+        let pairs =
+            entries.iter().flat_map(|entry| factor.cells().zip(factor.first_cell..).map(move |cell| (entry, cell)));
         let products = pairs.map(|((row, column, entry), ((i, j), cell))| {
             let drift = entry.drift * f64::from(i == j) + f64::from(row == column) * factor.rate * factor.drift(i, j);
             let (cells, stationary) =

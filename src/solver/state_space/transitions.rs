@@ -33,8 +33,8 @@ impl<'a> Transitions<'a> {
 
     pub(super) fn discretise(&mut self) {
         with_simd!(|simd| {
-            for (process, first) in &self.system.processes {
-                process.discretise(simd, &self.gaps, &mut self.cells[*first..]);
+            for process in &self.system.processes {
+                process.discretise(simd, &self.gaps, &mut self.cells[process.first_cell..]);
             }
             self.transition.clear();
             self.noise.clear();
@@ -103,7 +103,7 @@ impl<'a> PullBack<'a> {
                     self.by_cells[cell] += by_cell;
                 }
             }
-            for &(process, first) in &self.system.processes {
+            for process @ &Process { first_cell: first, .. } in &self.system.processes {
                 process.pull_back(&block.gaps, &block.cells[first..], &self.by_cells[first..], &mut self.by_parameters);
             }
         });

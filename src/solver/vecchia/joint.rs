@@ -77,7 +77,7 @@ impl<'a> Errors<'a> {
         parallel::map(flops, rows, |(query, row)| {
             let (centres, u): (Vec<_>, Vec<_>) = self.contrast(query).unzip();
             let mut with_function = vec![0.0; points.len()];
-            kernel.add_weighted(points.select(&centres).all(), &u, points.all(), &mut with_function);
+            kernel.add_weighted(points.select(&centres).all(), &[u], points.all(), &mut [&mut with_function]);
             let mut with_observed = with_function.clone();
             self.terms(query).for_each(|(point, weight)| with_observed[point] -= weight * self.noise[point]);
             for (other, entry) in row[..=query].iter_mut().enumerate() {
