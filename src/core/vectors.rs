@@ -2,24 +2,21 @@
 
 use ndarray::{ArrayView2, ArrayViewMut2};
 
-use super::simd::{Lanes, Real, Simd, in_lanes, with_simd};
+use super::simd::{Lanes, Real, in_lanes, with_simd};
 
 /// The inner product of two slices of one length.
 pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
-    with_simd!(|simd| dot_on(simd, a, b))
+    with_simd!(|_simd| inline_dot(a, b))
 }
 
+/// The compiler may take the terms in any order, and so vectorises the sum.
 #[inline(always)]
-pub(super) fn dot_on<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
-    let (mut wide, mut narrow) = (Lanes::<S, 4>::zero(simd), Lanes::<S, 1>::zero(simd));
-    let (a, b) = (a.chunks_exact(4 * S::F64_LANES), b.chunks_exact(4 * S::F64_LANES));
-    for (a, b) in a.remainder().chunks(S::F64_LANES).zip(b.remainder().chunks(S::F64_LANES)) {
-        narrow = narrow.load(a).mul_add(narrow.load(b), narrow);
+pub(super) fn inline_dot(a: &[f64], b: &[f64]) -> f64 {
+    let mut sum = 0.0f64;
+    for (a, b) in a.iter().zip(b) {
+        sum = sum.algebraic_add(a.algebraic_mul(*b));
     }
-    for (a, b) in a.zip(b) {
-        wide = wide.load(a).mul_add(wide.load(b), wide);
-    }
-    (wide.fold() + narrow).sum()
+    sum
 }
 
 /// For each column v of a matrix with contiguous rows, adds vᵀ`weights` to `sums` and `sign` vᵀv to `squares`.

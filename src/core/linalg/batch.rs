@@ -1,7 +1,7 @@
 //! Cholesky factors of many small matrices at once, one in each SIMD lane.
 
 use super::rows::{Row, Rows, WIDTH};
-use crate::core::simd::{Lanes, Real, Simd, with_simd};
+use crate::core::simd::with_simd;
 
 /// The number of matrices in a batch.
 pub(crate) const LANES: usize = WIDTH;
@@ -39,39 +39,39 @@ impl Batch {
     /// not positive spoils only its own lane, and the caller looks for those.
     pub(crate) fn factor(&mut self, diagonal: &[Across]) {
         let (lower, reciprocals) = (&mut *self.lower, &mut *self.reciprocals);
-        with_simd!(|simd| for (i, added) in diagonal.iter().enumerate() {
+        with_simd!(|_simd| for (i, added) in diagonal.iter().enumerate() {
             let (above, rest) = lower.split_at_mut(start_of(i));
             let (row, pivot) = rest.split_at_mut(i);
-            for (at, lanes) in groups(simd) {
-                let explained = substitute(lanes, at, above, reciprocals, row);
-                let variance = lanes.load(&pivot[0][at..]) + lanes.load(&added[at..]) - explained;
-                variance.store(&mut pivot[0][at..]);
-                (lanes.splat(1.0) / variance.sqrt()).store(&mut reciprocals[i][at..]);
+            for (j, reciprocal) in reciprocals[..i].iter().enumerate() {
+                let known = dots(&above[start_of(j)..], &row[..j]);
+                update(&mut row[j], |entry, lane| {
+                    let entry = (entry - known[lane]) * reciprocal[lane];
+                    if (entry * reciprocal[lane]).abs() < NEGLIGIBLE { 0.0 } else { entry }
+                });
             }
+            let explained = dots(row, row);
+            update(&mut pivot[0], |prior, lane| prior + added[lane] - explained[lane]);
+            update(&mut reciprocals[i], |_, lane| pivot[0][lane].sqrt().recip());
         });
     }
 
     /// Replaces x by L⁻¹x, for as many leading rows of L as x has.
     pub(crate) fn forward(&self, x: &mut [Across]) {
         let (lower, reciprocals) = (&*self.lower, &*self.reciprocals);
-        with_simd!(|simd| for (at, lanes) in groups(simd) {
-            for i in 0..x.len() {
-                (remainder(lanes, at, &lower[start_of(i)..], x, i) * lanes.load(&reciprocals[i][at..]))
-                    .store(&mut x[i][at..]);
-            }
+        with_simd!(|_simd| for (i, reciprocal) in reciprocals[..x.len()].iter().enumerate() {
+            let known = dots(&lower[start_of(i)..], &x[..i]);
+            update(&mut x[i], |x, lane| (x - known[lane]) * reciprocal[lane]);
         });
     }
 
     /// Replaces x by L⁻ᵀx, for as many leading rows of L as x has.
     pub(crate) fn backward(&self, x: &mut [Across]) {
         let (lower, reciprocals) = (&*self.lower, &*self.reciprocals);
-        with_simd!(|simd| for (at, lanes) in groups(simd) {
-            for i in (0..x.len()).rev() {
-                let solved = lanes.load(&x[i][at..]) * lanes.load(&reciprocals[i][at..]);
-                solved.store(&mut x[i][at..]);
-                for (x, entry) in x[..i].iter_mut().zip(&lower[start_of(i)..]) {
-                    lanes.load(&entry[at..]).mul_add(-solved, lanes.load(&x[at..])).store(&mut x[at..]);
-                }
+        with_simd!(|_simd| for (i, reciprocal) in reciprocals[..x.len()].iter().enumerate().rev() {
+            update(&mut x[i], |x, lane| x * reciprocal[lane]);
+            let solved = x[i];
+            for (x, entry) in x[..i].iter_mut().zip(&lower[start_of(i)..]) {
+                update(x, |x, lane| x.algebraic_sub(entry[lane].algebraic_mul(solved[lane])));
             }
         });
     }
@@ -82,38 +82,22 @@ fn start_of(row: usize) -> usize {
     row * (row + 1) / 2
 }
 
-/// The first lane of each group of lanes that is worked on together.
+/// The inner product in each lane.
 #[inline(always)]
-fn groups<S: Simd>(simd: S) -> impl Iterator<Item = (usize, Lanes<S, 4>)> {
-    (0..LANES).step_by(Lanes::<S, 4>::WIDTH).zip(std::iter::repeat(Lanes::zero(simd)))
+pub(crate) fn dots(a: &[Across], b: &[Across]) -> Across {
+    let mut sums = [0.0; LANES];
+    for (a, b) in a.iter().zip(b) {
+        update(&mut sums, |sum, lane| sum.algebraic_add(a[lane].algebraic_mul(b[lane])));
+    }
+    sums
 }
 
-/// xᵢ − Σ rowⱼ xⱼ, over j below i.
+/// Replaces the value in each lane. All are read before any is written, which lets the compiler vectorise it.
 #[inline(always)]
-fn remainder<S: Simd>(lanes: Lanes<S, 4>, at: usize, row: &[Across], x: &[Across], i: usize) -> Lanes<S, 4> {
-    let mut sum = lanes;
-    for (entry, x) in row.iter().zip(&x[..i]) {
-        sum = lanes.load(&entry[at..]).mul_add(lanes.load(&x[at..]), sum);
+fn update(values: &mut Across, new: impl Fn(f64, usize) -> f64) {
+    let mut updated = *values;
+    for (lane, value) in updated.iter_mut().enumerate() {
+        *value = new(*value, lane);
     }
-    lanes.load(&x[i][at..]) - sum
-}
-
-/// Turns a row of the matrix into that of L, and returns the sum of its squares.
-#[inline(always)]
-fn substitute<S: Simd>(
-    lanes: Lanes<S, 4>,
-    at: usize,
-    above: &[Across],
-    reciprocals: &[Across],
-    row: &mut [Across],
-) -> Lanes<S, 4> {
-    let mut squares = lanes;
-    for j in 0..row.len() {
-        let reciprocal = lanes.load(&reciprocals[j][at..]);
-        let entry = remainder(lanes, at, &above[start_of(j)..], row, j) * reciprocal;
-        let entry = (entry * reciprocal).abs().if_below(NEGLIGIBLE, lanes, entry);
-        entry.store(&mut row[j][at..]);
-        squares = entry.mul_add(entry, squares);
-    }
-    squares
+    *values = updated;
 }

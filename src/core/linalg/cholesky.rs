@@ -161,11 +161,7 @@ fn assemble(entries: &dyn Entries, panel: &mut Panel, from: usize, negligible: f
             let mirrored = &mut [0.0; TILE][..rows.len() * columns.len()];
             entries.fill(columns.clone(), rows.clone(), mirrored);
             for (column, values) in columns.clone().zip(mirrored.chunks(rows.len())) {
-                tile.as_chunks_mut::<WIDTH>()
-                    .0
-                    .iter_mut()
-                    .zip(values)
-                    .for_each(|(row, value)| row[column - top] = *value);
+                tile[column - top..].iter_mut().step_by(WIDTH).zip(values).for_each(|(entry, value)| *entry = *value);
             }
         }
         with_simd!(|_simd| tile.iter_mut().for_each(|entry| *entry = flushed(*entry, negligible)));

@@ -71,7 +71,7 @@ pub(super) fn fill_row(entries: &dyn Entries, row: usize, out: &mut [f64]) {
 ///
 /// Writing to memory is what takes the time, so each band of rows is written in one go, while its new pages are in
 /// the cache: from the diagonal on it is computed, and before that it is read from the bands above.
-pub(crate) fn to_array(entries: &impl Entries) -> Result<Array2<f64>, OutOfMemory> {
+pub(crate) fn to_array(entries: &dyn Entries) -> Result<Array2<f64>, OutOfMemory> {
     let size = entries.size();
     let height = (size / 512 + 1).min(4) * 32;
     let mut array = zeros(size, size)?;

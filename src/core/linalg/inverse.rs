@@ -46,26 +46,22 @@ impl Factor {
     ) -> Vec<R> {
         let (size, end) = (self.size(), self.size().next_multiple_of(WIDTH));
         let flops = size.saturating_pow(3) / 3;
-        let groups =
-            parallel::map(flops, blocks(0..size, group_size(size, parallel::threads(flops)) * WIDTH), |group| {
-                let length = end - group.start;
-                let mut scratch = Rows::scratch(length * group.len().div_ceil(WIDTH));
-                let identity = blocks(group.clone(), WIDTH).zip(scratch.chunks_mut(length)).map(|(columns, rows)| {
-                    (0..columns.len()).for_each(|j| rows[j][j] = 1.0);
-                    Panel { first: columns.start, rows, width: columns.len() }
-                });
-                let mut panels: Vec<_> = identity.collect();
-                self.with_triangle(|triangle| {
-                    triangle.forward(group.start / WIDTH..end / WIDTH, &mut panels);
-                    if twice {
-                        triangle.backward(&mut panels);
-                    }
-                });
-                let results = panels
-                    .into_iter()
-                    .map(|Panel { first, rows, width }| visit(first..first + width, &mut rows[..size - first]));
-                results.collect::<Vec<_>>()
+        let group = group_size(size, parallel::threads(flops)) * WIDTH;
+        let groups = parallel::map(flops, blocks(0..size, group), |group| {
+            let length = end - group.start;
+            let mut scratch = Rows::scratch(length * group.len().div_ceil(WIDTH));
+            let identity = blocks(group.clone(), WIDTH).zip(scratch.chunks_mut(length)).map(|(columns, rows)| {
+                (0..columns.len()).for_each(|j| rows[j][j] = 1.0);
+                Panel { first: columns.start, rows, width: columns.len() }
             });
+            let mut panels: Vec<_> = identity.collect();
+            self.with_triangle(|triangle| triangle.forward(group.start / WIDTH..end / WIDTH, &mut panels));
+            if twice {
+                self.with_triangle(|triangle| triangle.backward(&mut panels));
+            }
+            let visit = |Panel { first, rows, width }| visit(first..first + width, &mut rows[..size - first]);
+            panels.into_iter().map(visit).collect::<Vec<_>>()
+        });
         groups.into_iter().flatten().collect()
     }
 }

@@ -20,9 +20,9 @@ mod solve;
 mod tests;
 
 pub(crate) use array::{copy_transposed, mirror_lower};
-pub(crate) use batch::{Across, Batch, LANES};
+pub(crate) use batch::{Across, Batch, LANES, dots};
 pub(crate) use entries::{Entries, Failure, TILE, to_array};
 pub(crate) use factor::Factor;
 pub(crate) use memory::*;
-pub(crate) use product::{add_gram, add_lower_gram_here, multiply_add, multiply_add_here};
+pub(crate) use product::{add_gram, add_lower_gram, multiply_add};
 pub(crate) use root::{Root, rounding_tolerances};

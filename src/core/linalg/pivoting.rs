@@ -25,7 +25,19 @@ pub(super) struct Pivoted {
 
 impl Pivoted {
     pub(super) fn new(entries: &dyn Entries, tolerances: &[f64], max_rank: usize) -> Result<Self, Failure> {
-        Pivoting::new(entries, tolerances)?.finish(max_rank)
+        let (size, diagonal) = (entries.size(), entries.diagonal());
+        let at_least_rounding = |i: usize| tolerances[i].max(size as f64 * f64::EPSILON * diagonal[i]);
+        let tolerances: Vec<_> = (0..size).map(|i| at_least_rounding(i).max(f64::MIN_POSITIVE)).collect();
+        let (rows, scores) = (0..size).map(|i| (i, diagonal[i] / tolerances[i])).unzip();
+        let mut state = Pivoting { entries, rows, swaps: vec![], columns: vec![], tolerances, scores, best_score: 0.0 };
+        state.review_scores()?;
+        while state.swaps.len() < max_rank && state.best_score > 1.0 {
+            state.add_batch(max_rank - state.swaps.len())?;
+        }
+        for column in state.columns.chunks_mut(size.max(1)) {
+            state.swaps.iter().enumerate().rev().for_each(|(place, &other)| column.swap(place, other));
+        }
+        Ok(Self { columns: state.columns, pivots: state.rows[..state.swaps.len()].to_vec() })
     }
 }
 
@@ -45,29 +57,7 @@ struct Pivoting<'a> {
     best_score: f64,
 }
 
-impl<'a> Pivoting<'a> {
-    fn new(entries: &'a dyn Entries, tolerances: &[f64]) -> Result<Self, Failure> {
-        let (diagonal, rounding) = (entries.diagonal(), entries.size() as f64 * f64::EPSILON);
-        let at_least_rounding =
-            |(tolerance, variance): (&f64, &f64)| tolerance.max(rounding * variance).max(f64::MIN_POSITIVE);
-        let tolerances: Vec<_> = tolerances.iter().zip(&*diagonal).map(at_least_rounding).collect();
-        let scores = diagonal.iter().zip(&tolerances).map(|(variance, tolerance)| variance / tolerance).collect();
-        let rows = (0..entries.size()).collect();
-        let mut pivoting = Self { entries, rows, swaps: vec![], columns: vec![], tolerances, scores, best_score: 0.0 };
-        pivoting.review_scores()?;
-        Ok(pivoting)
-    }
-
-    fn finish(mut self, max_rank: usize) -> Result<Pivoted, Failure> {
-        while self.swaps.len() < max_rank && self.best_score > 1.0 {
-            self.add_batch(max_rank - self.swaps.len())?;
-        }
-        for column in self.columns.chunks_mut(self.rows.len().max(1)) {
-            self.swaps.iter().enumerate().rev().for_each(|(place, &other)| column.swap(place, other));
-        }
-        Ok(Pivoted { columns: self.columns, pivots: self.rows[..self.swaps.len()].to_vec() })
-    }
-
+impl Pivoting<'_> {
     /// Adds between one and `most` pivots.
     fn add_batch(&mut self, most: usize) -> Result<(), Failure> {
         // The best row of each stretch is a candidate. Neighbours would make each other redundant.
@@ -116,12 +106,8 @@ impl<'a> Pivoting<'a> {
         let (size, open) = (self.rows.len(), s![.., self.swaps.len()..]);
         let columns = matrix(self.columns.len() / size - start, size, &self.columns[start * size..]);
         let weights = Array2::from_shape_fn((columns.nrows(), places.len()), |(k, i)| columns[[k, places[i]]]);
-        multiply_add(
-            matrix_mut(places.len(), size, residuals).slice_move(open),
-            -1.0,
-            weights.t(),
-            columns.slice(open),
-        );
+        let residuals = matrix_mut(places.len(), size, residuals).slice_move(open);
+        multiply_add(residuals, -1.0, weights.t(), columns.slice(open));
     }
 
     /// Adds the column of a pivot, from its residual in the places that are still open.

@@ -29,7 +29,7 @@ pub(crate) fn multiply_add(mut out: ArrayViewMut2<f64>, factor: f64, a: ArrayVie
 
 /// As [`multiply_add`], on the calling thread. The threads of faer itself spin, which would starve a busy pool.
 #[expect(unsafe_code, reason = "a strided view can only change its type through a pointer")]
-pub(crate) fn multiply_add_here(mut out: ArrayViewMut2<f64>, factor: f64, a: ArrayView2<f64>, b: ArrayView2<f64>) {
+pub(super) fn multiply_add_here(mut out: ArrayViewMut2<f64>, factor: f64, a: ArrayView2<f64>, b: ArrayView2<f64>) {
     // SAFETY: each view has the elements of one that is borrowed until the call ends, uniquely in the case of `out`.
     let (out, [a, b]) = unsafe {
         (
@@ -42,29 +42,21 @@ pub(crate) fn multiply_add_here(mut out: ArrayViewMut2<f64>, factor: f64, a: Arr
 
 /// out += factor·aᵀa, for a symmetric `out`.
 pub(crate) fn add_gram(mut out: ArrayViewMut2<f64>, factor: f64, a: ArrayView2<f64>) {
-    add_lower_gram(out.view_mut(), factor, a, true);
+    add_lower_gram(out.view_mut(), factor, a);
     mirror_lower(out);
 }
 
-/// As [`add_gram`], on the calling thread and only up to the diagonal: what is above it ends up arbitrary.
-pub(crate) fn add_lower_gram_here(out: ArrayViewMut2<f64>, factor: f64, a: ArrayView2<f64>) {
-    add_lower_gram(out, factor, a, false);
-}
-
-fn add_lower_gram(mut out: ArrayViewMut2<f64>, factor: f64, a: ArrayView2<f64>, is_shared: bool) {
+/// As [`add_gram`], only up to the diagonal: what is above it ends up arbitrary.
+pub(crate) fn add_lower_gram(mut out: ArrayViewMut2<f64>, factor: f64, a: ArrayView2<f64>) {
     let size = out.nrows();
     let depth = (PACKED / size.max(1)).max(256).min(a.nrows()).max(1);
     let mut packed = Rows::scratch(depth * size.div_ceil(WIDTH));
     for a in a.axis_chunks_iter(Axis(0), depth) {
-        let shared = if is_shared { a.len() } else { 0 };
-        parallel::map(
-            shared.saturating_mul(16),
-            packed.chunks_mut(depth).zip(a.axis_chunks_iter(Axis(1), WIDTH)),
-            |(panel, a)| pack(panel, a),
-        );
+        let panels = packed.chunks_mut(depth).zip(a.axis_chunks_iter(Axis(1), WIDTH));
+        parallel::map(a.len().saturating_mul(16), panels, |(panel, a)| pack(panel, a));
         let panel = |index: usize| &packed[index * depth..][..a.nrows()];
         let bands = out.axis_chunks_iter_mut(Axis(0), WIDTH).enumerate().rev();
-        parallel::map(parallel::flops([size, shared]), bands, |(i, mut band)| {
+        parallel::map(parallel::flops([size, a.len()]), bands, |(i, mut band)| {
             for (j, out) in band.axis_chunks_iter_mut(Axis(1), WIDTH).enumerate().take(i + 1) {
                 let mut tile = [[0.0; WIDTH]; WIDTH];
                 subtract_product(&mut tile, 0..out.nrows(), |_| 0..out.ncols(), [panel(i), panel(j)]);

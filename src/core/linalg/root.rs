@@ -38,7 +38,7 @@ enum Form {
 
 impl Root {
     /// The fastest root, which may have more columns than it needs.
-    pub(crate) fn new(entries: &impl Entries, tolerances: &[f64]) -> Result<Self, Failure> {
+    pub(crate) fn new(entries: &dyn Entries, tolerances: &[f64]) -> Result<Self, Failure> {
         let skips = AtomicUsize::new(0);
         Self::plain_or_pivoted(entries, tolerances, &|row, value| match value {
             _ if value > tolerances[row] => Verdict::Accept,
@@ -48,17 +48,17 @@ impl Root {
     }
 
     /// A root whose rank is that of the matrix.
-    pub(crate) fn revealing(entries: &impl Entries, tolerances: &[f64]) -> Result<Self, Failure> {
+    pub(crate) fn revealing(entries: &dyn Entries, tolerances: &[f64]) -> Result<Self, Failure> {
         // Without pivoting, rounding can leave a pivot that should be zero far above its tolerance.
         Self::plain_or_pivoted(entries, tolerances, &|row, value| Verdict::accept_if(value > 1e8 * tolerances[row]))
     }
 
     /// Takes at most `max_rank` pivots, each time a row that is least, or nearly least, explained by the earlier ones.
-    pub(crate) fn truncated(entries: &impl Entries, tolerances: &[f64], max_rank: usize) -> Result<Self, Failure> {
+    pub(crate) fn truncated(entries: &dyn Entries, tolerances: &[f64], max_rank: usize) -> Result<Self, Failure> {
         Ok(Self(Form::Pivoted(Pivoted::new(entries, tolerances, max_rank)?)))
     }
 
-    fn plain_or_pivoted(entries: &impl Entries, tolerances: &[f64], judge: &Judge) -> Result<Self, Failure> {
+    fn plain_or_pivoted(entries: &dyn Entries, tolerances: &[f64], judge: &Judge) -> Result<Self, Failure> {
         match Self::plain(entries, tolerances, judge) {
             Err(Failure::Pivot { .. }) => Self::truncated(entries, tolerances, entries.size()),
             outcome => outcome,
@@ -117,10 +117,9 @@ impl Root {
                 });
                 let mut added = Array2::zeros((out.nrows(), skipped.len()));
                 multiply_add(added.view_mut(), 1.0, normals, corrections.t());
-                skipped
-                    .iter()
-                    .zip(added.columns())
-                    .for_each(|(&row, added)| out.column_mut(row).scaled_add(1.0, &added));
+                for (&row, added) in skipped.iter().zip(added.columns()) {
+                    out.column_mut(row).scaled_add(1.0, &added);
+                }
             }
             Form::Pivoted(Pivoted { columns, pivots }) => {
                 let transposed = matrix(pivots.len(), out.ncols(), columns);

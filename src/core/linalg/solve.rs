@@ -12,8 +12,8 @@ use super::panel::{Panel, Triangle, group_size, subtract_square};
 use super::registers::{HEIGHT, across, flushed, less, less_rows};
 use super::rows::{Row, Rows, WIDTH, pack, unpack};
 use crate::core::parallel::{self, wait};
-use crate::core::simd::{Simd, with_simd};
-use crate::core::vectors::dot_on;
+use crate::core::simd::with_simd;
+use crate::core::vectors::inline_dot;
 
 /// Up to this many right-hand sides are solved faster one by one than in a panel.
 pub(super) const FEW: usize = 2;
@@ -26,18 +26,16 @@ impl Factor {
         if self.shares_out(1) {
             return self.forward_few(aview_mut1(b).insert_axis(Axis(1)));
         }
-        with_simd!(|simd| {
+        with_simd!(|_simd| {
             let unit = self.normalise(b);
-            for (rows, strip) in self.strips() {
-                forward_vector(simd, strip, &mut b[..rows.end], self.negligible);
-            }
+            self.strips().for_each(|(rows, strip)| forward_vector(strip, &mut b[..rows.end], self.negligible));
             b.iter_mut().for_each(|x| *x *= unit);
         })
     }
 
     /// b ← L⁻ᵀb
     pub(crate) fn backward(&self, b: &mut [f64]) {
-        with_simd!(|simd| {
+        with_simd!(|_simd| {
             let unit = self.normalise(b);
             for (rows, strip) in self.strips().rev() {
                 let (rest, own) = b[..rows.end].split_at_mut(rows.start);
@@ -49,7 +47,7 @@ impl Factor {
                 }
                 let solved = padded(own);
                 for (x, row) in rest.iter_mut().zip(strip) {
-                    *x -= dot_on(simd, row, &solved);
+                    *x -= inline_dot(row, &solved);
                 }
             }
             b.iter_mut().for_each(|x| *x *= unit);
@@ -74,9 +72,9 @@ impl Factor {
             for (square, solved) in strip[..rows.start].as_chunks().0.iter().zip(&solved) {
                 subtract_square(&mut own, wait(solved), square);
             }
-            with_simd!(|simd| for own in &mut own[..columns.len()] {
-                forward_vector(simd, &strip[rows.start..], &mut own[..rows.len()], self.negligible);
-            });
+            for own in &mut own[..columns.len()] {
+                forward_vector(&strip[rows.start..], &mut own[..rows.len()], self.negligible);
+            }
             result.get_or_init(|| own);
         });
         let solved: Vec<_> = solved.iter().map(wait).collect();
@@ -146,7 +144,7 @@ impl Factor {
         pack(rows, b);
         let units = with_simd!(|_simd| {
             for row in &rows[..self.size()] {
-                raise(&mut largest, row);
+                (0..WIDTH).for_each(|j| largest[j] = if row[j].abs() > largest[j] { row[j].abs() } else { largest[j] });
             }
             let units = largest.map(unit_of);
             let reciprocals = units.map(f64::recip);
@@ -168,43 +166,37 @@ impl Factor {
 }
 
 /// Solves for the last values of `b`, which are those of this strip, given the solution in the others.
-#[inline(always)]
-fn forward_vector<S: Simd>(simd: S, strip: &[Row], b: &mut [f64], negligible: f64) {
+fn forward_vector(strip: &[Row], b: &mut [f64], negligible: f64) {
     let top = strip.len() - 1 - WIDTH;
     let (solved, own) = b.split_at_mut(top);
     let (diagonal, reciprocals) = (&strip[top..][..WIDTH], &strip[top + WIDTH]);
     let (wide, narrow) = solved.split_at(if own.len() == WIDTH { top } else { 0 });
-    let (mut x, mut spilled) = ([0.0; WIDTH], less_rows([0.0; WIDTH], wide, strip));
-    across!(simd, 1, 0..own.len(), |zero, column| {
-        let mut rest = less(zero.load(&spilled[column..]), column, narrow.iter().copied().zip(strip));
-        rest = less(rest, column, x[..column].iter().copied().zip(diagonal));
-        let count = (own.len() - column).min(zero.width());
-        // A value takes long to get out of a register and back, so a few are solved for at a time.
-        for i in (column..column + count).step_by(HEIGHT) {
-            rest.store(&mut spilled[column..]);
-            let mut few = [0.0; HEIGHT];
-            for r in 0..HEIGHT {
-                let start = own.get(i + r).unwrap_or(&0.0) + spilled[i + r];
-                few[r] = (0..r).fold(start, |x, k| x - few[k] * diagonal[i + k][i + r]) * reciprocals[i + r];
+    with_simd!(|simd| {
+        let (mut x, mut spilled) = ([0.0; WIDTH], less_rows([0.0; WIDTH], wide, strip));
+        across!(simd, 1, 0..own.len(), |zero, column| {
+            let mut rest = less(zero.load(&spilled[column..]), column, narrow.iter().copied().zip(strip));
+            rest = less(rest, column, x[..column].iter().copied().zip(diagonal));
+            let count = (own.len() - column).min(zero.width());
+            // A value takes long to get out of a register and back, so a few are solved for at a time.
+            for i in (column..column + count).step_by(HEIGHT) {
+                rest.store(&mut spilled[column..]);
+                let mut few = [0.0; HEIGHT];
+                for r in 0..HEIGHT {
+                    let start = own.get(i + r).unwrap_or(&0.0) + spilled[i + r];
+                    few[r] = (0..r).fold(start, |x, k| x - few[k] * diagonal[i + k][i + r]) * reciprocals[i + r];
+                }
+                rest = less(rest, column, few.into_iter().zip(&diagonal[i..][..HEIGHT]));
+                x[i..][..HEIGHT].copy_from_slice(&few);
             }
-            rest = less(rest, column, few.into_iter().zip(&diagonal[i..][..HEIGHT]));
-            x[i..][..HEIGHT].copy_from_slice(&few);
-        }
-    });
-    own.iter_mut().zip(x).for_each(|(own, x)| *own = flushed(x, negligible));
+        });
+        own.iter_mut().zip(x).for_each(|(own, x)| *own = flushed(x, negligible));
+    })
 }
 
 /// The power of two just below `largest`, or the nearest one that is normal.
 #[inline(always)]
 fn unit_of(largest: f64) -> f64 {
     f64::from_bits((largest.to_bits() >> 52).clamp(1, 2045) << 52)
-}
-
-#[inline(always)]
-fn raise(largest: &mut Row, row: &Row) {
-    for j in 0..WIDTH {
-        largest[j] = if row[j].abs() > largest[j] { row[j].abs() } else { largest[j] };
-    }
 }
 
 #[inline(always)]

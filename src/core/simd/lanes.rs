@@ -22,6 +22,16 @@ macro_rules! each {
     }};
 }
 
+/// A method that applies one of `pulp`'s instructions to each register.
+macro_rules! instruction {
+    ($visibility:vis $method:ident($($argument:ident),*) = $instruction:ident) => {
+        #[inline(always)]
+        $visibility fn $method(self $(, $argument: Self)*) -> Self {
+            each!(self, |simd, i| simd.$instruction(self.registers[i] $(, $argument.registers[i])*))
+        }
+    };
+}
+
 /// Adding 2⁵² to a small whole number leaves it in the lowest bits.
 const LOWEST_BIT: f64 = (1u64 << 52) as f64;
 
@@ -72,15 +82,8 @@ impl<S: Simd, const N: usize> Lanes<S, N> {
         self.simd.reduce_sum_f64s(self.fold().registers[0])
     }
 
-    #[inline(always)]
-    pub(super) fn min(self, other: Self) -> Self {
-        each!(self, |simd, i| simd.min_f64s(self.registers[i], other.registers[i]))
-    }
-
-    #[inline(always)]
-    pub(super) fn max(self, other: Self) -> Self {
-        each!(self, |simd, i| simd.max_f64s(self.registers[i], other.registers[i]))
-    }
+    instruction!(pub(super) min(other) = min_f64s);
+    instruction!(pub(super) max(other) = max_f64s);
 
     /// 2ᵏ for whole k from −1022 to 1023, and 0 for k = −1023.
     #[inline(always)]
@@ -109,18 +112,9 @@ impl<S: Simd, const N: usize> Real for Lanes<S, N> {
     fn splat(self, value: f64) -> Self {
         Self { registers: [self.simd.splat_f64s(value); N], ..self }
     }
-    #[inline(always)]
-    fn mul_add(self, factor: Self, addend: Self) -> Self {
-        each!(self, |simd, i| simd.mul_add_e_f64s(self.registers[i], factor.registers[i], addend.registers[i]))
-    }
-    #[inline(always)]
-    fn abs(self) -> Self {
-        each!(self, |simd, i| simd.abs_f64s(self.registers[i]))
-    }
-    #[inline(always)]
-    fn sqrt(self) -> Self {
-        each!(self, |simd, i| simd.sqrt_f64s(self.registers[i]))
-    }
+    instruction!(mul_add(factor, addend) = mul_add_e_f64s);
+    instruction!(abs() = abs_f64s);
+    instruction!(sqrt() = sqrt_f64s);
     #[inline(always)]
     fn at_most(self, limit: f64) -> Self {
         self.min(self.splat(limit))
@@ -153,10 +147,7 @@ impl<S: Simd, const N: usize> Real for Lanes<S, N> {
 impl<S: Simd, const N: usize> Neg for Lanes<S, N> {
     type Output = Self;
 
-    #[inline(always)]
-    fn neg(self) -> Self {
-        each!(self, |simd, i| simd.neg_f64s(self.registers[i]))
-    }
+    instruction!(neg() = neg_f64s);
 }
 
 macro_rules! operators {
@@ -164,10 +155,7 @@ macro_rules! operators {
         impl<S: Simd, const N: usize> $operator for Lanes<S, N> {
             type Output = Self;
 
-            #[inline(always)]
-            fn $method(self, other: Self) -> Self {
-                each!(self, |simd, i| simd.$instruction(self.registers[i], other.registers[i]))
-            }
+            instruction!($method(other) = $instruction);
         }
 
         impl<S: Simd, const N: usize> $operator<f64> for Lanes<S, N> {

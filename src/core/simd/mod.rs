@@ -31,7 +31,7 @@ macro_rules! with_simd {
         }
     };
     ($simd:ident, $body:expr) => {
-        $crate::core::simd::vectorize(
+        $crate::core::simd::Vectorise::vectorise(
             $simd,
             #[inline(always)]
             || $body,
@@ -58,11 +58,36 @@ macro_rules! in_lanes {
 }
 pub(crate) use in_lanes;
 
-/// The bound makes the closure an `FnOnce`. Any other kind is called through a shim, which may not be inlined.
-#[inline(always)]
-pub(crate) fn vectorize<R>(simd: impl Simd, body: impl FnOnce() -> R) -> R {
-    simd.vectorize(body)
+/// As `pulp`'s `vectorize`, which passes the body through several layers and has the compiler optimise it in each.
+pub(crate) trait Vectorise {
+    /// The bound makes the closure an `FnOnce`. Any other kind is called through a shim, which may not be inlined.
+    fn vectorise<R>(self, body: impl FnOnce() -> R) -> R;
 }
+
+macro_rules! vectorise {
+    ($set:ty $(, $features:literal)*) => {
+        impl Vectorise for $set {
+            #[inline(always)]
+            #[expect(unsafe_code)]
+            fn vectorise<R>(self, body: impl FnOnce() -> R) -> R {
+                #[inline(never)]
+                $(#[target_feature(enable = $features)])*
+                unsafe fn run<R>(body: impl FnOnce() -> R) -> R {
+                    body()
+                }
+                // SAFETY: `pulp` gives out a value of this type only if the processor has these features.
+                unsafe { run(body) }
+            }
+        }
+    };
+}
+#[cfg(target_arch = "x86_64")]
+vectorise!(pulp::x86::V4, "avx2,bmi1,bmi2,fma,lzcnt,popcnt", "avx512f,avx512bw,avx512cd,avx512dq,avx512vl");
+#[cfg(target_arch = "x86_64")]
+vectorise!(pulp::x86::V3, "avx2,bmi1,bmi2,fma,lzcnt,popcnt");
+#[cfg(target_arch = "aarch64")]
+vectorise!(pulp::aarch64::Neon, "neon");
+vectorise!(pulp::Scalar);
 
 /// The instruction sets of this machine by name, best first.
 fn available() -> impl Iterator<Item = (&'static str, Arch)> {

@@ -53,11 +53,8 @@ impl Basis {
         visit: impl Fn(&mut State, Range<usize>, ArrayViewMut2<f64>) + Sync,
     ) -> Vec<State> {
         let flops = self.flops(x.len(), solves);
-        let runs = if parallel::is_worthwhile(flops) {
-            parallel::threads(flops) * Self::runs_for_thread(self.len())
-        } else {
-            1
-        };
+        let threads = parallel::threads(flops);
+        let runs = if threads > 1 { threads * Self::runs_for_thread(self.len()) } else { 1 };
         let run = x.len().div_ceil(runs).next_multiple_of(BLOCK);
         parallel::map(flops, blocks(0..x.len(), run), |run| {
             let (mut state, mut room) = (start(), vec![0.0; self.len() * BLOCK.min(run.len())]);

@@ -102,7 +102,7 @@ impl Nystrom {
     fn apply_gain(&self, gain: Option<&Array2<f64>>, cross: ArrayView2<f64>) -> (Array2<f64>, Vec<f64>) {
         if let Some(gain) = gain {
             let mut gained = Array2::zeros(cross.dim());
-            linalg::multiply_add_here(gained.view_mut(), 1.0, gain.view(), cross.view());
+            linalg::multiply_add(gained.view_mut(), 1.0, gain.view(), cross.view());
             let explained = column_products(gained.view(), cross.view());
             return (gained, explained);
         }

@@ -114,15 +114,10 @@ impl Solution for Sparse {
 
     fn weights(&self, column: usize) -> Cow<'_, [f64]> {
         let all = || {
-            let whitens = self.nystrom.has_little_noise();
-            let runs = self.nystrom.basis.sweep(
-                self.nystrom.problem.x.all(),
-                (whitens, whitens.into()),
-                Vec::new,
-                |blocks, rows, cross| {
-                    blocks.push(self.weights_of(rows, cross.view(), whitens));
-                },
-            );
+            let (Nystrom { basis, problem, .. }, whitens) = (&*self.nystrom, self.nystrom.has_little_noise());
+            let runs = basis.sweep(problem.x.all(), (whitens, whitens.into()), Vec::new, |blocks, rows, cross| {
+                blocks.push(self.weights_of(rows, cross.view(), whitens));
+            });
             self.stack(&runs.concat())
         };
         Cow::from(&self.weights.get_or_init(all)[column])

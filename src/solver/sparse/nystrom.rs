@@ -177,7 +177,7 @@ fn summarise(
         rows_of_mut(cross.view_mut()).for_each(|v| multiply(v, &scales));
         let scaled = targets.iter().map(|column| products(&column[rows.clone()], &scales));
         add_products(projections.view_mut(), cross.view(), scaled);
-        linalg::add_lower_gram_here(gram.view_mut(), 1.0, cross.t());
+        linalg::add_lower_gram(gram.view_mut(), 1.0, cross.t());
     });
     let mut runs = runs.into_iter().map(|run| run.map_err(too_large));
     let (mut information, mut projections) = runs.next().unwrap_or_else(|| start().map_err(too_large))?;

@@ -7,13 +7,13 @@ use std::sync::Arc;
 
 use super::Vecchia;
 use super::graph::{Graph, too_large};
-use super::local::{BLOCK, Local, add_multiples, dots, first_failure, write_weights};
-use crate::core::linalg::{self, Across, Failure, LANES};
+use super::local::{BLOCK, Local, add_multiples, first_failure};
+use crate::core::linalg::{self, Across, LANES, dots};
 use crate::core::parallel::{self, blocks};
 use crate::core::vectors::add_scaled;
 use crate::error::{Error, Result};
 use crate::solver::jitter::{Jitter, is_clear};
-use crate::solver::{Factorisation, Gradient, LeftOut, Plan, Pooling, Problem, Solution, ensure_room, explain};
+use crate::solver::{Factorisation, Gradient, LeftOut, Plan, Pooling, Problem, Solution, ensure_room};
 
 #[derive(Debug)]
 pub(super) struct Factor {
@@ -38,15 +38,15 @@ impl Factor {
             return Err(Error::indefinite_kernel(0.0));
         }
         let log_determinant = pooling.log_determinant;
-        let factor = Self { problem, graph, jitter, pooling, weights: vec![], std_devs: vec![], log_determinant };
-        Local::ensure_room(factor.graph.count, factor.flops())?;
-        factor.regress().map_err(|failure| explain(failure, too_large))
+        Self { problem, graph, jitter, pooling, weights: vec![], std_devs: vec![], log_determinant }.regress()
     }
 
     /// Computes B and D.
-    fn regress(self) -> Result<Self, Failure> {
+    fn regress(self) -> Result<Self> {
+        Local::ensure_room(self.graph.count, self.flops())?;
         let (len, count) = (self.graph.nodes.len(), self.graph.count.max(1));
-        let (mut weights, mut std_devs) = (linalg::zeros(len, count)?.into_raw_vec_and_offset().0, vec![0.0; len]);
+        let (mut weights, _) = linalg::zeros(len, count).map_err(too_large)?.into_raw_vec_and_offset();
+        let mut std_devs = vec![0.0; len];
         let tasks = blocks(0..len, BLOCK).zip(weights.chunks_mut(BLOCK * count).zip(std_devs.chunks_mut(BLOCK)));
         let sums = parallel::map(self.flops(), tasks, |(block, (weights, std_devs))| {
             let mut local = self.local();
@@ -54,12 +54,15 @@ impl Factor {
             for (nodes, (weights, std_devs)) in blocks(block, LANES).zip(outputs) {
                 let noise = self.factor_around(nodes, &mut local);
                 first_failure(local.failures(&noise, noise.len()))?;
-                write_weights(&local.contrast(), weights);
+                let contrast = local.contrast();
+                for (lane, weights) in weights.chunks_mut(count).enumerate() {
+                    weights.iter_mut().zip(&contrast).for_each(|(weight, u)| *weight = -u[lane]);
+                }
                 std_devs.iter_mut().zip(local.variances()).for_each(|(std_dev, variance)| *std_dev = variance.sqrt());
             }
             Ok(std_devs.iter().map(|std_dev| 2.0 * std_dev.ln()).sum::<f64>())
         });
-        let log_determinant = self.log_determinant + sums.into_iter().sum::<Result<f64, Failure>>()?;
+        let log_determinant = self.log_determinant + sums.into_iter().sum::<Result<f64>>()?;
         Ok(Self { weights, std_devs, log_determinant, ..self })
     }
 

@@ -4,10 +4,10 @@
 use std::array::from_fn;
 
 use super::graph::too_large;
-use crate::core::linalg::{Across, Batch, Failure, LANES, TILE, ensure_available};
+use crate::core::linalg::{Across, Batch, LANES, TILE, ensure_available};
 use crate::core::parallel;
 use crate::core::simd::with_simd;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::input::{Points, Span};
 use crate::kernel::{Covariance, Pairs};
 use crate::solver::jitter::is_clear;
@@ -65,13 +65,11 @@ impl<'a> Local<'a> {
         for (slot, across) in self.neighbours.iter_mut().enumerate() {
             *across = from_fn(|lane| neighbours[point_in(lane) * self.count + slot]);
         }
+        let nodes = self.neighbours.as_flattened();
         for (column, out) in self.coordinates.chunks_mut((self.count + 1) * LANES).enumerate() {
             let (of_nodes, of_points) = (self.nodes.column(column), points.column(column));
             let (around, own) = out.split_at_mut(self.count * LANES);
-            around
-                .iter_mut()
-                .zip(self.neighbours.as_flattened())
-                .for_each(|(out, node)| *out = of_nodes[*node as usize]);
+            around.iter_mut().zip(nodes).for_each(|(out, node)| *out = of_nodes[*node as usize]);
             own.iter_mut().enumerate().for_each(|(lane, out)| *out = of_points[point_in(lane)]);
         }
     }
@@ -164,19 +162,7 @@ pub(super) fn add_multiples(sum: &mut [Across], factors: &Across, vector: &[Acro
     });
 }
 
-/// The inner product in each lane.
-pub(super) fn dots(a: &[Across], b: &[Across]) -> Across {
-    a.iter().zip(b).fold([0.0; LANES], |sum, (a, b)| from_fn(|lane| sum[lane] + a[lane] * b[lane]))
-}
-
-/// Writes the weights b of a contrast, point after point.
-pub(super) fn write_weights(u: &[Across], out: &mut [f64]) {
-    for (lane, out) in out.chunks_mut((u.len() - 1).max(1)).enumerate() {
-        out.iter_mut().zip(u).for_each(|(weight, u)| *weight = -u[lane]);
-    }
-}
-
 /// The failure of the first lane that has one.
-pub(super) fn first_failure(failures: [Option<f64>; LANES]) -> Result<(), Failure> {
-    failures.into_iter().flatten().next().map_or(Ok(()), |value| Err(Failure::Pivot { row: 0, value }))
+pub(super) fn first_failure(failures: [Option<f64>; LANES]) -> Result<()> {
+    failures.into_iter().flatten().next().map_or(Ok(()), |value| Err(Error::indefinite_kernel(value)))
 }

@@ -8,8 +8,8 @@ use rand::Rng;
 use super::Vecchia;
 use super::graph::SEARCH_FLOPS;
 use super::joint::Errors;
-use super::local::{BLOCK, Local, dots, first_failure};
-use crate::core::linalg::{self, Across, LANES};
+use super::local::{BLOCK, Local, first_failure};
+use crate::core::linalg::{self, Across, LANES, dots};
 use crate::core::parallel;
 use crate::error::{Error, Result};
 use crate::input::Points;
@@ -120,11 +120,8 @@ pub(super) fn in_batches<T: Send>(
         for alike in found.chunk_by(|a, b| a.1.len() == b.1.len()) {
             let mut local = Local::new(kernel, &graph.nodes, alike[0].1.len());
             for batch in alike.chunks(LANES) {
-                let points = block.select(&batch.iter().map(|(query, _)| *query).collect::<Vec<_>>());
-                local.place(
-                    points.all(),
-                    &batch.iter().map(|(_, neighbours)| &neighbours[..]).collect::<Vec<_>>().concat(),
-                );
+                let (queries, neighbours): (Vec<_>, Vec<_>) = batch.iter().map(|(query, of)| (*query, &of[..])).unzip();
+                local.place(block.select(&queries).all(), &neighbours.concat());
                 factor_with_jitter(vecchia, part, &mut local)?;
                 finish(&local, batch, &mut output)?;
             }
@@ -142,7 +139,7 @@ fn factor_with_jitter(vecchia: &Vecchia, part: &Covariance, local: &mut Local) -
         local.factor(part, &noise);
         let failures = local.failures(&noise, count);
         let Err(failure) = first_failure(failures) else { return Ok(()) };
-        let jitter = ladder.next().ok_or_else(|| Error::from_kernel_matrix(failure))?;
+        let jitter = ladder.next().ok_or(failure)?;
         for lane in (0..LANES).filter(|&lane| failures[lane].is_some()) {
             (0..count).for_each(|slot| noise[slot][lane] += jitter.added(local.priors[slot][lane], 0.0));
         }
