@@ -21,8 +21,9 @@ impl Objective<'_> {
         let (Counted { rows, .. }, points) = (&self.blocks[0].counted, self.blocks[0].counted.points().len());
         // Blocks tell the terms of a sum apart less well, so those keep all rows for longer.
         let (solver, is_sum) = (&self.assumptions.solver, kernel.tree.leaves().len() > 1);
-        let is_dense = solver.is_dense(kernel, points);
-        if points <= MOST_ROWS * if is_dense && is_sum { 4 } else { 2 } || !(is_dense || solver.approximates(points)) {
+        if points <= MOST_ROWS * if self.is_dense && is_sum { 4 } else { 2 }
+            || !(self.is_dense || solver.approximates(points))
+        {
             return Ok(None);
         }
         let is_seen = |column: &usize| starts.variables.iter().any(|variable| variable.columns.contains(column));

@@ -2,6 +2,7 @@
 //! and the spread around what it finds.
 
 use super::monitor::{Callback, Monitor, Record};
+use super::newton::Curvature;
 use super::objective::{Block, Objective};
 use super::priors::Priors;
 use super::scales::informative;
@@ -54,8 +55,8 @@ impl Learned {
         let on_blocks = if let Effort::Search = effort { objective.on_blocks(&kernel, &starts)? } else { None };
         let monitor = Monitor::new(on_progress);
         let found = monitor.watch(|| {
-            let top =
-                Search { objective: &objective, starts: &starts, monitor: &monitor }.run(effort, on_blocks.as_ref())?;
+            let top = Search { objective: &objective, starts: &starts, monitor: &monitor, first: Curvature::Cheapest }
+                .run(effort, on_blocks.as_ref())?;
             Ok(top.map(|top| {
                 (spread::uncertainty(&objective, &top), top.stop.unwrap_or(Stop::IterationLimit), top.trial)
             }))

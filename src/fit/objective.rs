@@ -8,6 +8,8 @@
 //! where Q is the misfit of the best trend. Multiplying A by c only rescales these terms, so each evaluation moves to
 //! the best c for nothing. Over several blocks of rows, taken as independent, the terms add.
 
+use std::sync::OnceLock;
+
 use ndarray::{Array1, Array2};
 
 use super::newton::{NEGLIGIBLE, made_positive};
@@ -74,6 +76,9 @@ pub(super) struct Objective<'a> {
     pub(super) blocks: Vec<Block>,
     /// A rough count for one evaluation.
     flops: usize,
+    pub(super) is_dense: bool,
+    /// The first that was made, if it serves all values.
+    exact_plan: OnceLock<Plan>,
 }
 
 impl Evaluation {
@@ -91,14 +96,13 @@ impl<'a> Objective<'a> {
         priors: &'a Priors,
         blocks: Vec<Block>,
     ) -> Self {
+        let is_dense = assumptions.solver.is_dense(kernel, blocks[0].counted.points().len());
         let of_block = |Block { counted, .. }: &Block| match counted.points().len() {
-            n if assumptions.solver.is_dense(kernel, n) => {
-                parallel::flops([n + 100, n, n / 3 + 2 * kernel.flops_per_entry])
-            }
+            n if is_dense => parallel::flops([n + 100, n, n / 3 + 2 * kernel.flops_per_entry]),
             n => parallel::flops([n + 100, FLOPS_A_ROW]),
         };
         let flops = blocks.iter().map(of_block).fold(SMALLEST, usize::saturating_add);
-        Self { assumptions, space, priors, blocks, flops }
+        Self { assumptions, space, priors, blocks, flops, is_dense, exact_plan: OnceLock::new() }
     }
 
     /// A gain that isn't worth another step. Small fits are cheap, and go on to rounding; blocks only find the basin.
@@ -129,7 +133,8 @@ impl<'a> Objective<'a> {
         let assumptions = self.assumptions.with_values(&self.space.with_floor(values));
         let solved = self.each_block(&self.blocks, |Block { counted, trend, targets }| {
             let posed = pose(&assumptions, counted)?;
-            let (problem, solved) = (posed.0.clone(), Solved::new(&assumptions, posed, targets.clone(), plan)?);
+            let (problem, solved) =
+                (posed.0.clone(), Solved::new(&assumptions, posed, targets.clone(), plan.or(self.exact_plan.get()))?);
             let gram = solved.gram();
             solved.kernel.ensure_finite("the evidence", &gram)?;
             Ok(((problem, solved), trend.posterior(&assumptions.mean, &gram)?))
@@ -154,6 +159,9 @@ impl<'a> Objective<'a> {
         }
         blocks[0].kernel.ensure_finite("the evidence", [&log_posterior].into_iter().chain(&coefficients))?;
         let trial = Trial { log_posterior, reported, values: rescaled, coefficients, plan: blocks[0].plan() };
+        if trial.plan.is_exact() {
+            self.exact_plan.get_or_init(|| trial.plan.clone());
+        }
         Ok(Evaluation { trial, factored: values.to_vec(), blocks })
     }
 

@@ -158,12 +158,13 @@ impl<'a> Periodogram<'a> {
                 grid[&cell].re += share;
             }
         }
-        for (j, GridAxis { fft, .. }) in self.axes.iter().enumerate() {
-            let mut lanes = grid.view_mut();
-            lanes.swap_axes(j, self.axes.len() - 1);
-            let mut packed = lanes.as_standard_layout().into_owned();
-            fft.process(packed.as_slice_mut().expect("the layout is standard"));
-            lanes.assign(&packed);
+        // Each axis in turn comes last, where its lanes are contiguous.
+        for GridAxis { fft, .. } in &self.axes {
+            grid = grid.permuted_axes((1..self.axes.len()).chain([0]).collect::<Vec<_>>());
+            if !grid.is_standard_layout() {
+                grid = grid.as_standard_layout().into_owned();
+            }
+            fft.process(grid.as_slice_mut().expect("the layout is standard"));
         }
         grid.map(Complex::norm_sqr)
     }

@@ -35,6 +35,8 @@ pub(super) struct Search<'a, 'b> {
     pub(super) objective: &'a Objective<'a>,
     pub(super) starts: &'a Starts<'a>,
     pub(super) monitor: &'a Monitor<'b>,
+    /// For the starts of a race.
+    pub(super) first: Curvature<'a>,
 }
 
 /// Nothing if the solver failed at every start.
@@ -45,6 +47,11 @@ impl Search<'_, '_> {
     pub(super) fn run(&self, effort: Effort, on_blocks: Option<&Objective>) -> Found {
         let (given, has_noise) = (self.objective.space.without_floor(self.starts.given()), self.starts.has_noise());
         let basin = on_blocks.map(|objective| Search { objective, ..*self }.explore(None)).transpose()?.flatten();
+        // Differences would cost a gradient for each parameter, and the blocks know the curvature roughly.
+        let from_blocks = basin.as_ref().zip(on_blocks).filter(|_| !self.objective.is_dense);
+        let known =
+            from_blocks.map(|(basin, blocks)| &basin.curvature * (self.objective.rows() as f64 / blocks.rows() as f64));
+        let search = Search { first: known.as_ref().map_or(Curvature::Cheapest, Curvature::Known), ..*self };
         let best = match (effort, basin.map(|basin| basin.trial.values)) {
             (Effort::Refine(plan), _) if has_noise => self.race(vec![(given, plan)])?,
             (Effort::Refine(plan), _) => {
@@ -52,10 +59,10 @@ impl Search<'_, '_> {
             }
             // The sparse bound prefers smoother functions than the evidence does, and has basins of its own.
             (Effort::Search, Some(values)) if self.starts.assumptions.solver.is_sparse() => {
-                self.explore(self.screen(vec![self.starts.with_noises(&values), vec![values]])?.into_iter().next())?
+                search.explore(self.screen(vec![self.starts.with_noises(&values), vec![values]])?.into_iter().next())?
             }
             (Effort::Search, Some(values)) => {
-                let best = self.race(vec![(values, None)])?;
+                let best = search.race(vec![(values, None)])?;
                 let beats =
                     |trial: &Trial| best.as_ref().is_none_or(|best| trial.log_posterior > best.trial.log_posterior);
                 let current = if has_noise { self.current()?.filter(beats) } else { None };
@@ -107,7 +114,7 @@ impl Search<'_, '_> {
 
     /// Advances from every start for a lap, drops the worse half, and so on. The last one goes to the top.
     fn race(&self, starts: Vec<(Vec<f64>, Option<Plan>)>) -> Found {
-        let mut field = self.begin(starts, Curvature::Cheapest)?;
+        let mut field = self.begin(starts, self.first)?;
         let lap = if self.has_few_rows() { 2 * LAP } else { LAP };
         for step in 0..MOST_STEPS {
             field.sort_by(|a, b| outlook(b).total_cmp(&outlook(a)));
@@ -206,8 +213,11 @@ impl Search<'_, '_> {
 
     /// Advances from one more start, for as long as it might overtake the best.
     fn challenge(&self, best: Option<LocalSearch>, start: Option<Trial>) -> Found {
-        let Some(mut search) = start.map(|start| self.begin_at(&start, Curvature::Cheapest)).transpose()?.flatten()
-        else {
+        let first = best
+            .as_ref()
+            .filter(|best| best.drift.is_none())
+            .map_or(self.first, |best| Curvature::Known(&best.curvature));
+        let Some(mut search) = start.map(|start| self.begin_at(&start, first)).transpose()?.flatten() else {
             return Ok(best);
         };
         for _ in 0..MOST_LAPS {

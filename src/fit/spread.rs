@@ -6,7 +6,7 @@
 
 use std::f64::consts::TAU;
 
-use ndarray::{Array1, Array2, Axis};
+use ndarray::{Array1, Array2};
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::{ChiSquared, StandardNormal};
@@ -16,7 +16,7 @@ use super::objective::{Objective, Trial};
 use super::space::{Coordinate, Transform};
 use crate::core::linalg::Factor;
 use crate::core::parallel;
-use crate::model::{POINTS_A_PARAMETER, Uncertainty};
+use crate::model::{LEVEL, POINTS_A_PARAMETER, Uncertainty};
 
 const CHAINS: usize = 4;
 /// From each chain, after half as many that are thrown away.
@@ -25,7 +25,7 @@ const DRAWS: usize = 4;
 const LONGEST_INTERVAL: f64 = 12.0;
 /// The degrees of freedom of the Student ellipses, whose tails are to be heavier than the posterior's.
 const FREEDOM: f64 = 4.0;
-/// The normal quantile for the level of the intervals.
+/// The normal quantile for [`LEVEL`].
 const STD_DEVS: f64 = 1.959963984540054;
 
 /// The points that each free parameter has to itself.
@@ -56,7 +56,8 @@ pub(super) fn uncertainty(objective: &Objective, search: &LocalSearch) -> Uncert
     // A coordinate that a bound holds may have no curvature, and is then known to within 10.
     let precision = made_positive(&search.curvature + Array2::from_diag(&anchoring), 0.01);
     let (root, scaling) = (positive_root(&precision), space.scaling.as_ref().filter(|_| has_free_scale));
-    let (mut means, mut variances) = (centre.clone(), Array1::from(root.inverse_diagonal()));
+    let std_devs = Array1::from(root.inverse_diagonal()).sqrt();
+    let mut ends = [-STD_DEVS, STD_DEVS].map(|z| &centre + z * &std_devs);
     let laplace = Laplace { objective, mode, centre, anchoring, precision, root, scaling };
 
     let mut draws = Vec::new();
@@ -64,31 +65,33 @@ pub(super) fn uncertainty(objective: &Objective, search: &LocalSearch) -> Uncert
         // The fewer the rows, the less normal the posterior, and the cheaper a step.
         let interval = (2.0 * LONGEST_INTERVAL / points_each(objective)).clamp(1.0, LONGEST_INTERVAL) as usize;
         let flops = objective.flops_side_by_side(12 * CHAINS * interval);
-        let states = parallel::map(flops, 0..CHAINS as u64, |seed| laplace.chain(seed, interval)).concat();
-        draws = states.iter().skip(interval - 1).step_by(interval).map(|values| space.with_floor(values)).collect();
-        let positions: Vec<_> = states.iter().map(|values| space.position(values)).collect();
-        let positions = Array2::from_shape_fn((states.len(), means.len()), |(state, i)| positions[state][i]);
-        let of_scale =
-            scaling.map_or(0.0 * &means, |scaling| scaling * 2.0 / objective.blocks[0].spare_rows().max(1.0));
+        let mut states = parallel::map(flops, 0..CHAINS as u64, |seed| laplace.chain(seed, interval)).concat();
         // Laplace's approximation counts as much as the shortest chains.
-        let weight = interval as f64 / (interval as f64 + 1.0);
-        means = (1.0 - weight) * means + weight * positions.sum_axis(Axis(0)) / states.len() as f64;
-        variances = (1.0 - weight) * variances + weight * (positions.var_axis(Axis(0), 1.0) + of_scale);
+        let (weight, of_scale) =
+            (interval as f64 / (interval as f64 + 1.0), 2.0 / objective.blocks[0].spare_rows().max(1.0));
+        for (i, coordinate) in space.coordinates.iter().enumerate() {
+            let at = |values: &Vec<f64>| coordinate.encode(values[coordinate.index]);
+            states.sort_by(|a, b| at(a).total_cmp(&at(b)));
+            let (middle, tail) = (at(&states[states.len() / 2]), (0.5 * (1.0 - LEVEL) * states.len() as f64) as usize);
+            for (ends, (place, sign)) in ends.iter_mut().zip([(tail, -1.0), (states.len() - 1 - tail, 1.0)]) {
+                let reach =
+                    (at(&states[place]) - middle).hypot(STD_DEVS * (of_scale * scaling.map_or(0.0, |s| s[i])).sqrt());
+                ends[i] += weight * (middle + sign * reach - ends[i]);
+            }
+        }
+        // The states are now in the order of the last parameter, which is the noise if that is free, and moves a band
+        // most. Draws from equal strata of it vary much less than random ones.
+        draws = states.iter().skip(interval / 2).step_by(interval).map(|values| space.with_floor(values)).collect();
     }
 
     let whole = space.with_floor(&mode.values);
     let mut intervals: Vec<_> = whole.iter().map(|&value| (value, value)).collect();
-    for ((coordinate @ &Coordinate { index, .. }, mean), variance) in space.coordinates.iter().zip(means).zip(variances)
-    {
-        let ends = [-STD_DEVS, STD_DEVS].map(|z| mean + z * variance.sqrt());
-        // A wave's direction is that of the mode.
-        let ends = ends.map(|end| match coordinate.transform {
-            Transform::Cycles(_) if end * mode.values[index] <= 0.0 => 0f64.copysign(mode.values[index]),
-            _ => end,
-        });
-        let [a, b] = ends.map(|end| {
-            let mut values = mode.values.clone();
-            values[index] = coordinate.decode(end);
+    for (i, coordinate @ &Coordinate { index, transform, .. }) in space.coordinates.iter().enumerate() {
+        let [a, b] = [ends[0][i], ends[1][i]].map(|end| {
+            // A wave's direction is that of the mode.
+            let (mut values, turns) =
+                (mode.values.clone(), matches!(transform, Transform::Cycles(_)) && end * whole[index] <= 0.0);
+            values[index] = coordinate.decode(if turns { 0f64.copysign(whole[index]) } else { end });
             space.with_floor(&values)[index]
         });
         intervals[index] = (a.min(b).min(whole[index]), a.max(b).max(whole[index]));

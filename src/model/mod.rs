@@ -35,7 +35,7 @@ pub(crate) use repeats::{Counted, resolution};
 pub use report::{FitReport, Progress, Stop};
 pub(crate) use solved::{Solved, pose};
 pub(crate) use trend::{Trend, variance};
-pub(crate) use uncertainty::{POINTS_A_PARAMETER, Uncertainty};
+pub(crate) use uncertainty::{LEVEL, POINTS_A_PARAMETER, Uncertainty};
 
 use crate::core::segments::Segments;
 use crate::error::Result;
