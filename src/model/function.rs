@@ -49,12 +49,12 @@ impl Debug for SampledFunction {
 }
 
 impl GaussianProcess {
-    /// One draw of the whole function, given the observations. It is a sum of random waves, 1,024 for each term of
-    /// the kernel, plus an exact correction by the observations.
+    /// One draw of the whole function, given the observations. It is a sum of random waves, 1,024 to 8,192 for each
+    /// term of the kernel, plus an exact correction by the observations.
     ///
     /// Each draw has its own waves, so the mean and covariance over many draws are exactly those of
     /// [`predict_joint`](Self::predict_joint). The approximation is in a single draw: it is only nearly Gaussian, and
-    /// the covariance of its own waves is off by about 3% of the prior variance.
+    /// the covariance of its own waves is off by 1% to 3% of the prior variance.
     ///
     /// # Errors
     /// If a part of the kernel is not built in, or is a polynomial of a degree above 16.

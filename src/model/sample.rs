@@ -61,11 +61,13 @@ impl GaussianProcess {
         count: usize,
         rng: &mut dyn Rng,
     ) -> Result<Array2<f64>> {
-        let mut draws = linalg::zeros(count, x.nrows())
-            .map_err(Error::too_large("the array of draws", "ask for fewer at a time"))?;
+        let too_large = Error::too_large("the array of draws", "ask for fewer at a time");
+        let mut draws = linalg::zeros(count, x.nrows()).map_err(too_large)?;
         let Some(posterior) = posterior.filter(|_| count > 0) else { return Ok(draws) };
         let (kernel, members) = (&posterior.central.solved.kernel, posterior.members());
         kernel.spot_check(x)?;
+        // The mean and the trend's directions, before and after the update by the rows.
+        linalg::ensure_available(3 + 2 * posterior.trend.directions.len(), x.nrows()).map_err(too_large)?;
         let mut prior_means = self.mean().evaluate(x, &posterior.trend.directions)?;
         if posterior.is_known() {
             draws.assign(&aview1(&prior_means[0]));
@@ -121,7 +123,7 @@ impl Member {
     /// Adds the draws, if the points lie on a grid and that makes them cheaper: from the prior, with Matheron's update.
     fn add_draws_on_grid(&self, x: ArrayView2<f64>, mut draws: ArrayViewMut2<f64>, rng: &mut dyn Rng) -> Result<bool> {
         let Self { solved: Solved { kernel, solution, .. }, predictor, .. } = self;
-        let Some(lattice) = predictor.anchor_weights().and_then(|_| Lattice::find(x)) else {
+        let Some(lattice) = predictor.anchor_weights().and_then(|_| Lattice::find(kernel, x)) else {
             return Ok(false);
         };
         let anchors = solution.factorisation().anchors();

@@ -78,6 +78,29 @@ fn one_function_keeps_the_variance_between_dense_observations() -> Result<()> {
     Ok(())
 }
 
+/// The root mean square of a field's own correlations, at lags of 20 to 55 steps.
+fn far_correlation(values: Array1<f64>) -> f64 {
+    let field = values.into_shape_with_order((256, 256)).unwrap();
+    let lags = (0..55).step_by(3).flat_map(|i| (0..55).step_by(3).map(move |j| (i, j)));
+    let correlation =
+        |(i, j): (usize, usize)| (&field.slice(s![i.., j..]) * &field.slice(s![..256 - i, ..256 - j])).mean().unwrap();
+    let correlations: Array1<f64> =
+        lags.filter(|(i, j)| (400..=3025).contains(&(i * i + j * j))).map(correlation).collect();
+    correlations.pow2().mean().unwrap().sqrt() / field.pow2().mean().unwrap()
+}
+
+#[test]
+fn one_function_has_no_patterns_at_long_range() -> Result<()> {
+    let (x, observed) = (grid([(0.0..=255.0, 256), (0.0..=255.0, 256)])?, points(20, 2, 1) * 255.0);
+    let conditioned = dense(Matern52::ard([1.5, 1.0]), 0.1)?.condition(&observed, &Array1::zeros(20))?;
+    for gp in [dense(Matern12::new(1.0), 0.0)?, conditioned] {
+        let exact = far_correlation(gp.sample_posterior(&x, 1, &mut rng(1))?.row(0).to_owned());
+        let found = far_correlation(gp.sample_function(&mut rng(1))?.eval(&x)?);
+        assert!(found < 2.0 * exact, "{found} against {exact}");
+    }
+    Ok(())
+}
+
 #[test]
 fn a_product_of_many_sums_keeps_its_variance() -> Result<()> {
     let factor = |column| Constant::new(0.9) + Matern32::new(1.0).with_variance(0.1).on_columns([column]);
@@ -216,6 +239,42 @@ fn grids_are_noticed_in_any_order_and_number_of_columns() -> Result<()> {
         let observed = points(6, x.ncols(), 1);
         let gp = dense(Matern32::new(0.2), 1e-3)?.condition(&observed, &targets(&observed, 0.1))?;
         assert_exact_on_grid(&gp, &x, &observed, 4)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_rounded_grid_is_drawn_as_a_grid() -> Result<()> {
+    let even = grid([(0.0..=1.0, 300), (0.0..=1.0, 300)])?;
+    let (decimals, singles) = (even.mapv(|x| (x * 1e6).round() / 1e6), even.mapv(|x| f64::from(x as f32)));
+    for kernel in [Matern32::new(0.1).boxed(), Matern12::new(0.1).boxed()] {
+        let prior = dense(kernel, 0.0)?;
+        for x in [&decimals, &singles] {
+            assert_eq!(prior.sample_prior(x, 1, &mut rng(1))?, prior.sample_prior(&even, 1, &mut rng(1))?);
+        }
+    }
+    let observed = decimals.select(Axis(0), &[7, 40_000, 71_234]);
+    let gp = dense(Matern32::new(0.1), 1e-2)?.condition(&observed, &[1.0, 0.0, -1.0])?;
+    assert_exact_on_grid(&gp, &decimals, &observed, 5)?;
+    // With gaps, the levels are counted from a step that was rounded too.
+    let long = Array1::from_iter((0..=90_000).filter(|i| i % 7 != 3).map(|i| f64::from(i) / 3000.0));
+    let draw = |x: &Array1<f64>| dense(Matern32::new(0.1), 0.0)?.sample_prior(x, 1, &mut rng(1));
+    assert_eq!(draw(&long.mapv(|x| (x * 1e6).round() / 1e6))?, draw(&long)?);
+    // Here the same rounding moves a covariance by 6e-4.
+    assert!(matches!(
+        dense(Matern32::new(0.001), 0.0)?.sample_prior(&decimals, 1, &mut rng(1)),
+        Err(Error::TooLarge { .. })
+    ));
+    Ok(())
+}
+
+#[test]
+fn columns_that_only_a_trend_reads_need_not_be_a_grid() -> Result<()> {
+    let (x, observed) = (ndarray::concatenate![Axis(1), points(251 * 271, 1, 3), square()], points(6, 3, 1));
+    let field = Matern32::new(0.2).on_columns([1, 2]);
+    for kernel in [field.clone(), field + Linear::new()] {
+        let prior = GaussianProcess::builder(kernel).noise_variance(1e-3).mean(Mean::linear_with(1.0, [5.0, 0.0, 0.0]));
+        assert_exact_on_grid(&prior.build()?.condition(&observed, &targets(&observed, 0.1))?, &x, &observed, 4)?;
     }
     Ok(())
 }

@@ -63,6 +63,21 @@ fn a_series_without_memory_is_refused() -> Result<()> {
 }
 
 #[test]
+fn a_grid_without_memory_is_refused() -> Result<()> {
+    if is_alone() {
+        // The pool's threads need their stacks before the ballast takes the room.
+        rayon::broadcast(|_| ());
+        let [map, line] = [vec![(0.0..=1.0, 1000); 2], vec![(0.0..=1.0, 1_000_000)]].map(gaussian_process::grid);
+        let cases = [(Matern32::new(0.1) + Linear::new(), map?), (1.0 * RationalQuadratic::new(1e-5, 2.0), line?)];
+        for (kernel, x) in cases {
+            let gp = prior(kernel, Solver::dense())?.condition(&points(2, x.ncols(), 1), &[0.0, 1.0])?;
+            assert_refused_until_it_fits(4, || gp.sample_posterior(&x, 1, &mut rng(1)));
+        }
+    }
+    Ok(())
+}
+
+#[test]
 fn approximations_without_memory_are_refused() -> Result<()> {
     if is_alone() {
         for (solver, rows) in [(Solver::sparse_at(&points(1000, 2, 2))?, 2000), (Solver::vecchia(8), 100_000)] {

@@ -1,8 +1,8 @@
 //! Random waves whose covariance is a kernel's, on average.
 //!
-//! A wave takes one term of each sum and all factors of each product, whose frequencies add. Half of the waves follow
-//! the kernel's spectrum p. The others are *tilted*: they follow a q that favours small terms and high frequencies,
-//! where the variance that dense data leave is. Weighing each by 2p/(p + q) is unbiased, and no weight exceeds 2.
+//! A wave takes one term of each sum and all factors of each product, whose frequencies add. Most waves follow the
+//! kernel's spectrum p. A share s is *tilted*: it follows a q that favours small terms and high frequencies, where the
+//! variance that dense data leave is. Weighing each by p/((1 − s)p + sq) is unbiased, and no weight exceeds 2.
 
 use std::f64::consts::PI;
 
@@ -19,8 +19,9 @@ use crate::kernel::covariance::{Axis, Leaf};
 use crate::kernel::family::{Frequencies, Rank, Resolution, Spectrum, Tilt, choose, random_sign};
 use crate::kernel::{BuiltIn, Covariance, Part, Tree};
 
-/// For each term of the kernel's sum.
-const WAVES: usize = 1024;
+/// The fewest and the most waves for a term of the kernel's sum.
+const WAVES: [usize; 2] = [1024, 8192];
+const TILTED_WAVES: usize = 512;
 /// For a constant or one sinusoid, which any number of waves draws exactly.
 const FEW_WAVES: usize = 32;
 /// Beyond this, a few waves would carry all the variance.
@@ -42,27 +43,34 @@ impl Features {
     /// A draw from the prior, which resolves what the `observed` points do. The kernel must be possible.
     pub(crate) fn new(kernel: &Covariance, observed: &Points, seed: u64) -> Self {
         let describe = |column| match observed.column(column) {
-            [] => Column { origin: 0.0, spacing: 0.0 },
+            [] => Column { origin: 0.0, span: 0.0, spacing: 0.0 },
             all => {
                 let (low, high) = extremes(all);
-                Column { origin: low, spacing: (high - low) / all.len() as f64 }
+                Column { origin: low, span: high - low, spacing: (high - low) / all.len() as f64 }
             }
         };
         let (columns, mut rng) = ((0..kernel.width).map(describe).collect::<Vec<_>>(), SmallRng::seed_from_u64(seed));
-        let terms = kernel.tree.terms();
-        Self(
-            terms
-                .iter()
-                .filter(|term| variance(term) > 0.0)
-                .map(|term| Sampler::draw(term, &columns, &mut rng))
-                .collect(),
-        )
+        let terms = kernel.tree.terms().iter().filter(|term| variance(term) > 0.0);
+        Self(terms.map(|term| Sampler::draw(term, &columns, &mut rng)).collect())
     }
 }
 
-/// Where the observations lie in one column. The spacing is 0 if there is none.
+/// N waves have chance correlations of 1/√(2N) at every lag, and an exact draw over a region of V length scales (a
+/// volume) has some 1.5/√V. So N grows with the region of the observations, and is largest if they show none.
+fn waves_for(leaf: &Leaf, columns: &[Column]) -> usize {
+    let spans = || leaf.axes.iter().map(|axis| columns[axis.column].span * axis.inverse_scale);
+    let volume = if spans().all(|span| span == 0.0) { f64::MAX } else { spans().map(|span| span.max(1.0)).product() };
+    let decays = match built_in(leaf).family.on_grid.rank {
+        Rank::Bandlimited | Rank::Full => built_in(leaf).smoothness() > 0.0,
+        Rank::Finite | Rank::Harmonics(_) => false,
+    };
+    if decays { ((volume / 8.0) as usize).clamp(WAVES[0], WAVES[1]).next_multiple_of(TILTED_WAVES) } else { WAVES[0] }
+}
+
+/// Where the observations lie in one column. The span and the spacing are 0 if there is none.
 struct Column {
     origin: f64,
+    span: f64,
     spacing: f64,
 }
 
@@ -85,20 +93,21 @@ impl Sampler<'_> {
         let is_sinusoid =
             |kernel: &BuiltIn| kernel.is_stationary() && matches!(kernel.family.on_grid.rank, Rank::Finite);
         let count = match varying[..] {
-            [] => FEW_WAVES,
             [leaf] if is_sinusoid(built_in(leaf)) && term.size().0 < 2 => FEW_WAVES,
-            _ => WAVES,
+            _ => varying.iter().map(|leaf| waves_for(leaf, columns)).fold(FEW_WAVES, usize::max),
         };
         let phases = Affine { constants: (0..count).map(|_| 2.0 * rng.random::<f64>()).collect(), slopes: Vec::new() };
         let mut sampler =
             Sampler { waves: Waves { amplitudes: Vec::new(), phases, factors: Vec::new() }, columns, rng };
         // Each tilted wave has its own stretch of the tail.
-        let mut depth = |wave| (wave as f64 + 2.0 * sampler.rng.sample::<f64, _>(Open01)) / count as f64;
-        let picks: Vec<_> = (0..count).map(|wave| Pick { wave, tilt: (wave % 2 == 0).then(|| depth(wave)) }).collect();
+        let stride = (count / TILTED_WAVES).max(2);
+        let mut depth = |wave| (wave as f64 + stride as f64 * sampler.rng.sample::<f64, _>(Open01)) / count as f64;
+        let picks: Vec<_> =
+            (0..count).map(|wave| Pick { wave, tilt: (wave % stride == 0).then(|| depth(wave)) }).collect();
         let (ratios, share) = (sampler.add(term, &picks), variance(term) / count as f64);
         // Rayleigh amplitudes make a few waves Gaussian. Many are nearly so anyway, and steadier without.
         let mut power = || if count == FEW_WAVES { sampler.rng.sample(Exp1) } else { 1.0 };
-        let amplitude = |ratio: f64| (4.0 / (1.0 + ratio) * share * power()).sqrt();
+        let amplitude = |ratio: f64| (2.0 * stride as f64 / (stride as f64 - 1.0 + ratio) * share * power()).sqrt();
         Waves { amplitudes: ratios.into_iter().map(amplitude).collect(), ..sampler.waves }
     }
 

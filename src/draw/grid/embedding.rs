@@ -15,8 +15,8 @@ use rand_distr::StandardNormal;
 use rustfft::num_complex::Complex64;
 
 use super::torus::Torus;
-use super::{Plan, Sites, zeros};
-use crate::core::linalg::{Root, multiply_add};
+use super::{Layout, Plan, too_large, zeros};
+use crate::core::linalg::{Root, multiply_add, try_collected};
 use crate::core::parallel::{self, blocks, lock};
 use crate::core::vectors::dot;
 use crate::draw::variance;
@@ -29,7 +29,7 @@ pub(super) const BATCH: usize = 1 << 25;
 const CHUNK: usize = 1 << 15;
 
 pub(super) struct Embedding<'a> {
-    sites: &'a Sites,
+    layout: &'a Layout,
     plan: &'a Plan,
     torus: Torus,
     /// Of C.
@@ -47,10 +47,10 @@ struct Patch {
 }
 
 impl<'a> Embedding<'a> {
-    pub(super) fn new(sites: &'a Sites, plan: &'a Plan) -> Result<Self> {
-        let rounding = 16.0 * f64::EPSILON * plan.patch_size().sqrt() * variance(&sites.kernel.tree);
+    pub(super) fn new(layout: &'a Layout, plan: &'a Plan) -> Result<Self> {
+        let rounding = 16.0 * f64::EPSILON * plan.patch_size().sqrt() * variance(&layout.kernel.tree);
         let (torus, spare) = (Torus::new(&plan.torus), Mutex::default());
-        let mut embedding = Self { sites, plan, torus, eigenvalues: Vec::new(), rounding, spare };
+        let mut embedding = Self { layout, plan, torus, eigenvalues: Vec::new(), rounding, spare };
         let mut room = embedding.room()?;
         let spectrum = cast_slice_mut(&mut room);
         embedding.patch(|_| 0.0)?.add_to(spectrum, Complex64::ONE);
@@ -60,7 +60,7 @@ impl<'a> Embedding<'a> {
         if value < -rounding {
             return Err(Error::indefinite_kernel(value));
         }
-        embedding.eigenvalues = spectrum.iter().map(|z| z.re.max(0.0)).collect();
+        embedding.eigenvalues = try_collected(spectrum.iter().map(|z| z.re.max(0.0))).map_err(too_large)?;
         lock(&embedding.spare).push(room);
         Ok(embedding)
     }
@@ -72,7 +72,7 @@ impl<'a> Embedding<'a> {
         rng: &mut SmallRng,
     ) -> Result<()> {
         self.unexplained()?.add_draws(at_loose.view_mut(), rng);
-        let runs = self.torus.runs(&self.sites.lattice.shape().iter().map(|&len| 0..len as isize).collect::<Vec<_>>());
+        let runs = self.torus.runs(&self.layout.lattice.shape().iter().map(|&len| 0..len as isize).collect::<Vec<_>>());
         for draws in blocks(0..at_nodes.nrows(), self.batch()) {
             let mut at_nodes = at_nodes.slice_mut(s![draws.clone(), ..]);
             let pairs = at_nodes.axis_chunks_iter_mut(Axis(0), 2).map(|pair| (pair, rng.next_u64())).collect();
@@ -108,7 +108,7 @@ impl<'a> Embedding<'a> {
 
     /// A root of k − cᵀC⁻¹c′ over the loose points.
     fn unexplained(&self) -> Result<Root> {
-        let (Sites { kernel, loose, .. }, near) = (self.sites, &self.plan.near);
+        let (Layout { kernel, loose, .. }, near) = (self.layout, &self.plan.near);
         let mut covariance = zeros(loose.len(), loose.len())?;
         kernel.fill_matrix(loose.all(), loose.all(), covariance.view_mut());
         for term in &self.plan.terms {
@@ -186,13 +186,13 @@ impl<'a> Embedding<'a> {
     }
 
     fn patch_of(&self, point: usize) -> Result<Patch> {
-        self.patch(|axis| self.sites.loose.column(axis)[point])
+        self.patch(|axis| self.layout.loose.column(axis)[point])
     }
 
     /// For the point with this offset on each axis. The values are a matrix with a row for each line of nodes.
     fn patch(&self, offset: impl Fn(usize) -> f64) -> Result<Patch> {
         let (mut sides, mut lags) = (Vec::new(), Vec::<Vec<f64>>::new());
-        for (axis, (levels, &reach)) in self.sites.lattice.axes.iter().zip(&self.plan.reach).enumerate() {
+        for (axis, (levels, &reach)) in self.layout.lattice.axes.iter().zip(&self.plan.reach).enumerate() {
             let (above, reach) = ((offset(axis) / levels.step).floor() as isize + 1, reach as isize);
             sides.push(if reach == 0 { 0..1 } else { above - reach..above + reach });
             lags.push(sides[axis].clone().map(|index| index as f64 * levels.step - offset(axis)).collect());
@@ -217,7 +217,7 @@ impl<'a> Embedding<'a> {
             }
         }
         let (mut values, [starts, along]) = (zeros(lines, width)?, [starts, along].map(|x| Points::new(x.view())));
-        self.sites.kernel.fill_matrix(starts.all(), along.all(), values.view_mut());
+        self.layout.kernel.fill_matrix(starts.all(), along.all(), values.view_mut());
         multiply_add(values.view_mut(), -1.0, of_line.view(), of_place.view());
         Ok(Patch { values: values.into_raw_vec_and_offset().0, runs: self.torus.runs(&sides) })
     }

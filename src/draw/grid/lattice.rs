@@ -1,17 +1,22 @@
 //! Making regular grids, and noticing them.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use ndarray::{Array2, ArrayView1, ArrayView2, aview1};
 
-use crate::core::linalg;
+use super::parts;
+use crate::core::linalg::{self, OutOfMemory, try_filled};
 use crate::core::vectors::extremes;
 use crate::error::{Error, Result};
 use crate::input::{LARGEST, Points, ensure_within};
+use crate::kernel::Covariance;
 
 /// Fewer points are drawn densely in less time than it takes to plan anything else.
 const FEWEST_POINTS: usize = 256;
+/// Coordinates further than this share of a step from even spacing are uneven, not rounded.
+const LARGEST_SHIFT: f64 = 0.02;
 
 /// The points of a regular grid, from the range and the number of points of each column.
 ///
@@ -52,8 +57,7 @@ pub fn grid(axes: impl IntoIterator<Item = (RangeInclusive<f64>, usize)>) -> Res
 pub(crate) struct Lattice {
     /// The one that changes fastest among the points is last.
     pub(super) axes: Vec<Levels>,
-    /// The node of each point, counted along the last axis first.
-    pub(super) nodes: Vec<usize>,
+    pub(super) points: usize,
 }
 
 /// The evenly spaced coordinates of one column.
@@ -62,26 +66,32 @@ pub(super) struct Levels {
     pub(super) step: f64,
     /// As the points have them, with their rounding. NaN where no point does.
     values: Vec<f64>,
+    /// The rounding of `f64` itself.
     tolerance: f64,
+    /// How much further than that the values are from even spacing.
+    pub(super) shift: f64,
 }
 
 impl Lattice {
-    pub(crate) fn find(x: ArrayView2<f64>) -> Option<Self> {
-        if x.nrows() < FEWEST_POINTS {
-            return None;
+    /// In the columns that matter: a trend or the mean may read others.
+    pub(crate) fn find(kernel: &Covariance, x: ArrayView2<f64>) -> Option<Self> {
+        let stationary = parts(kernel).1.filter(|_| x.nrows() >= FEWEST_POINTS)?;
+        let axes = stationary.tree.leaves().into_iter().flat_map(|leaf| &leaf.axes);
+        let mut columns = Vec::from_iter(axes.map(|axis| axis.column).collect::<BTreeSet<_>>());
+        columns.sort_by_cached_key(|&j| Reverse(x.column(j).iter().take_while(|value| **value == x[[0, j]]).count()));
+        let mut room = x.nrows().saturating_mul(64);
+        let find = |column| Levels::find(column, x.column(column), room).inspect(|levels| room /= levels.len());
+        Some(Self { axes: columns.into_iter().map(find).collect::<Option<_>>()?, points: x.nrows() })
+    }
+
+    /// The node of each point, counted along the last axis first.
+    pub(super) fn nodes(&self, x: ArrayView2<f64>) -> Result<Vec<usize>, OutOfMemory> {
+        let mut nodes = try_filled(0, x.nrows())?;
+        for levels in &self.axes {
+            let points = nodes.iter_mut().zip(x.column(levels.column));
+            points.for_each(|(node, &value)| *node = *node * levels.len() + levels.nearest(value));
         }
-        let mut columns: Vec<_> = x.columns().into_iter().enumerate().collect();
-        columns.sort_by_cached_key(|(_, all)| Reverse(all.iter().take_while(|value| **value == all[0]).count()));
-        let (mut lattice, mut room) = (Self { axes: Vec::new(), nodes: vec![0; x.nrows()] }, 64 * x.nrows());
-        for (column, all) in columns {
-            let levels = Levels::find(column, all, room)?;
-            for (node, &value) in lattice.nodes.iter_mut().zip(all) {
-                *node = *node * levels.len() + levels.nearest(value);
-            }
-            room /= levels.len();
-            lattice.axes.push(levels);
-        }
-        Some(lattice)
+        Ok(nodes)
     }
 
     pub(super) fn shape(&self) -> Vec<usize> {
@@ -95,8 +105,8 @@ impl Lattice {
         for (axis, offsets) in self.axes.iter().zip(offsets.columns_mut()) {
             for ((node, offset), &value) in nodes.iter_mut().zip(offsets).zip(points.column(axis.column)) {
                 let index = axis.nearest(value);
-                let is_near = axis.is_near(index, value);
-                let is_on = is_near && (!rounding_matters || value == axis.values[index]);
+                let is_near = axis.distance(index, value) <= axis.tolerance;
+                let is_on = if rounding_matters { value == axis.values[index] } else { is_near };
                 *node = node.filter(|_| is_on).map(|node| node * axis.len() + index);
                 *offset = match (is_on, is_near) {
                     (true, _) => axis.offset(index),
@@ -117,32 +127,39 @@ impl Levels {
         let with_count = |count: usize| {
             let step = if low < high { (high - low) / (count.max(2) - 1) as f64 } else { 1.0 };
             let tolerance = (4.0 * f64::EPSILON * high.max(-low) + 1e-13 * (high - low)).min(1e-3 * step);
-            let mut levels =
-                (count <= room).then(|| Self { column, step, values: vec![f64::NAN; count], tolerance })?;
+            let values = (count <= room).then(|| try_filled(f64::NAN, count).ok())??;
+            let mut levels = Self { column, step, values, tolerance, shift: 0.0 };
             levels.values[0] = low;
             all.iter().all(|&value| levels.admit(value)).then_some(levels)
         };
         // A whole grid has as many points on each level. With gaps, the first step must tell.
         with_count(all.len() / all.iter().filter(|value| **value == low).count()).or_else(|| {
-            let second = all.fold(high, |second, &x| if x > low { second.min(x) } else { second });
-            with_count((((high - low) / (second - low) + 1.5) as usize).max(1))
+            let mut known = all.fold(high - low, |least, &x| if x > low { least.min(x - low) } else { least });
+            // It was rounded too, so it is measured again over ever longer distances.
+            let (mut step, mut within) = (known, known);
+            while within < high - low && high - low < step * room as f64 {
+                within *= 8.0;
+                known = all.fold(known, |most, &x| if x - low <= within { most.max(x - low) } else { most });
+                step = known / (known / step).round();
+            }
+            with_count((((high - low) / step + 1.5) as usize).max(1))
         })
     }
 
     fn admit(&mut self, value: f64) -> bool {
         let index = self.nearest(value);
-        if self.values[index].is_nan() && self.is_near(index, value) {
-            self.values[index] = value;
+        if self.values[index].is_nan() {
+            (self.values[index], self.shift) = (value, self.shift.max(self.distance(index, value) - self.tolerance));
         }
-        self.values[index] == value
+        self.values[index] == value && self.shift <= LARGEST_SHIFT * self.step
     }
 
     fn nearest(&self, value: f64) -> usize {
         (((value - self.values[0]) / self.step + 0.5) as usize).min(self.len() - 1)
     }
 
-    fn is_near(&self, index: usize, value: f64) -> bool {
-        (value - self.values[0] - self.offset(index)).abs() <= self.tolerance
+    fn distance(&self, index: usize, value: f64) -> f64 {
+        (value - self.values[0] - self.offset(index)).abs()
     }
 
     pub(super) fn offset(&self, index: usize) -> f64 {

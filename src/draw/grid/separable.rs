@@ -7,7 +7,7 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 use rand::rngs::SmallRng;
 use rand_distr::{Distribution, StandardNormal};
 
-use super::{Sites, root_of};
+use super::{Layout, root_of};
 use crate::core::linalg::multiply_add;
 use crate::core::parallel::blocks;
 use crate::core::vectors::add_scaled;
@@ -21,11 +21,11 @@ use crate::kernel::{BuiltIn, Covariance, Form, Part, Rbf, Role, Tree};
 /// Past this, a product of mixtures is left to padding.
 const MOST_TERMS: usize = 4096;
 
-/// The variance times the correlation of each leaf.
+/// The variance times a product of correlations.
 #[derive(Clone)]
 pub(super) struct Separable {
     pub(super) variance: f64,
-    leaves: Vec<Leaf>,
+    product: Tree<Leaf>,
 }
 
 /// The terms without which the kernel is valid, and below rounding from each `(axis, distance)` of `reach` on.
@@ -77,7 +77,7 @@ fn log_gamma_quadrature(shape: f64) -> impl Iterator<Item = (f64, f64)> {
 pub(super) fn has_vanished(tree: &Tree<Leaf>, axis: usize, distance: f64) -> bool {
     let envelope = |leaf: &Leaf| match built_in(leaf).family.on_grid.envelope {
         Some(bound) => built_in(leaf).variance() * bound(built_in(leaf), distance * inverse_scale(leaf, axis)),
-        None => on_axis(std::slice::from_ref(leaf), axis, &[0.0], &[distance])[[0, 0]],
+        None => on_axis(&Tree::Leaf(leaf.clone()), axis, &[0.0], &[distance])[[0, 0]],
     };
     tree.evaluate(&envelope) <= f64::EPSILON * variance(tree)
 }
@@ -86,41 +86,41 @@ fn inverse_scale(leaf: &Leaf, axis: usize) -> f64 {
     leaf.axes.iter().find(|own| own.column == axis).map_or(0.0, |own| own.inverse_scale.abs())
 }
 
-/// The product of the leaves, for points that differ only on this axis and have only that column.
-fn restrict(leaves: &[Leaf], axis: usize) -> Covariance {
-    let restricted = |leaf: &Leaf| {
-        let own = leaf.axes.iter().filter(|own| own.column == axis);
-        Tree::Leaf(Leaf { axes: own.map(|&own| covariance::Axis { column: 0, ..own }).collect(), ..leaf.clone() })
-    };
-    let (tree, flops_per_entry) = (Tree::Product(leaves.iter().map(restricted).collect()), 50 * leaves.len());
-    Covariance { tree, width: 1, parameter_count: 0, flops_per_entry, has_custom_part: false }
+/// The kernel, for points that differ only on this axis and have only that column.
+fn restrict(tree: &Tree<Leaf>, axis: usize) -> Covariance {
+    let mut tree = tree.clone();
+    for leaf in tree.leaves_mut() {
+        leaf.axes.retain(|own| own.column == axis);
+        leaf.axes.iter_mut().for_each(|own| own.column = 0);
+    }
+    Covariance { flops_per_entry: 50 * tree.size().1, tree, width: 1, parameter_count: 0, has_custom_part: false }
 }
 
-fn on_axis(leaves: &[Leaf], axis: usize, a: &[f64], b: &[f64]) -> Array2<f64> {
+pub(super) fn on_axis(tree: &Tree<Leaf>, axis: usize, a: &[f64], b: &[f64]) -> Array2<f64> {
     let mut matrix = Array2::zeros((a.len(), b.len()));
-    restrict(leaves, axis).fill_matrix(Span::new(a, a.len()), Span::new(b, b.len()), matrix.view_mut());
+    restrict(tree, axis).fill_matrix(Span::new(a, a.len()), Span::new(b, b.len()), matrix.view_mut());
     matrix
 }
 
 impl Separable {
     fn of(variance: f64, kernel: BuiltIn, axes: Vec<covariance::Axis>) -> Self {
         let part = Part { name: String::new(), columns: None, form: Form::BuiltIn(kernel.with(Role::Variance, 1.0)) };
-        Self { variance, leaves: vec![Leaf { part, axes, first_parameter: 0 }] }
+        Self { variance, product: Tree::Leaf(Leaf { part, axes, first_parameter: 0 }) }
     }
 
     fn times(&self, other: &Self) -> Self {
-        Self { variance: self.variance * other.variance, leaves: [&self.leaves[..], &other.leaves].concat() }
+        Self { variance: self.variance * other.variance, product: self.product.clone().times(other.product.clone()) }
     }
 
     /// One axis's factor of the correlations between two sets of coordinates.
     pub(super) fn correlations(&self, axis: usize, a: &[f64], b: &[f64]) -> Array2<f64> {
-        on_axis(&self.leaves, axis, a, b)
+        on_axis(&self.product, axis, a, b)
     }
 
     /// Roughly the rank of that factor, over an interval of this length.
     pub(super) fn rank(&self, axis: usize, length: f64) -> f64 {
         let (mut bandwidth, mut harmonics) = (0.0, 1.0);
-        for leaf in self.leaves.iter().filter(|leaf| inverse_scale(leaf, axis) > 0.0) {
+        for leaf in self.product.leaves().into_iter().filter(|leaf| inverse_scale(leaf, axis) > 0.0) {
             match built_in(leaf).family.on_grid.rank {
                 Rank::Bandlimited => bandwidth = inverse_scale(leaf, axis).hypot(bandwidth),
                 Rank::Harmonics(count) => harmonics *= count(inverse_scale(leaf, axis)),
@@ -135,15 +135,15 @@ impl Separable {
     /// Adds a draw to each row of both: a tensor of normal numbers, with each axis multiplied by its factor's root.
     pub(super) fn add_draws(
         &self,
-        sites: &Sites,
+        layout: &Layout,
         [mut at_nodes, mut at_loose]: [ArrayViewMut2<f64>; 2],
         rng: &mut SmallRng,
     ) -> Result<()> {
-        let (mut roots, shape) = (Vec::new(), sites.lattice.shape());
-        for (axis, levels) in sites.lattice.axes.iter().enumerate() {
-            let loose = sites.loose.column(axis).iter().copied();
+        let (mut roots, shape) = (Vec::new(), layout.lattice.shape());
+        for (axis, levels) in layout.lattice.axes.iter().enumerate() {
+            let loose = layout.loose.column(axis).iter().copied();
             let all: Vec<f64> = (0..levels.len()).map(|index| levels.offset(index)).chain(loose).collect();
-            let root = root_of(&restrict(&self.leaves, axis), Span::new(&all, all.len()))?;
+            let root = root_of(&restrict(&self.product, axis), Span::new(&all, all.len()))?;
             roots.push(Array2::zeros((root.rank(), all.len())));
             root.apply(Array2::eye(root.rank()).view(), roots[axis].view_mut());
         }
