@@ -1,5 +1,6 @@
 //! The multivariate normal distribution.
 
+use std::alloc::{Layout, handle_alloc_error};
 use std::f64::consts::TAU;
 use std::sync::{Arc, OnceLock};
 
@@ -12,9 +13,12 @@ use crate::core::vectors::dot;
 use crate::error::{Error, Result, ensure_indices};
 use crate::input::{AsValues, ensure_symmetric, ensure_values};
 
+type Moments = (Array1<f64>, Array2<f64>);
+
 /// A Gaussian over finitely many variables. Its marginals and conditionals are Gaussians too.
 ///
-/// The covariance may be singular: such a distribution can be sampled and conditioned, but has no density.
+/// The covariance may be singular: such a distribution can be sampled and conditioned, but has no density. It is
+/// factored when one of those first needs it.
 ///
 /// ```
 /// use gaussian_process::{MultivariateNormal, ndarray::array};
@@ -32,9 +36,9 @@ pub struct MultivariateNormal {
     covariance: Array2<f64>,
     /// The variances before any conditioning, which set the size of the rounding errors in the covariance.
     scales: Vec<f64>,
-    root: Arc<Root>,
-    /// For densities, once one is asked for.
-    factor: OnceLock<Factor>,
+    root: Arc<OnceLock<Root>>,
+    /// Variables that determine all the others, and the factor of their covariance.
+    basis: Arc<OnceLock<(Vec<usize>, Factor)>>,
 }
 
 impl MultivariateNormal {
@@ -50,29 +54,45 @@ impl MultivariateNormal {
             return Err(Error::NotPositiveDefinite { argument: "covariance", row, variance: scales[row] });
         }
         let normal = Self::with_scales(mean, covariance, scales).map_err(Error::from_matrix("covariance"))?;
-        normal.ensure_root_is_whole()?;
+        normal.ensure_semidefinite().map_err(Error::from_matrix("covariance"))?;
         Ok(normal)
     }
 
+    /// For a covariance that only rounding can have made indefinite. Sampling can't fail, so the root must have room.
     pub(crate) fn with_scales(mean: Array1<f64>, covariance: Array2<f64>, scales: Vec<f64>) -> Result<Self, Failure> {
-        let root = Arc::new(Root::revealing(&covariance.view(), &rounding_tolerances(&scales))?);
-        Ok(Self { mean, covariance, scales, root, factor: OnceLock::new() })
+        linalg::ensure_available(mean.len(), mean.len())?;
+        Ok(Self { mean, covariance, scales, root: Arc::default(), basis: Arc::default() })
+    }
+
+    fn root(&self) -> Result<&Root, Failure> {
+        cached(&self.root, || Root::revealing(&self.covariance.view(), &rounding_tolerances(&self.scales)))
+    }
+
+    fn basis(&self) -> Result<&(Vec<usize>, Factor), Failure> {
+        cached(&self.basis, || {
+            let mut spanning = self.root()?.pivots();
+            loop {
+                match Factor::new(&self.block(&spanning, &spanning).view()) {
+                    // The last pivots may be rounding errors, which differ from one factorisation to the next.
+                    Err(Failure::Pivot { row, .. }) => spanning.truncate(row),
+                    factor => return Ok((spanning, factor?)),
+                }
+            }
+        })
     }
 
     /// Pivoting stops when no variance remains, but an indefinite matrix can have covariances left even then.
-    fn ensure_root_is_whole(&self) -> Result<()> {
-        let (spanning, rest) = self.partition(self.root.pivots());
-        if rest.is_empty() {
+    fn ensure_semidefinite(&self) -> Result<(), Failure> {
+        self.root()?.defect().map_or(Ok(()), Err)?;
+        if self.root()?.rank() == self.dimension() {
             return Ok(());
         }
-        let (_, remainder) = self.regress(&spanning, &rest, &vec![0.0; spanning.len()])?;
+        let (spanning, factor) = self.basis()?;
+        let rest = self.others(spanning);
+        let (_, remainder) = self.regress(spanning, factor, &rest, &vec![0.0; spanning.len()]);
         let slack = |index: usize| 1e-3 * self.scales[rest[index]].sqrt();
-        remainder.indexed_iter().find(|&((i, j), value)| value.abs() > slack(i) * slack(j)).map_or(
-            Ok(()),
-            |((i, _), value)| {
-                Err(Error::NotPositiveDefinite { argument: "covariance", row: rest[i], variance: -value.abs() })
-            },
-        )
+        let excess = remainder.indexed_iter().find(|&((i, j), value)| value.abs() > slack(i) * slack(j));
+        excess.map_or(Ok(()), |((i, _), value)| Err(Failure::Pivot { row: rest[i], value: -value.abs() }))
     }
 
     /// The number of variables.
@@ -107,18 +127,20 @@ impl MultivariateNormal {
         let (given, values) = (self.marginal(indices)?, values.as_values());
         ensure_values("values", values, indices.len())?;
         // Some of the given variables may determine the others, whose values must then agree.
-        let (spanning, determined) = given.partition(given.root.pivots());
+        let (spanning, factor) = given.basis().map_err(Error::from_matrix("covariance"))?;
+        let determined = given.others(spanning);
         let surprises: Vec<f64> = spanning.iter().map(|&index| values[index] - given.mean[index]).collect();
-        let (implied, _) = given.regress(&spanning, &determined, &surprises)?;
+        let (implied, _) = given.regress(spanning, factor, &determined, &surprises);
         for (&index, implied) in determined.iter().zip(implied) {
             if (values[index] - implied).abs() > 1e-4 * given.scales[index].sqrt() + 1e-9 * implied.abs() {
                 let expected = format!("{implied:?}, which the singular covariance and the other values imply");
                 return Err(Error::invalid_value(format!("values[{index}]"), values[index], expected));
             }
         }
-        let (_, others) = self.partition(indices.to_vec());
-        let spanning: Vec<usize> = spanning.into_iter().map(|index| indices[index]).collect();
-        let (mean, covariance) = self.regress(&spanning, &others, &surprises)?;
+        let others = self.others(indices);
+        let spanning: Vec<usize> = spanning.iter().map(|&index| indices[index]).collect();
+        let (mean, covariance) = self.regress(&spanning, factor, &others, &surprises);
+        Error::ensure_in_range("the conditional mean", &mean)?;
         self.of(&others, mean, covariance)
     }
 
@@ -127,18 +149,13 @@ impl MultivariateNormal {
     /// # Errors
     /// If `x` has the wrong length or is not finite, or the covariance is singular to rounding.
     pub fn log_density(&self, x: &(impl AsValues + ?Sized)) -> Result<f64> {
-        ensure_values("x", x.as_values(), self.dimension())?;
-        if let Some(&row) = self.partition(self.root.pivots()).1.first() {
+        let x = x.as_values();
+        ensure_values("x", x, self.dimension())?;
+        let (spanning, factor) = self.basis().map_err(Error::from_matrix("covariance"))?;
+        if let Some(&row) = self.others(spanning).first() {
             return Err(Error::NotPositiveDefinite { argument: "covariance", row, variance: 0.0 });
         }
-        let factor = match self.factor.get() {
-            Some(factor) => factor,
-            None => {
-                let factor = Factor::new(&self.covariance.view()).map_err(Error::from_matrix("covariance"))?;
-                self.factor.get_or_init(|| factor)
-            }
-        };
-        let mut whitened = (&x.as_values() - &self.mean).to_vec();
+        let mut whitened: Vec<f64> = spanning.iter().map(|&index| x[index] - self.mean[index]).collect();
         factor.forward(&mut whitened);
         let density =
             -0.5 * (dot(&whitened, &whitened) + factor.log_determinant() + self.dimension() as f64 * TAU.ln());
@@ -146,18 +163,16 @@ impl MultivariateNormal {
     }
 
     /// The mean and covariance of the `targets`, when the `given` variables exceed their means by `surprises`.
-    fn regress(&self, given: &[usize], targets: &[usize], surprises: &[f64]) -> Result<(Array1<f64>, Array2<f64>)> {
+    fn regress(&self, given: &[usize], factor: &Factor, targets: &[usize], surprises: &[f64]) -> Moments {
         let (mut mean, mut covariance) = (self.mean.select(Axis(0), targets), self.block(targets, targets));
         if !given.is_empty() && !targets.is_empty() {
-            let factor = Factor::new(&self.block(given, given).view()).map_err(Error::from_matrix("covariance"))?;
             let (mut projections, mut whitened) = (self.block(given, targets), surprises.to_vec());
             factor.forward_many(projections.view_mut());
             factor.forward(&mut whitened);
             mean += &Array1::from(whitened).dot(&projections);
             linalg::add_gram(covariance.view_mut(), -1.0, projections.view());
         }
-        Error::ensure_in_range("the conditional mean", &mean)?;
-        Ok((mean, covariance))
+        (mean, covariance)
     }
 
     /// A distribution over the variables with these indices.
@@ -171,18 +186,24 @@ impl MultivariateNormal {
         Array2::from_shape_fn((rows.len(), columns.len()), |(i, j)| self.covariance[[rows[i], columns[j]]])
     }
 
-    /// The chosen indices, and the others in order.
-    fn partition(&self, chosen: Vec<usize>) -> (Vec<usize>, Vec<usize>) {
+    fn others(&self, chosen: &[usize]) -> Vec<usize> {
         let mut is_other = vec![true; self.dimension()];
         chosen.iter().for_each(|&index| is_other[index] = false);
-        (chosen, (0..self.dimension()).filter(|&index| is_other[index]).collect())
+        (0..self.dimension()).filter(|&index| is_other[index]).collect()
     }
+}
+
+/// Holds no lock while it computes, so that no thread of a pool waits for another.
+fn cached<T>(cell: &OnceLock<T>, compute: impl FnOnce() -> Result<T, Failure>) -> Result<&T, Failure> {
+    cell.get().map_or_else(|| compute().map(|value| cell.get_or_init(|| value)), Ok)
 }
 
 impl Distribution<Array1<f64>> for MultivariateNormal {
     fn sample<R: Rng + ?Sized>(&self, mut rng: &mut R) -> Array1<f64> {
         let mut draw = self.mean.clone();
-        self.root.add_draws(draw.view_mut().insert_axis(Axis(0)), &mut rng);
+        // A finite covariance has a root, unless the memory that was found for it has gone since.
+        let root = self.root().unwrap_or_else(|_| handle_alloc_error(Layout::for_value(&*self.scales)));
+        root.add_draws(draw.view_mut().insert_axis(Axis(0)), &mut rng);
         draw
     }
 }

@@ -32,10 +32,6 @@ pub(crate) enum Values {
 }
 
 impl Values {
-    pub(super) fn per_column(values: impl IntoIterator<Item = impl Into<Parameter>>) -> Self {
-        Self::PerColumn(values.into_iter().map(Into::into).collect())
-    }
-
     pub(crate) fn as_slice(&self) -> &[Parameter] {
         match self {
             Self::Shared(one) | Self::Automatic(one, _) => std::slice::from_ref(one),
@@ -81,7 +77,7 @@ impl BuiltIn {
     }
 
     pub(super) fn with_scales(self, scales: impl IntoIterator<Item = impl Into<Parameter>>) -> Self {
-        self.with_setting(Role::Scale, Values::per_column(scales), false)
+        self.with_setting(Role::Scale, Values::PerColumn(scales.into_iter().map(Into::into).collect()), false)
     }
 
     pub(super) fn with_automatic_scales(self) -> Self {

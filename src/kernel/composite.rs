@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::{BuiltIn, Constant, Form, Kernel, Part, Role, Tree};
 use crate::error::{Error, Result, ensure_indices};
 use crate::parameter::Parameter;
+
 /// How often sums and products may alternate. A long sum or a long product is one level.
 pub(crate) const MAX_DEPTH: usize = 256;
 pub(crate) const MAX_PARTS: usize = 10_000;
@@ -34,6 +35,10 @@ pub struct Composite {
 impl Composite {
     pub(crate) fn of(form: Form) -> Self {
         Self { parts: Ok(Tree::Leaf(Part { name: form.default_name(), columns: None, form })) }
+    }
+
+    pub(super) fn factor(number: Parameter) -> Self {
+        Self::of(Form::BuiltIn(BuiltIn::new(&Constant::FACTOR).with(Role::Variance, number)))
     }
 
     pub(crate) fn from_kernel(kernel: impl Kernel) -> Self {
@@ -159,30 +164,29 @@ impl Kernel for Composite {
 /// Gives a kernel type `+` and `*` with any kernel, and `*` with a number or a parameter on either side.
 macro_rules! operators {
     ($kernel:ty) => {
-        $crate::kernel::composite::operators!($kernel, Add add plus, Mul mul times; f64, $crate::Parameter);
+        operators!($kernel, Add add plus, Mul mul times; f64 => Parameter::fixed, Parameter => Parameter::from);
     };
-    ($kernel:ty, $($operator:ident $method:ident $operation:ident),*; $($factor:ty),*) => {
-        $(impl<K: $crate::Kernel> std::ops::$operator<K> for $kernel {
-            type Output = $crate::kernel::Composite;
+    ($kernel:ty, $($operator:ident $method:ident $operation:ident),*; $($factor:ty => $parameter:path),*) => {
+        $(impl<K: Kernel> std::ops::$operator<K> for $kernel {
+            type Output = Composite;
 
-            fn $method(self, other: K) -> Self::Output {
-                let own = $crate::kernel::Composite::from_kernel(self);
-                own.combine($crate::kernel::Composite::from_kernel(other), $crate::kernel::Tree::$operation)
+            fn $method(self, other: K) -> Composite {
+                Composite::from_kernel(self).combine(Composite::from_kernel(other), $crate::kernel::Tree::$operation)
             }
         })*
         $(impl std::ops::Mul<$kernel> for $factor {
-            type Output = $crate::kernel::Composite;
+            type Output = Composite;
 
-            fn mul(self, kernel: $kernel) -> Self::Output {
-                $crate::kernel::composite::Scalar::into_kernel(self) * kernel
+            fn mul(self, kernel: $kernel) -> Composite {
+                Composite::factor($parameter(self)) * kernel
             }
         }
 
         impl std::ops::Mul<$factor> for $kernel {
-            type Output = $crate::kernel::Composite;
+            type Output = Composite;
 
-            fn mul(self, factor: $factor) -> Self::Output {
-                self * $crate::kernel::composite::Scalar::into_kernel(factor)
+            fn mul(self, factor: $factor) -> Composite {
+                self * Composite::factor($parameter(factor))
             }
         })*
     };
@@ -191,20 +195,3 @@ pub(super) use operators;
 
 operators!(Composite);
 operators!(Box<dyn Kernel>);
-
-/// A number that multiplies a kernel.
-pub(super) trait Scalar {
-    fn into_kernel(self) -> Composite;
-}
-
-impl Scalar for f64 {
-    fn into_kernel(self) -> Composite {
-        Parameter::fixed(self).into_kernel()
-    }
-}
-
-impl Scalar for Parameter {
-    fn into_kernel(self) -> Composite {
-        Composite::of(Form::BuiltIn(BuiltIn::new(&Constant::FACTOR).with(Role::Variance, self)))
-    }
-}

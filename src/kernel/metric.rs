@@ -45,8 +45,8 @@ impl Metric {
 /// One column's term, as two factors so that adding it to a sum is one fused instruction.
 pub(super) struct Term<R> {
     pub(super) factors: [R; 2],
-    /// The derivative by the second point's coordinate.
-    pub(super) by_b: R,
+    /// Half the derivative by the second point's coordinate, which for a square saves a multiplication.
+    pub(super) half_by_b: R,
     pub(super) by_shift: R,
 }
 
@@ -72,7 +72,7 @@ impl Terms for Squared {
     #[inline(always)]
     fn term<R: Real>(a: R, b: R, inverse_scale: f64, _: f64) -> Term<R> {
         let scaled = (b - a) * inverse_scale;
-        Term { factors: [scaled; 2], by_b: (b - a) * (2.0 * inverse_scale * inverse_scale), by_shift: a.splat(0.0) }
+        Term { factors: [scaled; 2], half_by_b: (b - a) * (inverse_scale * inverse_scale), by_shift: a.splat(0.0) }
     }
 }
 
@@ -87,8 +87,8 @@ impl Terms for Sine {
     fn term<R: Real>(a: R, b: R, inverse_scale: f64, period: f64) -> Term<R> {
         let cycles = (b - a) * period.recip();
         let (sin, cos) = cycles.sin_cos_pi();
-        let by_b = sin * cos * (2.0 * PI * inverse_scale * inverse_scale / period);
-        Term { factors: [sin * inverse_scale; 2], by_b, by_shift: -(by_b * cycles) }
+        let half_by_b = sin * cos * (PI * inverse_scale * inverse_scale / period);
+        Term { factors: [sin * inverse_scale; 2], half_by_b, by_shift: half_by_b * cycles * -2.0 }
     }
 }
 
@@ -100,7 +100,11 @@ impl Terms for Phase {
 
     #[inline(always)]
     fn term<R: Real>(a: R, b: R, inverse_scale: f64, _: f64) -> Term<R> {
-        Term { factors: [b - a, a.splat(inverse_scale)], by_b: a.splat(inverse_scale), by_shift: a.splat(0.0) }
+        Term {
+            factors: [b - a, a.splat(inverse_scale)],
+            half_by_b: a.splat(0.5 * inverse_scale),
+            by_shift: a.splat(0.0),
+        }
     }
 }
 
@@ -115,7 +119,7 @@ impl Terms for Dot {
     #[inline(always)]
     fn term<R: Real>(a: R, b: R, _: f64, offset: f64) -> Term<R> {
         let (a, b) = (a - offset, b - offset);
-        Term { factors: [a, b], by_b: a, by_shift: -(a + b) }
+        Term { factors: [a, b], half_by_b: a * 0.5, by_shift: -(a + b) }
     }
 }
 
@@ -127,6 +131,6 @@ impl Terms for Gap {
 
     #[inline(always)]
     fn term<R: Real>(a: R, b: R, _: f64, _: f64) -> Term<R> {
-        Term { factors: [(b - a).abs(), a.splat(1.0)], by_b: a.splat(0.0), by_shift: a.splat(0.0) }
+        Term { factors: [(b - a).abs(), a.splat(1.0)], half_by_b: a.splat(0.0), by_shift: a.splat(0.0) }
     }
 }

@@ -1,5 +1,6 @@
 //! One kernel inside a composite.
 
+use super::family::Definition;
 use super::metric::Metric;
 use super::{BuiltIn, Entry, Kernel, Quantity, Setting, Values};
 use crate::error::{Error, Result, ensure_count, ensure_indices};
@@ -57,17 +58,10 @@ impl Part {
         let mut entries = Vec::new();
         match &self.form {
             Form::BuiltIn(kernel) => {
-                for (definition, &Setting { ref values, is_default }) in kernel.listed() {
+                for (&Definition { name, quantity, .. }, &Setting { ref values, is_default }) in kernel.listed() {
                     for (index, &parameter) in values.as_slice().iter().enumerate() {
-                        let (axis, quantity) =
-                            (matches!(values, Values::PerColumn(_)).then_some(index), definition.quantity);
-                        entries.push(Entry {
-                            name: path(definition.name, axis),
-                            quantity,
-                            parameter,
-                            axis,
-                            is_default,
-                        });
+                        let axis = matches!(values, Values::PerColumn(_)).then_some(index);
+                        entries.push(Entry { name: path(name, axis), quantity, parameter, axis, is_default });
                     }
                 }
             }

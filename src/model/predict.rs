@@ -123,6 +123,7 @@ impl GaussianProcess {
         };
         let (kernel, members, points) = (&posterior.central.solved.kernel, posterior.members(), Points::new(x));
         kernel.spot_check(x)?;
+        kernel.gram(points.all())?.ensure_semidefinite()?;
         let (prior_means, weight) = (self.mean().evaluate(x, &posterior.trend.directions)?, 1.0 / members.len() as f64);
         let (mut covariance, mut scales) = (None::<Array2<f64>>, vec![0.0; x.nrows()]);
         let (mut means, mut spread) = (Vec::new(), Vec::new());

@@ -10,12 +10,12 @@ use rand::Rng;
 
 use super::Predictor;
 use super::columns::{blocks_of, row_blocks_of};
-use crate::core::linalg::{self, Entries, Factor, Root, rounding_tolerances};
+use crate::core::linalg::{self, Entries, Factor};
 use crate::core::parallel::{self, blocks};
 use crate::core::vectors::add_column_moments;
 use crate::error::{Error, Result};
 use crate::input::{Points, Span};
-use crate::kernel::covariance::{Gram, tiles};
+use crate::kernel::covariance::{Gram, Memo, tiles};
 use crate::kernel::{Covariance, Pairs};
 
 #[derive(Debug)]
@@ -59,29 +59,40 @@ impl Expansion {
 
     /// Writes Σ αᵢ ∂kᵢ, column by column, to the sums of the leading means. With `other` weights, which have a row for
     /// each centre, the last sums are of those instead.
-    fn weigh_slopes(&self, queries: Span, other: Option<&[f64]>, sums: &mut [Vec<f64>]) {
+    fn weigh_slopes(&self, queries: Span, other: Option<(&[f64], &[Memo])>, sums: &mut [Vec<f64>]) {
         let count = queries.len();
         let mut by_rows = vec![Vec::new(); sums.len() - usize::from(other.is_some())];
         for sums in &mut *sums {
             sums.clear();
             sums.resize(count * self.centres.width(), 0.0);
         }
-        for (rows, _) in tiles(0..self.centres.len(), 0..count) {
+        for (tile, (rows, _)) in tiles(0..self.centres.len(), 0..count).enumerate() {
             for (by_row, alpha) in by_rows.iter_mut().zip(self.weights()) {
                 by_row.resize(rows.len() * count, 0.0);
                 by_row.chunks_exact_mut(count).zip(&alpha[rows.clone()]).for_each(|(row, alpha)| row.fill(*alpha));
             }
-            let other = other.map(|weights| &weights[rows.start * count..rows.end * count]);
+            let pairs = Pairs::grid(self.centres.span(rows.clone()), queries);
+            let pairs = other.map_or(pairs, |(_, memos)| pairs.with_memo(&memos[tile]));
+            let other = other.map(|(weights, _)| &weights[rows.start * count..rows.end * count]);
             let weights = by_rows.iter().map(Vec::as_slice).chain(other);
             let mut sets: Vec<_> = weights.zip(sums.iter_mut().map(Vec::as_mut_slice)).collect();
-            let pairs = Pairs::grid(self.centres.span(rows), queries);
             sets.chunks_mut(2).for_each(|sets| self.kernel.add_slopes(pairs, sets));
         }
     }
 
-    /// Writes L⁻ᵀ(v − M⁻ᵀs) for each query, as a column.
-    fn solve(&self, queries: Span, mut out: ArrayViewMut2<f64>) {
-        self.project(&self.kernel, queries, out.view_mut());
+    /// Writes L⁻ᵀ(v − M⁻ᵀs) for each query, as a column. Returns a memo for each tile of the covariances.
+    fn solve(&self, queries: Span, out: &mut [f64]) -> Vec<Memo> {
+        let fill = |(rows, _): (Range<usize>, _)| {
+            let (memo, out) = (Memo::default(), &mut out[rows.start * queries.len()..]);
+            self.kernel.fill(Pairs::grid(self.centres.span(rows), queries).with_memo(&memo), out);
+            memo
+        };
+        let memos = tiles(0..self.centres.len(), 0..queries.len()).map(fill).collect();
+        let mut out = ArrayViewMut2::from_shape((self.centres.len(), queries.len()), out).expect("room for a block");
+        match out.as_slice_mut() {
+            Some(column) if queries.len() == 1 => self.factor.forward(column),
+            _ => self.factor.forward_many(out.view_mut()),
+        }
         if let Some(precision) = &self.precision {
             let mut uncertain = out.to_owned();
             precision.forward_many(uncertain.view_mut());
@@ -92,6 +103,7 @@ impl Expansion {
             Some(column) if queries.len() == 1 => self.factor.backward(column),
             _ => self.factor.backward_many(out),
         }
+        memos
     }
 
     /// How many queries to project at a time, and the flops for all of them.
@@ -197,7 +209,7 @@ impl Predictor for Expansion {
     fn sample(&self, queries: ArrayView2<f64>, mut draws: ArrayViewMut2<f64>, rng: &mut dyn Rng) -> Result<()> {
         let (queries, mut mean) = (Points::new(queries), vec![0.0; draws.ncols()]);
         let joint = self.lazy_joint(queries.all(), &mut [&mut mean])?;
-        let root = Root::new(&joint, &rounding_tolerances(&joint.prior.diagonal)).map_err(Error::from_kernel_matrix)?;
+        let root = joint.prior.root_of(&joint)?;
         draws += &aview1(&mean);
         root.add_draws(draws, rng);
         Ok(())
@@ -225,8 +237,8 @@ impl Predictor for Expansion {
             for block in blocks(0..queries.len(), size) {
                 let (queries, shape) = (queries.span(block.clone()), (self.centres.len(), block.len()));
                 solved.resize(shape.0 * shape.1, 0.0);
-                self.solve(queries, ArrayViewMut2::from_shape(shape, &mut solved).expect("room for a block"));
-                self.weigh_slopes(queries, Some(&solved), &mut sums);
+                let memos = self.solve(queries, &mut solved);
+                self.weigh_slopes(queries, Some((&solved, &memos)), &mut sums);
                 if !is_stationary {
                     let minus_ones = vec![-1.0; block.len()];
                     self.kernel.add_slopes(Pairs::diagonal(queries), &mut [(&minus_ones, &mut sums[last])]);

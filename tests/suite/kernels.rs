@@ -175,6 +175,50 @@ fn a_negative_period_is_the_same_series() -> Result<()> {
 }
 
 #[test]
+fn the_signs_of_the_periods_choose_a_diagonal() -> Result<()> {
+    let x = points(8, 2, 1);
+    for sign in [1.0, -1.0] {
+        let (kernel, phases) = (Cosine::ard([2.0, sign * 3.0]), x.dot(&array![TAU / 2.0, sign * TAU / 3.0]));
+        assert_close(
+            &kernel.covariance(&x)?,
+            &Array2::from_shape_fn((8, 8), |(i, j)| (phases[i] - phases[j]).cos()),
+            1e-14,
+        );
+        // The parameters of a mixture take signs too: a variance, two length scales, two periods, the noise, the mean.
+        let mixture = GaussianProcess::new(SpectralMixture::ard_auto(1))?.condition(&[[0.0, 0.0]], &[0.0])?;
+        let mixture = mixture.with_parameters(&[1.0, 1e9, 1e9, 2.0, sign * 3.0, 0.0, 0.0])?.kernel();
+        assert_close(&mixture.covariance(&x)?, &kernel.covariance(&x)?, 1e-14);
+        check_conformance(&mixture, &x)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn slopes_in_many_columns_equal_differences() -> Result<()> {
+    let kernel = Matern52::new(2.0) * Periodic::new(3.0, 1.3) + Rbf::ard((1..=9).map(f64::from)) + Polynomial::new(2);
+    let x = points(90, 9, 1);
+    let gp = GaussianProcess::builder(kernel).noise_variance(0.1).build()?.condition(&x, &targets(&x, 0.1))?;
+    for queries in [1, 150].map(|rows| points(rows, 9, 2)) {
+        let slopes = gp.predict_gradient(&queries)?;
+        for (column, step) in (Array2::<f64>::eye(9) * 1e-5).rows().into_iter().enumerate() {
+            let (above, below) = (gp.predict(&(&queries + &step))?, gp.predict(&(&queries - &step))?);
+            assert_close(&slopes.of_mean.column(column), &((above.mean - below.mean) / 2e-5), 1e-6);
+            assert_close(&slopes.of_variance.column(column), &((above.variance - below.variance) / 2e-5), 1e-6);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_fault_that_a_few_points_hide_shows_in_a_joint_prediction() -> Result<()> {
+    let boxcar = GaussianProcess::new(Function(|a, b| f64::from((a - b).abs() < 1.5)))?;
+    let x: Vec<f64> = (0..100).map(f64::from).collect();
+    let errors = [boxcar.predict_joint(&x).err(), boxcar.sample_prior(&x, 1, &mut rng(1)).err()];
+    assert!(errors.iter().all(|error| matches!(error, Some(Error::InvalidKernel { .. }))), "{errors:?}");
+    Ok(())
+}
+
+#[test]
 fn nesting_has_a_limit_and_long_sums_are_flat() -> Result<()> {
     let nested = |levels| (0..levels).fold(1.0 * Constant::new(1.0), |inner, _| (inner + Constant::new(1.0)) * 1.0);
     check_conformance(&nested(100), &[0.0, 1.0])?;

@@ -3,13 +3,23 @@
 use std::f64::consts::TAU;
 
 use approx::assert_relative_eq;
-use gaussian_process::kernel::Matern32;
+use gaussian_process::kernel::{Cosine, Matern32};
 use gaussian_process::linalg::Cholesky;
-use gaussian_process::{Error, Kernel, MultivariateNormal, Result};
+use gaussian_process::{Error, GaussianProcess, Kernel, MultivariateNormal, Result, Solver};
 use ndarray::{Array1, Array2, array};
 use rand_distr::Distribution;
 
 use crate::support::*;
+
+/// A kernel as a user's own, whose values are not trusted.
+#[derive(Clone, Debug)]
+struct Opaque<K>(K);
+
+impl<K: Kernel + Clone> Kernel for Opaque<K> {
+    fn eval(&self, a: &[f64], b: &[f64]) -> f64 {
+        self.0.eval(a, b)
+    }
+}
 
 fn three() -> Result<MultivariateNormal> {
     MultivariateNormal::new(array![0.0, 1.0, 2.0], array![[2.0, 0.6, 0.2], [0.6, 1.0, 0.3], [0.2, 0.3, 1.5]])
@@ -48,6 +58,34 @@ fn a_singular_covariance_is_sampled_and_conditioned() -> Result<()> {
     assert_close(&array![third.mean()[0], third.covariance()[[0, 0]]], &array![0.5, 0.75], 1e-15);
     assert_error_mentions(normal.condition(&[0, 1], &[1.0, 3.0]), &["values[", "singular"]);
     assert!(matches!(normal.log_density(&[0.0; 4]), Err(Error::NotPositiveDefinite { .. })));
+    Ok(())
+}
+
+#[test]
+fn rounding_in_a_posterior_is_not_blamed_on_the_kernel() -> Result<()> {
+    let truth = |x: &Array1<f64>| x.sin() + 0.5 * (2.3 * x).cos();
+    let (x, queries) = (Array1::linspace(0.0, 30.0, 200), Array1::linspace(-3.0, 33.0, 100));
+    let waves = Cosine::new(TAU) + Cosine::new(TAU / 2.3);
+    let conditioned = |kernel: Box<dyn Kernel>, solver: Solver| {
+        let prior = |noise| GaussianProcess::builder(kernel.clone()).noise_variance(noise).solver(solver.clone());
+        [0.0, 1e-14, 1e-13, 1e-12, 1e-10].map(|noise| prior(noise).build()?.condition(&x, &truth(&x)))
+    };
+    let fitted = GaussianProcess::new(Cosine::new(1.0) + Cosine::new(1.0))?.fit(&x, &truth(&x));
+    let series = conditioned(waves.clone().boxed(), Solver::state_space());
+    let dense = [waves.clone().boxed(), Opaque(waves).boxed()].map(|kernel| conditioned(kernel, Solver::dense()));
+    for gp in dense.iter().flatten() {
+        assert!(gp.clone()?.predict_joint(&queries)?.covariance().iter().all(|covariance| covariance.abs() < 1e-11));
+    }
+    for gp in dense.into_iter().flatten().chain(series).chain([fitted]) {
+        let (joint, direct) = (gp.clone()?.predict_joint(&queries)?, gp?.sample_posterior(&queries, 40, &mut rng(1))?);
+        let rest = joint.marginal(&[0, 50, 99])?.condition(&[1], &[joint.mean()[50]])?;
+        assert_close(rest.mean(), &truth(&array![-3.0, 33.0]), 1e-4);
+        // Rounding may leave the covariance indefinite, but no variable is drawn wider than its own variance.
+        for draws in [draws(&joint, 40), direct] {
+            let excess = (draws - truth(&queries)).abs() - 5.0 * joint.covariance().diag().sqrt();
+            assert!(excess.iter().all(|excess| *excess < 1e-4), "{excess}");
+        }
+    }
     Ok(())
 }
 

@@ -13,7 +13,10 @@ use crate::core::simd::with_simd;
 const NEARLY_BEST: f64 = 0.5;
 /// The most candidates in a batch.
 const BATCH: usize = 48;
-/// Rounding cannot take a remaining variance further below zero than this share of the variance.
+/// A row is explained by at most this many tolerances more than its variance. Only a pivot that is mostly rounding error
+/// explains more, and by far more.
+const EXCESS: f64 = 100.0;
+/// A remaining variance further below zero than this share of the variance makes the matrix indefinite.
 const CLEARLY_NEGATIVE: f64 = 1e-7;
 
 #[derive(Debug)]
@@ -21,6 +24,8 @@ pub(super) struct Pivoted {
     /// The columns of the root, one after another.
     pub(super) columns: Vec<f64>,
     pub(super) pivots: Vec<usize>,
+    /// The first row that was left with a clearly negative variance, and that variance.
+    pub(super) defect: Option<(usize, f64)>,
 }
 
 impl Pivoted {
@@ -29,7 +34,16 @@ impl Pivoted {
         let at_least_rounding = |i: usize| tolerances[i].max(size as f64 * f64::EPSILON * diagonal[i]);
         let tolerances: Vec<_> = (0..size).map(|i| at_least_rounding(i).max(f64::MIN_POSITIVE)).collect();
         let (rows, scores) = (0..size).map(|i| (i, diagonal[i] / tolerances[i])).unzip();
-        let mut state = Pivoting { entries, rows, swaps: vec![], columns: vec![], tolerances, scores, best_score: 0.0 };
+        let mut state = Pivoting {
+            entries,
+            rows,
+            swaps: vec![],
+            columns: vec![],
+            tolerances,
+            scores,
+            best_score: 0.0,
+            defect: None,
+        };
         state.review_scores()?;
         while state.swaps.len() < max_rank && state.best_score > 1.0 {
             state.add_batch(max_rank - state.swaps.len())?;
@@ -37,7 +51,7 @@ impl Pivoted {
         for column in state.columns.chunks_mut(size.max(1)) {
             state.swaps.iter().enumerate().rev().for_each(|(place, &other)| column.swap(place, other));
         }
-        Ok(Self { columns: state.columns, pivots: state.rows[..state.swaps.len()].to_vec() })
+        Ok(Self { columns: state.columns, pivots: state.rows[..state.swaps.len()].to_vec(), defect: state.defect })
     }
 }
 
@@ -55,6 +69,7 @@ struct Pivoting<'a> {
     /// The remaining variance over the tolerance, so that rows of any scale compete on equal terms.
     scores: Vec<f64>,
     best_score: f64,
+    defect: Option<(usize, f64)>,
 }
 
 impl Pivoting<'_> {
@@ -148,17 +163,30 @@ impl Pivoting<'_> {
     }
 
     fn review_scores(&mut self) -> Result<(), Failure> {
-        let (open, lowest) = (self.swaps.len(), -CLEARLY_NEGATIVE / (self.rows.len() as f64 * f64::EPSILON));
+        let (open, size) = (self.swaps.len(), self.rows.len());
         // Scores that are not negative are ordered as their bits are, and a maximum of integers vectorises.
-        let order = |score: f64| if score >= lowest { score.to_bits() as i64 } else { i64::MAX };
+        let order = |score: f64| if score >= -EXCESS { score.to_bits() as i64 } else { i64::MAX };
         let highest = with_simd!(|_simd| self.scores[open..].iter().fold(0, |highest, &x| order(x).max(highest)));
         self.best_score = f64::from_bits(highest as u64);
-        if highest == i64::MAX
-            && let Some(place) = self.scores.iter().position(|&score| order(score) == highest)
-        {
-            return Err(Failure::Pivot { row: self.rows[place], value: self.scores[place] * self.tolerances[place] });
+        if highest < i64::MAX {
+            return Ok(());
         }
-        Ok(())
+        // No covariance can exceed what the variances allow, so the last column is cut back to that.
+        for place in open..size {
+            let (score, tolerance) = (self.scores[place], self.tolerances[place]);
+            if score.is_nan() || score == f64::NEG_INFINITY {
+                return Err(Failure::Pivot { row: self.rows[place], value: score });
+            } else if score < -EXCESS {
+                if score * size as f64 * f64::EPSILON < -CLEARLY_NEGATIVE {
+                    self.defect.get_or_insert((self.rows[place], score * tolerance));
+                }
+                if let Some(entry) = self.columns.rchunks_mut(size).next().map(|column| &mut column[place]) {
+                    *entry = (entry.powi(2) + (score + EXCESS) * tolerance).max(0.0).sqrt().copysign(*entry);
+                }
+                self.scores[place] = -EXCESS;
+            }
+        }
+        self.review_scores()
     }
 }
 

@@ -18,7 +18,8 @@ use super::rows::WIDTH;
 use crate::core::parallel;
 use crate::core::vectors::rows_of_mut;
 
-/// An R of n rows and `rank` columns with R Rᵀ = A to rounding, for a positive semi-definite A.
+/// An R of n rows and `rank` columns with R Rᵀ = A to rounding, for a positive semi-definite A. Where
+/// errors have left A indefinite, it is the root of a matrix nearby with the same diagonal, and has a `defect`.
 ///
 /// A row is spanned by others once its remaining variance is within its entry of [`rounding_tolerances`]. Pivoting
 /// always works, but at high rank it takes five times as long as a plain factorisation, which is therefore tried first.
@@ -79,6 +80,12 @@ impl Root {
         Ok(Self(Form::Plain { factor, skipped, corrections }))
     }
 
+    /// Why the matrix is clearly indefinite, if it is.
+    pub(crate) fn defect(&self) -> Option<Failure> {
+        let Form::Pivoted(pivoted) = &self.0 else { return None };
+        pivoted.defect.map(|(row, value)| Failure::Pivot { row, value })
+    }
+
     pub(crate) fn rank(&self) -> usize {
         match &self.0 {
             Form::Plain { factor, .. } => factor.size(),
@@ -121,7 +128,7 @@ impl Root {
                     out.column_mut(row).scaled_add(1.0, &added);
                 }
             }
-            Form::Pivoted(Pivoted { columns, pivots }) => {
+            Form::Pivoted(Pivoted { columns, pivots, .. }) => {
                 let transposed = matrix(pivots.len(), out.ncols(), columns);
                 multiply_add(out, 1.0, normals, transposed);
             }

@@ -34,7 +34,7 @@ fn tolerances(a: &Array2<f64>) -> Vec<f64> {
 }
 
 fn root_of(a: &Array2<f64>) -> Result<Root, Failure> {
-    Root::new(&a.view(), &tolerances(a))
+    Root::new(&a.view(), &tolerances(a)).and_then(|root| root.defect().map_or(Ok(root), Err))
 }
 
 #[test]

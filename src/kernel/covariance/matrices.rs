@@ -6,7 +6,7 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::{Covariance, Pairs, tiles};
-use crate::core::linalg::{self, Entries, TILE};
+use crate::core::linalg::{self, Entries, Root, TILE, rounding_tolerances};
 use crate::core::parallel::{self, blocks};
 use crate::core::vectors::{add_scaled, dot, largest};
 use crate::error::{Error, Result};
@@ -16,7 +16,7 @@ use crate::kernel::Kernel;
 const IN_PIECES: &str = "work on fewer points at a time";
 
 /// The public, checked covariance matrix.
-pub(in crate::kernel) fn square(kernel: &dyn Kernel, x: ArrayView2<f64>) -> Result<Array2<f64>> {
+pub(crate) fn square(kernel: &dyn Kernel, x: ArrayView2<f64>) -> Result<Array2<f64>> {
     let parts = kernel.checked_parts()?;
     ensure_points("x", x, None)?;
     if x.nrows() == 0 {
@@ -28,11 +28,7 @@ pub(in crate::kernel) fn square(kernel: &dyn Kernel, x: ArrayView2<f64>) -> Resu
 }
 
 /// The public, checked cross-covariance matrix.
-pub(in crate::kernel) fn rectangular(
-    kernel: &dyn Kernel,
-    a: ArrayView2<f64>,
-    b: ArrayView2<f64>,
-) -> Result<Array2<f64>> {
+pub(crate) fn rectangular(kernel: &dyn Kernel, a: ArrayView2<f64>, b: ArrayView2<f64>) -> Result<Array2<f64>> {
     let parts = kernel.checked_parts()?;
     ensure_points("a", a, None)?;
     ensure_points("b", b, (a.nrows() > 0).then_some(a.ncols()))?;
@@ -52,6 +48,23 @@ pub(crate) struct Gram<'a> {
     x: Span<'a>,
     /// The prior variances, at first. A solver adds its noise here.
     pub(crate) diagonal: Vec<f64>,
+}
+
+impl Gram<'_> {
+    /// A root of this matrix, or of what conditioning `left` of it. Only a defect of the prior is the kernel's fault.
+    pub(crate) fn root_of(&self, left: &impl Entries) -> Result<Root> {
+        let root = Root::new(left, &rounding_tolerances(&self.diagonal)).map_err(Error::from_kernel_matrix)?;
+        root.defect().map_or(Ok(()), |_| self.ensure_semidefinite()).map(|()| root)
+    }
+
+    /// Built-in kernels are, so only a user's is tested.
+    pub(crate) fn ensure_semidefinite(&self) -> Result<()> {
+        if !self.kernel.has_custom_part {
+            return Ok(());
+        }
+        let failure = Root::new(self, &rounding_tolerances(&self.diagonal)).map_or_else(Some, |root| root.defect());
+        failure.map(Error::from_kernel_matrix).map_or(Ok(()), Err)
+    }
 }
 
 impl Entries for Gram<'_> {

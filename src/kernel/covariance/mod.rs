@@ -9,7 +9,7 @@ mod vectorised;
 pub(crate) use matrices::Gram;
 pub(super) use matrices::{rectangular, square};
 use numerical::Numerical;
-pub(crate) use pairs::{Pairs, tiles};
+pub(crate) use pairs::{Memo, Pairs, tiles};
 pub(crate) use vectorised::Axis;
 use vectorised::Vectorised;
 
@@ -82,11 +82,11 @@ impl Covariance {
     }
 
     fn add_derivatives(&self, pairs: Pairs, weights: &[f64], out: &mut [f64], width: usize) {
-        descend(&self.tree, pairs, weights, &mut |Leaf { part, axes, first_parameter }, weights| {
-            let sums = Sums { values: &mut out[first_parameter * width..], width };
-            match &part.form {
-                Form::BuiltIn(kernel) => Vectorised { kernel, axes }.add_derivatives(pairs, weights, sums),
-                Form::Custom(kernel) => Numerical::new(&**kernel, axes, pairs).add_derivatives(weights, sums),
+        descend(&self.tree, pairs, weights, &mut |leaf, weights| {
+            let sums = Sums { values: &mut out[leaf.first_parameter * width..], width };
+            match &leaf.part.form {
+                Form::BuiltIn(kernel) => Vectorised { kernel, leaf }.add_derivatives(pairs, weights, sums),
+                Form::Custom(kernel) => Numerical::new(&**kernel, &leaf.axes, pairs).add_derivatives(weights, sums),
             }
         });
     }
@@ -94,9 +94,9 @@ impl Covariance {
     /// For one or two sets of a tile of weights and slopes, adds weights × ∂k(a, b)/∂b, summed over the tile's rows.
     /// The slopes hold one run of the tile's width for each column of the points.
     pub(crate) fn add_slopes(&self, pairs: Pairs, sets: &mut [(&[f64], &mut [f64])]) {
-        descend(&self.tree, pairs, &vec![1.0; pairs.len()], &mut |Leaf { part, axes, .. }, factor| match &part.form {
-            Form::BuiltIn(kernel) => Vectorised { kernel, axes }.add_slopes(pairs, factor, sets),
-            Form::Custom(kernel) => Numerical::new(&**kernel, axes, pairs).add_slopes(factor, sets),
+        descend(&self.tree, pairs, &vec![1.0; pairs.len()], &mut |leaf, factor| match &leaf.part.form {
+            Form::BuiltIn(kernel) => Vectorised { kernel, leaf }.add_slopes(pairs, factor, sets),
+            Form::Custom(kernel) => Numerical::new(&**kernel, &leaf.axes, pairs).add_slopes(factor, sets),
         });
     }
 
@@ -150,9 +150,9 @@ impl Sums<'_> {
 
 fn fill(tree: &Tree<Leaf>, pairs: Pairs, out: &mut [f64]) {
     match tree {
-        Tree::Leaf(Leaf { part, axes, .. }) => match &part.form {
-            Form::BuiltIn(kernel) => Vectorised { kernel, axes }.fill(pairs, out),
-            Form::Custom(kernel) => Numerical::new(&**kernel, axes, pairs).fill(out),
+        Tree::Leaf(leaf) => match &leaf.part.form {
+            Form::BuiltIn(kernel) => Vectorised { kernel, leaf }.fill(pairs, out),
+            Form::Custom(kernel) => Numerical::new(&**kernel, &leaf.axes, pairs).fill(out),
         },
         Tree::Sum(children) | Tree::Product(children) => {
             fill(&children[0], pairs, out);

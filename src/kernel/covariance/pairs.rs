@@ -1,5 +1,6 @@
 //! The pairs of points in one tile.
 
+use std::cell::RefCell;
 use std::ops::Range;
 
 use crate::core::linalg::TILE;
@@ -14,22 +15,32 @@ pub(crate) struct Pairs<'a> {
     pub(super) b: Span<'a>,
     pub(super) runs: Option<&'a [[usize; 2]]>,
     pub(super) width: usize,
+    pub(super) memo: Option<&'a Memo>,
 }
+
+/// Each leaf's summed metric over one tile, by its first parameter. With many columns that is most of the work.
+#[derive(Default)]
+pub(crate) struct Memo(pub(super) RefCell<Vec<(usize, Vec<f64>)>>);
 
 impl<'a> Pairs<'a> {
     /// Each point of `a`, one a row, with each point of `b`.
     pub(crate) fn grid(a: Span<'a>, b: Span<'a>) -> Self {
-        Self { a, b, runs: None, width: b.len() }
+        Self { a, b, runs: None, width: b.len(), memo: None }
     }
 
     /// One row for each `[i, j]` of `starts`, which pairs `a[i + k]` with `b[j + k]` for k below `width`.
     pub(crate) fn runs(a: Span<'a>, b: Span<'a>, starts: &'a [[usize; 2]], width: usize) -> Self {
-        Self { a, b, runs: Some(starts), width }
+        Self { a, b, runs: Some(starts), width, memo: None }
     }
 
     /// Each point with itself.
     pub(crate) fn diagonal(x: Span<'a>) -> Self {
         Self::runs(x, x, &[[0, 0]], x.len())
+    }
+
+    /// Later work on these pairs with the same `memo` and kernel doesn't sum the metrics again.
+    pub(crate) fn with_memo(self, memo: &'a Memo) -> Self {
+        Self { memo: Some(memo), ..self }
     }
 
     pub(crate) fn len(self) -> usize {

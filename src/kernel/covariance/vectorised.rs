@@ -1,10 +1,13 @@
 //! Tiles of a built-in kernel. The metric is summed row by row; the profile then runs over the whole tile at once.
 
-use super::{Pairs, Sums};
+use super::{Leaf, Pairs, Sums};
 use crate::core::simd::{Lanes, Real, Simd, in_lanes, with_simd};
 use crate::core::vectors::{multiply, products};
 use crate::kernel::metric::{FAR, Terms, with_metric};
 use crate::kernel::{BuiltIn, Role};
+
+/// With fewer columns, summing a metric again is as quick as storing and fetching it.
+const WORTH_A_MEMO: usize = 6;
 
 /// A column that a kernel sees, and the inverse of its scale there.
 #[derive(Clone, Copy, Debug)]
@@ -17,7 +20,7 @@ pub(crate) struct Axis {
 #[derive(Clone, Copy)]
 pub(super) struct Vectorised<'a> {
     pub(super) kernel: &'a BuiltIn,
-    pub(super) axes: &'a [Axis],
+    pub(super) leaf: &'a Leaf,
 }
 
 impl Vectorised<'_> {
@@ -43,15 +46,12 @@ impl Vectorised<'_> {
 
     /// See [`Covariance::add_slopes`](super::Covariance::add_slopes); `factor` multiplies every set of weights.
     pub(super) fn add_slopes(self, pairs: Pairs, factor: &[f64], sets: &mut [(&[f64], &mut [f64])]) {
-        // A single column of pairs is the same tile as a single row, which fills the lanes.
-        let is_column = pairs.runs.is_none() && pairs.width == 1;
-        let along_lanes = if is_column { Pairs::grid(pairs.b, pairs.a) } else { pairs };
-        let (by_metric, _) = self.pull_through_profile(along_lanes, factor, &mut []);
+        let (by_metric, _) = self.pull_through_profile(pairs, factor, &mut []);
         // Two sets share the work on the coordinates, and a lone one is no quicker.
         let mut tiles = [products(&by_metric, sets[0].0), by_metric];
         multiply(&mut tiles[1], sets[sets.len() - 1].0);
-        with_metric!(self.kernel.family.metric, |M| with_simd!(|simd| for &axis in self.axes {
-            if is_column {
+        with_metric!(self.kernel.family.metric, |M| with_simd!(|simd| for &axis in &self.leaf.axes {
+            if pairs.runs.is_none() && pairs.width == 1 {
                 for ((_, slopes), tile) in sets.iter_mut().zip(&tiles) {
                     slopes[axis.column] += self.pull_to_point::<_, M>(simd, pairs, axis, tile);
                 }
@@ -62,7 +62,15 @@ impl Vectorised<'_> {
     }
 
     fn sum_metric(self, pairs: Pairs, out: &mut [f64]) {
+        let (key, memo) = (self.leaf.first_parameter, pairs.memo.filter(|_| self.leaf.axes.len() >= WORTH_A_MEMO));
+        let mut memo = memo.map(|memo| memo.0.borrow_mut());
+        if let Some((_, sums)) = memo.iter().flat_map(|memo| &**memo).find(|(known, _)| *known == key) {
+            return out.copy_from_slice(sums);
+        }
+        // A single column of pairs is the same tile as a single row, which fills the lanes.
+        let pairs = if pairs.runs.is_none() && pairs.width == 1 { Pairs::grid(pairs.b, pairs.a) } else { pairs };
         with_metric!(self.kernel.family.metric, |M| with_simd!(|simd| self.sum_terms::<_, M>(simd, pairs, out)));
+        memo.iter_mut().for_each(|memo| memo.push((key, out.to_vec())));
     }
 
     /// The tile weights × ∂k/∂metric. For the rest, see [`CompiledProfile::differentiate`].
@@ -103,7 +111,7 @@ impl Vectorised<'_> {
         let shift = self.shift::<M>();
         in_lanes!(simd, pairs.width, |at, zero| {
             let mut sums = [zero; ROWS];
-            for axis in self.axes {
+            for axis in &self.leaf.axes {
                 for (row, sum) in sums.iter_mut().enumerate() {
                     let [a, b] = pairs.load(zero, axis.column, first + row, at);
                     let [left, right] = M::term(a, b, axis.inverse_scale, shift).factors;
@@ -121,7 +129,7 @@ impl Vectorised<'_> {
     fn pull_to_metric<S: Simd, M: Terms>(self, simd: S, pairs: Pairs, weights: &[f64], sums: &mut Sums) {
         let (shift, of_shift) = (self.shift::<M>(), self.kernel.position(Role::Shift, 0));
         let [of_first_scale, of_second_scale] = [0, 1].map(|axis| self.kernel.position(Role::Scale, axis));
-        for (index, axis) in self.axes.iter().enumerate() {
+        for (index, axis) in self.leaf.axes.iter().enumerate() {
             let of_scale = of_first_scale.zip(of_second_scale).map(|(first, second)| first + index * (second - first));
             // The scale is the same throughout, and multiplies the sums: in two steps, since their product may overflow.
             let scaling = axis.inverse_scale.powi(M::POWER);
@@ -174,13 +182,13 @@ impl Vectorised<'_> {
                 } else {
                     pairs.load(zero, axis.column, row, at)
                 };
-                let by_b = M::term(a, b, 1.0, shift).by_b;
+                let by_b = M::term(a, b, 1.0, shift).half_by_b;
                 sums =
                     [zero.load(&first[at..]).mul_add(by_b, sums[0]), zero.load(&second[at..]).mul_add(by_b, sums[1])];
             }
             for ((_, slopes), sum) in sets.iter_mut().zip(sums) {
                 let slopes = &mut slopes[axis.column * pairs.width..][at..pairs.width];
-                (sum * axis.inverse_scale.powi(M::POWER) + zero.load(slopes)).store(slopes);
+                sum.mul_add(zero.splat(2.0 * axis.inverse_scale.powi(M::POWER)), zero.load(slopes)).store(slopes);
             }
         });
     }
@@ -191,9 +199,9 @@ impl Vectorised<'_> {
         let (a, b, shift) = (pairs.a.column(axis.column), pairs.b.column(axis.column)[0], self.shift::<M>());
         let mut sum = Lanes::<S, 1>::zero(simd);
         in_lanes!(simd, a.len(), |at, zero| {
-            let by_b = M::term(zero.load(&a[at..]), zero.splat(b), axis.inverse_scale, shift).by_b;
+            let by_b = M::term(zero.load(&a[at..]), zero.splat(b), axis.inverse_scale, shift).half_by_b;
             sum = sum + (zero.load(&weights[at..]) * by_b).fold();
         });
-        sum.sum()
+        2.0 * sum.sum()
     }
 }

@@ -18,9 +18,7 @@ impl Constant {
     pub fn new(variance: impl Into<Parameter>) -> Self {
         Self(BuiltIn::new(&Self::FAMILY)).with_variance(variance)
     }
-}
 
-impl Constant {
     pub(crate) const FAMILY: Family = Family {
         name: "constant",
         parameters: &[Definition::VARIANCE],
@@ -63,9 +61,7 @@ impl White {
     pub fn new(variance: impl Into<Parameter>) -> Self {
         Self(BuiltIn::new(&Self::FAMILY)).with_variance(variance)
     }
-}
 
-impl White {
     pub(crate) const FAMILY: Family = Family {
         name: "white",
         parameters: &[Definition::VARIANCE],

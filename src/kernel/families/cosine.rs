@@ -33,9 +33,7 @@ impl Cosine {
     pub fn ard_auto() -> Self {
         Self(BuiltIn::new(&Self::FAMILY).with_automatic_scales())
     }
-}
 
-impl Cosine {
     pub(crate) const FAMILY: Family = Family {
         name: "cosine",
         parameters: &[Definition::VARIANCE, Definition::new("period", Role::Scale, Quantity::Wavelength)],

@@ -38,15 +38,7 @@ impl Linear {
     pub fn with_offset(self, offset: impl Into<Parameter>) -> Self {
         Self(self.0.with(Role::Shift, offset))
     }
-}
 
-impl Default for Linear {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
-impl Linear {
     pub(crate) const FAMILY: Family = Family {
         name: "linear",
         parameters: &[
@@ -66,6 +58,12 @@ impl Linear {
         state_space: |_| None,
         on_grid: OnGrid::TREND,
     };
+}
+
+impl Default for Linear {
+    fn default() -> Self {
+        Self::new()
+    }
 }
 
 impl Profile for Linear {
@@ -106,9 +104,7 @@ impl Polynomial {
     pub fn with_offset(self, offset: impl Into<Parameter>) -> Self {
         Self(self.0.with(Role::Shift, offset))
     }
-}
 
-impl Polynomial {
     pub(crate) const FAMILY: Family = Family {
         name: "polynomial",
         parameters: &[Definition::VARIANCE, Definition::new("bias", Role::Shape, Quantity::SquaredLength), OFFSET],

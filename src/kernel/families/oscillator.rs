@@ -28,9 +28,7 @@ impl Oscillator {
     pub fn new(period: impl Into<Parameter>, quality: impl Into<Parameter>) -> Self {
         Self(BuiltIn::new(&Self::FAMILY).with(Role::Scale, period).with(Role::Shape, quality))
     }
-}
 
-impl Oscillator {
     pub(crate) const FAMILY: Family = Family {
         name: "oscillator",
         parameters: &[

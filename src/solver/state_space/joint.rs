@@ -73,7 +73,9 @@ impl Series {
         if width <= observed.min(2048) && width.pow(3) / 2000 + 2 * observed < count.saturating_mul(observed) {
             let mut mean = vec![0.0; width];
             let tolerances = rounding_tolerances(&vec![self.system.variance; width]);
-            if let Ok(root) = Root::new(&self.covariance(queries, &mut [&mut mean])?.view(), &tolerances) {
+            if let Ok(root) = Root::new(&self.covariance(queries, &mut [&mut mean])?.view(), &tolerances)
+                && root.defect().is_none()
+            {
                 draws += &aview1(&mean);
                 root.add_draws(draws, rng);
                 return Ok(());

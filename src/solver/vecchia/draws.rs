@@ -15,7 +15,7 @@ use rand_distr::{Distribution, StandardNormal};
 use super::factor::Factor;
 use super::graph::Graph;
 use super::joint::Errors;
-use crate::core::linalg::{self, Root, rounding_tolerances};
+use crate::core::linalg;
 use crate::core::parallel;
 use crate::core::vectors::rows_of_mut;
 use crate::error::{Error, Result};
@@ -40,7 +40,7 @@ impl Errors<'_> {
         let (kernel, len) = (&self.factor.problem.kernel, self.points.len());
         if len <= MOST_EXACT_POINTS {
             let gram = kernel.gram(self.points.all())?;
-            let root = Root::new(&gram, &rounding_tolerances(&gram.diagonal)).map_err(Error::from_kernel_matrix)?;
+            let root = gram.root_of(&gram)?;
             return self.add_draws_of(draws, rng, &|width, rng| {
                 let mut values = Array2::zeros((len, width));
                 root.add_draws(values.view_mut().reversed_axes(), rng);
