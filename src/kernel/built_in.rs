@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use super::family::{Definition, Family, Role};
-use super::metric::{FAR, Metric, Terms, with_metric};
+use super::metric::{FAR, Metric};
 use super::profile::Constants;
 use crate::parameter::Parameter;
 
@@ -21,6 +21,12 @@ pub(crate) struct Setting {
     pub(crate) values: Values,
     /// Whether the user never set it.
     pub(crate) is_default: bool,
+}
+
+impl Setting {
+    pub(super) fn chosen(values: Values) -> Self {
+        Self { values, is_default: false }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -73,19 +79,20 @@ impl BuiltIn {
     }
 
     pub(crate) fn with(self, role: Role, parameter: impl Into<Parameter>) -> Self {
-        self.with_setting(role, Values::Shared(parameter.into()), false)
+        self.with_setting(role, Setting::chosen(Values::Shared(parameter.into())))
     }
 
     pub(super) fn with_scales(self, scales: impl IntoIterator<Item = impl Into<Parameter>>) -> Self {
-        self.with_setting(Role::Scale, Values::PerColumn(scales.into_iter().map(Into::into).collect()), false)
+        self.with_setting(Role::Scale, Setting::chosen(Values::PerColumn(scales.into_iter().map(Into::into).collect())))
     }
 
     pub(super) fn with_automatic_scales(self) -> Self {
-        self.with_setting(Role::Scale, Values::Automatic(Parameter::new(1.0), OnceLock::new()), true)
+        let values = Values::Automatic(Parameter::new(1.0), OnceLock::new());
+        self.with_setting(Role::Scale, Setting { values, is_default: true })
     }
 
-    fn with_setting(mut self, role: Role, values: Values, is_default: bool) -> Self {
-        *self.setting_mut(role) = Setting { values, is_default };
+    fn with_setting(mut self, role: Role, setting: Setting) -> Self {
+        *self.setting_mut(role) = setting;
         self
     }
 
@@ -143,7 +150,7 @@ impl BuiltIn {
     }
 
     pub(crate) fn is_stationary(&self) -> bool {
-        self.family.metric != Metric::Dot
+        self.family.metric.is_stationary()
     }
 
     pub(crate) fn smoothness(&self) -> f64 {
@@ -161,8 +168,7 @@ impl BuiltIn {
         }
         let (shift, constants, mut sum) = (self.value(Role::Shift), self.constants(), 0.0);
         for (axis, (&a, &b)) in a.iter().zip(b).enumerate() {
-            let [left, right] =
-                with_metric!(self.family.metric, |M| M::term(a, b, self.scale(axis).recip(), shift)).factors;
+            let [left, right] = self.family.metric.term(a, b, self.scale(axis).recip(), shift).factors;
             sum += left * right;
         }
         constants.bias + constants.variance * (self.family.profile.correlation)(sum.min(FAR), constants)

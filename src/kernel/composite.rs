@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{BuiltIn, Constant, Form, Kernel, Part, Role, Tree};
+use super::{BuiltIn, FACTOR, Form, Kernel, Part, Role, Tree};
 use crate::error::{Error, Result, ensure_indices};
 use crate::parameter::Parameter;
 
@@ -33,12 +33,26 @@ pub struct Composite {
 }
 
 impl Composite {
-    pub(crate) fn of(form: Form) -> Self {
-        Self { parts: Ok(Tree::Leaf(Part { name: form.default_name(), columns: None, form })) }
+    fn of(name: String, form: Form) -> Self {
+        Self { parts: Ok(Tree::Leaf(Part { name, columns: None, form })) }
+    }
+
+    pub(super) fn built_in(kernel: BuiltIn) -> Self {
+        Self::of(kernel.family.name.into(), Form::BuiltIn(kernel))
+    }
+
+    /// Its name is that of its type, in snake case.
+    pub(super) fn custom(kernel: Box<dyn Kernel>, path: &str) -> Self {
+        let mut name = String::new();
+        for letter in path.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or(path).chars() {
+            name.extend((letter.is_uppercase() && !name.is_empty()).then_some('_'));
+            name.extend(letter.to_lowercase());
+        }
+        Self::of(name, Form::Custom(kernel))
     }
 
     pub(super) fn factor(number: Parameter) -> Self {
-        Self::of(Form::BuiltIn(BuiltIn::new(&Constant::FACTOR).with(Role::Variance, number)))
+        Self::built_in(BuiltIn::new(&FACTOR).with(Role::Variance, number))
     }
 
     pub(crate) fn from_kernel(kernel: impl Kernel) -> Self {
@@ -103,7 +117,7 @@ impl Composite {
 fn hold_redundant_variances(tree: &mut Tree<Part>, is_redundant: bool) -> bool {
     let is_redundant = is_redundant || matches!(tree, Tree::Product(_)) && has_chosen_scale(tree);
     match tree {
-        Tree::Leaf(Part { form: Form::BuiltIn(kernel), .. }) if *kernel.family != Constant::FACTOR => {
+        Tree::Leaf(Part { form: Form::BuiltIn(kernel), .. }) if *kernel.family != FACTOR => {
             let variance = kernel.setting_mut(Role::Variance);
             variance.values.as_mut_slice()[0].is_fixed |= variance.is_default && is_redundant;
             true

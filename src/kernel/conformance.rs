@@ -2,7 +2,7 @@
 
 use ndarray::{Array2, ArrayView2};
 
-use super::{Covariance, Entry, Kernel, Pairs, Part, Tree};
+use super::{Composite, Covariance, Entry, Kernel, Pairs, Part};
 use crate::core::linalg::Factor;
 use crate::core::vectors::dot;
 use crate::error::{Error, Result};
@@ -53,29 +53,21 @@ fn check(kernel: &dyn Kernel, x: ArrayView2<f64>, tiled: ArrayView2<f64>) -> Res
 
     // Weights uᵢvⱼ test both forms of the derivatives.
     let [u, v] = [3.0, 7.0].map(|rate| (0..rows.len()).map(|i| (rate * i as f64).cos()).collect::<Vec<_>>());
-    let (weights, pairs) =
-        (Array2::from_shape_fn(tiled.dim(), |(i, j)| u[i] * v[j]), Pairs::grid(points.all(), points.all()));
+    let weights: Vec<f64> = u.iter().flat_map(|u| v.iter().map(move |v| u * v)).collect();
+    let pairs = Pairs::grid(points.all(), points.all());
     let [mut gradient, mut products] = [1, v.len()].map(|width| vec![0.0; covariance.parameter_count * width]);
-    covariance.add_gradient(pairs, weights.as_slice().unwrap_or(&[]), &mut gradient);
+    covariance.add_gradient(pairs, &weights, &mut gradient);
     covariance.add_products(pairs, &u, &mut products);
-    let weighted_sum = |parts: &Tree<Part>| -> f64 {
-        weights
-            .indexed_iter()
-            .map(|((i, j), weight)| weight * parts.evaluate(&|part| part.eval(&rows[i], &rows[j])))
-            .sum()
-    };
+    // As one part of a user's, the whole kernel is differentiated numerically.
+    let opaque = Composite::custom(Composite { parts: Ok(parts.clone()) }.boxed(), "");
+    let mut differences = vec![0.0; gradient.len()];
+    Covariance::new(&opaque.parts?, x.ncols())?.add_gradient(pairs, &weights, &mut differences);
     let entries = parts.leaves().into_iter().flat_map(Part::entries).enumerate();
     for (index, Entry { name, parameter, .. }) in entries.filter(|(_, entry)| !entry.parameter.is_fixed) {
-        let step = 1e-6 * if parameter.value == 0.0 { 1.0 } else { parameter.value.abs() };
-        let [above, below] = [step, -step].map(|step| {
-            let mut moved = parts.clone();
-            let parameters = moved.leaves_mut().into_iter().flat_map(Part::parameters_mut);
-            parameters.skip(index).take(1).for_each(|parameter| parameter.value += step);
-            weighted_sum(&moved)
-        });
         let (exact, numerical) =
-            ([gradient[index], dot(&products[index * v.len()..][..v.len()], &v)], (above - below) / (2.0 * step));
-        let slack = 1e-5 * numerical.abs() + 1e-13 * tiled.diag().sum() / step;
+            ([gradient[index], dot(&products[index * v.len()..][..v.len()], &v)], differences[index]);
+        let size = if parameter.value == 0.0 { 1.0 } else { parameter.value.abs() };
+        let slack = 1e-5 * numerical.abs() + 1e-7 * tiled.diag().sum() / size;
         if let Some(exact) = exact.iter().find(|exact| !(-slack..=slack).contains(&(*exact - numerical))) {
             return Err(Error::invalid_kernel(format!(
                 "its slope by {name} is {exact:?}, but {numerical:?} by `eval`"

@@ -8,8 +8,6 @@ use crate::parameter::Parameter;
 pub trait Erased {
     fn clone_boxed(&self) -> Box<dyn Kernel>;
 
-    fn type_name(&self) -> &'static str;
-
     /// The covariances of `a` with each of the consecutive points in `others`, for one dynamic call.
     fn eval_row(&self, a: &[f64], others: &[f64], out: &mut [f64]);
 }
@@ -17,10 +15,6 @@ pub trait Erased {
 impl<K: Kernel + Clone> Erased for K {
     fn clone_boxed(&self) -> Box<dyn Kernel> {
         Box::new(self.clone())
-    }
-
-    fn type_name(&self) -> &'static str {
-        std::any::type_name::<K>()
     }
 
     fn eval_row(&self, a: &[f64], others: &[f64], out: &mut [f64]) {

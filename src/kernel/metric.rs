@@ -7,40 +7,38 @@ use crate::core::simd::Real;
 /// Summed metrics are cut off here, so that no profile multiplies 0 by infinity.
 pub(super) const FAR: f64 = 1e280;
 
-/// Each has the [`Terms`] of the type with its name.
+/// Each subtracts coordinates before it scales them, which keeps the digits of timestamps.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Metric {
+    /// (δ/ℓ)²
     Squared,
+    /// (sin(πδ/p)/ℓ)², whose shift is the period p.
     Sine,
+    /// δ/p
     Phase,
+    /// (x − c)(x′ − c), whose shift is the offset c.
     Dot,
+    /// |δ|, which unlike its square is 0 only for equal coordinates. No profile of it has a slope.
     Gap,
     /// For a kernel that reads no column.
     None,
 }
 
-/// `with_metric!(metric, |M| body)` runs `body` with `M` as the metric's [`Terms`].
+/// `with_metric!(metric, |simd, METRIC| body)` compiles `body` for each instruction set and each metric, as a constant.
 macro_rules! with_metric {
-    ($metric:expr, |$M:ident| $body:expr) => {
-        with_metric!($metric, $M, $body, Squared => Squared, Sine => Sine, Phase => Phase, Dot => Dot, Gap | None => Gap)
+    ($metric:expr, |$simd:ident, $constant:ident| $body:expr) => {
+        with_metric!($metric, $simd, $constant, $body, Squared, Sine, Phase, Dot, Gap | None)
     };
-    ($metric:expr, $M:ident, $body:expr, $($($name:ident)|+ => $terms:ident),*) => {
+    ($metric:expr, $simd:ident, $constant:ident, $body:expr, $($name:ident $(| $alike:ident)?),*) => {
         match $metric {$(
-            $($crate::kernel::metric::Metric::$name)|+ => {
-                type $M = $crate::kernel::metric::$terms;
-                $body
+            Metric::$name $(| Metric::$alike)? => {
+                const $constant: Metric = Metric::$name;
+                $crate::core::simd::with_simd!(|$simd| $body)
             }
         )*}
     };
 }
 pub(super) use with_metric;
-
-impl Metric {
-    /// The flops of one term.
-    pub(super) fn flops(self) -> usize {
-        if self == Self::Sine { 40 } else { 4 }
-    }
-}
 
 /// One column's term, as two factors so that adding it to a sum is one fused instruction.
 pub(super) struct Term<R> {
@@ -50,87 +48,52 @@ pub(super) struct Term<R> {
     pub(super) by_shift: R,
 }
 
-/// Every metric subtracts coordinates before it scales them, which keeps the digits of timestamps.
-pub(super) trait Terms {
+impl Metric {
+    #[inline(always)]
+    pub(super) fn term<R: Real>(self, a: R, b: R, inverse_scale: f64, shift: f64) -> Term<R> {
+        let (delta, zero) = (b - a, a.splat(0.0));
+        let (factors, half_by_b, by_shift) = match self {
+            Self::Squared => ([delta * inverse_scale; 2], delta * (inverse_scale * inverse_scale), zero),
+            Self::Sine => {
+                let cycles = delta * shift.recip();
+                let (sin, cos) = cycles.sin_cos_pi();
+                let half_by_b = sin * cos * (PI * inverse_scale * inverse_scale / shift);
+                ([sin * inverse_scale; 2], half_by_b, half_by_b * cycles * -2.0)
+            }
+            Self::Phase => ([delta, a.splat(inverse_scale)], a.splat(0.5 * inverse_scale), zero),
+            Self::Dot => ([a - shift, b - shift], (a - shift) * 0.5, -((a - shift) + (b - shift))),
+            Self::Gap | Self::None => ([delta.abs(), a.splat(1.0)], zero, zero),
+        };
+        Term { factors, half_by_b, by_shift }
+    }
+
     /// A term is proportional to the inverse scale to this power.
-    const POWER: i32;
-    /// Whether a term depends on the shift, which is a period or an offset.
-    const HAS_SHIFT: bool = false;
-    /// Whether loading the coordinates takes as long as the arithmetic on them.
-    const IS_CHEAP: bool = false;
-
-    fn term<R: Real>(a: R, b: R, inverse_scale: f64, shift: f64) -> Term<R>;
-}
-
-/// (δ/ℓ)²
-pub(super) struct Squared;
-
-impl Terms for Squared {
-    const POWER: i32 = 2;
-    const IS_CHEAP: bool = true;
-
-    #[inline(always)]
-    fn term<R: Real>(a: R, b: R, inverse_scale: f64, _: f64) -> Term<R> {
-        let scaled = (b - a) * inverse_scale;
-        Term { factors: [scaled; 2], half_by_b: (b - a) * (inverse_scale * inverse_scale), by_shift: a.splat(0.0) }
-    }
-}
-
-/// (sin(πδ/p)/ℓ)²
-pub(super) struct Sine;
-
-impl Terms for Sine {
-    const POWER: i32 = 2;
-    const HAS_SHIFT: bool = true;
-
-    #[inline(always)]
-    fn term<R: Real>(a: R, b: R, inverse_scale: f64, period: f64) -> Term<R> {
-        let cycles = (b - a) * period.recip();
-        let (sin, cos) = cycles.sin_cos_pi();
-        let half_by_b = sin * cos * (PI * inverse_scale * inverse_scale / period);
-        Term { factors: [sin * inverse_scale; 2], half_by_b, by_shift: half_by_b * cycles * -2.0 }
-    }
-}
-
-/// δ/p
-pub(super) struct Phase;
-
-impl Terms for Phase {
-    const POWER: i32 = 1;
-
-    #[inline(always)]
-    fn term<R: Real>(a: R, b: R, inverse_scale: f64, _: f64) -> Term<R> {
-        Term {
-            factors: [b - a, a.splat(inverse_scale)],
-            half_by_b: a.splat(0.5 * inverse_scale),
-            by_shift: a.splat(0.0),
+    pub(super) fn power(self) -> i32 {
+        match self {
+            Self::Squared | Self::Sine => 2,
+            Self::Phase => 1,
+            Self::Dot | Self::Gap | Self::None => 0,
         }
     }
-}
-
-/// (x − c)(x′ − c)
-pub(super) struct Dot;
-
-impl Terms for Dot {
-    const POWER: i32 = 0;
-    const IS_CHEAP: bool = true;
-    const HAS_SHIFT: bool = true;
 
     #[inline(always)]
-    fn term<R: Real>(a: R, b: R, _: f64, offset: f64) -> Term<R> {
-        let (a, b) = (a - offset, b - offset);
-        Term { factors: [a, b], half_by_b: a * 0.5, by_shift: -(a + b) }
+    pub(super) fn has_shift(self) -> bool {
+        match self {
+            Self::Sine | Self::Dot => true,
+            Self::Squared | Self::Phase | Self::Gap | Self::None => false,
+        }
     }
-}
 
-/// |δ|, which unlike its square is 0 only for equal coordinates. No profile of it has a slope.
-pub(super) struct Gap;
+    /// Whether a term depends only on δ.
+    pub(super) fn is_stationary(self) -> bool {
+        match self {
+            Self::Squared | Self::Sine | Self::Phase | Self::Gap | Self::None => true,
+            Self::Dot => false,
+        }
+    }
 
-impl Terms for Gap {
-    const POWER: i32 = 0;
-
-    #[inline(always)]
-    fn term<R: Real>(a: R, b: R, _: f64, _: f64) -> Term<R> {
-        Term { factors: [(b - a).abs(), a.splat(1.0)], half_by_b: a.splat(0.0), by_shift: a.splat(0.0) }
+    /// The flops of one term.
+    pub(super) fn flops(self) -> usize {
+        if self == Self::Sine { 40 } else { 4 }
     }
 }

@@ -92,7 +92,7 @@ pub trait Kernel: erased::Erased + Debug + Send + Sync + 'static {
     /// The form in which the crate works on a kernel.
     #[doc(hidden)]
     fn into_composite(self: Box<Self>) -> Composite {
-        Composite::of(Form::Custom(self.clone_boxed()))
+        Composite::custom(self.clone_boxed(), std::any::type_name::<Self>())
     }
 
     /// The covariance matrix of the points `x`.
@@ -103,7 +103,7 @@ pub trait Kernel: erased::Erased + Debug + Send + Sync + 'static {
     where
         Self: Sized,
     {
-        covariance::square(self, x.as_points()?.view())
+        covariance::checked_matrix(self, x.as_points()?.view(), None)
     }
 
     /// The covariances of the points `a`, one a row, with the points `b`, one a column.
@@ -114,7 +114,7 @@ pub trait Kernel: erased::Erased + Debug + Send + Sync + 'static {
     where
         Self: Sized,
     {
-        covariance::rectangular(self, a.as_points()?.view(), b.as_points()?.view())
+        covariance::checked_matrix(self, a.as_points()?.view(), Some(b.as_points()?.view()))
     }
 
     /// A kernel that sees only these columns, in this order.

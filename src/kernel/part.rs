@@ -1,6 +1,5 @@
 //! One kernel inside a composite.
 
-use super::family::Definition;
 use super::metric::Metric;
 use super::{BuiltIn, Entry, Kernel, Quantity, Setting, Values};
 use crate::error::{Error, Result, ensure_count, ensure_indices};
@@ -22,23 +21,6 @@ pub(crate) enum Form {
     Custom(Box<dyn Kernel>),
 }
 
-impl Form {
-    /// The name of the type, in snake case.
-    pub(super) fn default_name(&self) -> String {
-        let path = match self {
-            Self::BuiltIn(kernel) => return kernel.family.name.into(),
-            Self::Custom(kernel) => (**kernel).type_name(),
-        };
-        let type_name = path.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or(path);
-        let mut name = String::new();
-        for letter in type_name.chars() {
-            name.extend((letter.is_uppercase() && !name.is_empty()).then_some('_'));
-            name.extend(letter.to_lowercase());
-        }
-        name
-    }
-}
-
 impl Part {
     pub(crate) fn built_in(&self) -> Option<&BuiltIn> {
         if let Form::BuiltIn(kernel) = &self.form { Some(kernel) } else { None }
@@ -51,31 +33,28 @@ impl Part {
 
     /// Its parameters, fixed ones included, in the order of [`parameters_mut`](Self::parameters_mut) and of gradients.
     pub(crate) fn entries(&self) -> Vec<Entry> {
-        let path = |name: &str, index: Option<usize>| match index {
-            Some(index) => format!("{}.{name}[{index}]", self.name),
-            None => format!("{}.{name}", self.name),
-        };
-        let mut entries = Vec::new();
-        match &self.form {
-            Form::BuiltIn(kernel) => {
-                for (&Definition { name, quantity, .. }, &Setting { ref values, is_default }) in kernel.listed() {
-                    for (index, &parameter) in values.as_slice().iter().enumerate() {
-                        let axis = matches!(values, Values::PerColumn(_)).then_some(index);
-                        entries.push(Entry { name: path(name, axis), quantity, parameter, axis, is_default });
-                    }
-                }
-            }
-            Form::Custom(kernel) => {
-                let mut kernel = kernel.clone();
-                let (names, parameters): (Vec<_>, Vec<_>) = kernel.parameters_mut().into_iter().unzip();
-                for (place, (name, &mut parameter)) in names.iter().zip(parameters).enumerate() {
-                    let count = |names: &[&str]| names.iter().filter(|other| *other == name).count();
-                    let name = path(name, (count(&names) > 1).then(|| count(&names[..place])));
-                    entries.push(Entry { name, quantity: Quantity::Unknown, parameter, axis: None, is_default: false });
-                }
+        let (listed, mut entries) = (self.listed(), Vec::new());
+        for (place, (name, quantity, Setting { values, is_default })) in listed.iter().enumerate() {
+            let namesakes = |end: usize| listed[..end].iter().filter(|other| other.0 == *name).count();
+            for (index, &parameter) in values.as_slice().iter().enumerate() {
+                let axis = matches!(values, Values::PerColumn(_)).then_some(index);
+                let name = match axis.or((namesakes(listed.len()) > 1).then(|| namesakes(place))) {
+                    Some(index) => format!("{}.{name}[{index}]", self.name),
+                    None => format!("{}.{name}", self.name),
+                };
+                entries.push(Entry { name, quantity: *quantity, parameter, axis, is_default: *is_default });
             }
         }
         entries
+    }
+
+    /// The same parameters by their own names, with all the columns of a scale together.
+    pub(crate) fn listed(&self) -> Vec<(&'static str, Quantity, Setting)> {
+        let unknown = |(name, &mut one)| (name, Quantity::Unknown, Setting::chosen(Values::Shared(one)));
+        match &self.form {
+            Form::BuiltIn(kernel) => kernel.listed().map(|(own, set)| (own.name, own.quantity, set.clone())).collect(),
+            Form::Custom(kernel) => kernel.clone().parameters_mut().into_iter().map(unknown).collect(),
+        }
     }
 
     pub(crate) fn parameters_mut(&mut self) -> Vec<&mut Parameter> {

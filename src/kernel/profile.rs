@@ -6,6 +6,21 @@ pub(super) trait Profile {
     fn at<R: Real>(sum: R, constants: Constants) -> Curve<R>;
 }
 
+/// `profile!(|sum, constants| curve)` is the [`CompiledProfile`] of a formula, which holds for any [`Real`] sum.
+macro_rules! profile {
+    (|$sum:ident, $constants:pat_param| $curve:expr) => {{
+        struct Formula;
+        impl Profile for Formula {
+            #[inline(always)]
+            fn at<R: Real>($sum: R, $constants: Constants) -> Curve<R> {
+                $curve
+            }
+        }
+        CompiledProfile::of::<Formula>()
+    }};
+}
+pub(super) use profile;
+
 /// What a kernel depends on besides its metric.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Constants {

@@ -36,7 +36,8 @@ impl Axis {
             return (self, name.into());
         }
         let origin = rounded(self.high, shared_digits - 2);
-        let name = format!("{} {} {:?}", if name.is_empty() { "value" } else { name }, sign(-origin), origin.abs());
+        let (name, sign) = (if name.is_empty() { "value" } else { name }, if origin > 0.0 { '−' } else { '+' });
+        let name = format!("{name} {sign} {:?}", origin.abs());
         (Self { low: self.low - origin, high: self.high - origin }, name.trim_end_matches(".0").into())
     }
 }
@@ -77,8 +78,4 @@ fn exponent(value: f64) -> i32 {
 /// To this many digits after the first.
 fn rounded(value: f64, digits: i32) -> f64 {
     format!("{value:.0$e}", digits as usize).parse().unwrap_or(value)
-}
-
-fn sign(value: f64) -> char {
-    if value < 0.0 { '−' } else { '+' }
 }

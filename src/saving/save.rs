@@ -4,7 +4,7 @@ use super::format_2::{self as format, Node, Scales};
 use super::is_code;
 use crate::error::Result;
 use crate::input::Points;
-use crate::kernel::{Form, Part, Setting, Tree, Values};
+use crate::kernel::{Part, Setting, Tree, Values};
 use crate::model::{GaussianProcess, Mean, MeanForm, Solved, Stop, Uncertainty};
 use crate::parameter::{Density, Parameter};
 use crate::solver::{Method, Plan};
@@ -55,26 +55,18 @@ fn push_nodes(tree: &Tree<Part>, nodes: &mut Vec<Node<format::Part>>) {
     nodes.push(node);
 }
 
-fn part(Part { name, columns, form }: &Part) -> format::Part {
-    let setting = |name: &str, Setting { values, is_default }: &Setting| {
+fn part(part: &Part) -> format::Part {
+    let setting = |(name, _, Setting { values, is_default }): (&str, _, _)| {
         let values = match values {
-            Values::Automatic(one, _) => Scales::Automatic((*one).into()),
-            Values::Shared(one) => Scales::Shared((*one).into()),
-            Values::PerColumn(all) => Scales::PerColumn(all.iter().copied().map(Into::into).collect()),
+            Values::Automatic(one, _) => Scales::Automatic(one.into()),
+            Values::Shared(one) => Scales::Shared(one.into()),
+            Values::PerColumn(all) => Scales::PerColumn(all.into_iter().map(Into::into).collect()),
         };
-        format::Setting { name: name.into(), values, default: *is_default }
+        format::Setting { name: name.into(), values, default: is_default }
     };
-    let (family, degree, parameters) = match form.clone() {
-        Form::BuiltIn(kernel) => {
-            let settings = kernel.listed().map(|(definition, values)| setting(definition.name, values));
-            (Some(kernel.family.name.into()), kernel.degree, settings.collect())
-        }
-        Form::Custom(mut kernel) => {
-            let shared = |(name, &mut one)| setting(name, &Setting { values: Values::Shared(one), is_default: false });
-            (None, 0, kernel.parameters_mut().into_iter().map(shared).collect())
-        }
-    };
-    format::Part { name: name.clone(), columns: columns.clone(), family, degree, parameters }
+    let (family, degree) = part.built_in().map_or((None, 0), |kernel| (Some(kernel.family.name.into()), kernel.degree));
+    let parameters = part.listed().into_iter().map(setting).collect();
+    format::Part { name: part.name.clone(), columns: part.columns.clone(), family, degree, parameters }
 }
 
 fn mean(mean: &Mean) -> format::Mean {

@@ -49,7 +49,9 @@ impl Features {
         parallel::map(x.nrows() * self.flops_per_point(), tasks, |(x, values)| {
             let mut scratch = Default::default();
             for waves in &self.0 {
-                values.iter_mut().zip(x.rows()).for_each(|(value, point)| *value += waves.value(point, &mut scratch));
+                for (value, point) in values.iter_mut().zip(x.rows()) {
+                    *value += dot(waves.at(point, 0.0, None, &mut scratch), &waves.amplitudes);
+                }
             }
         });
     }
@@ -73,10 +75,6 @@ impl Features {
 }
 
 impl Waves {
-    fn value(&self, point: ArrayView1<f64>, scratch: &mut [Vec<f64>; 2]) -> f64 {
-        dot(self.at(point, 0.0, None, scratch), &self.amplitudes)
-    }
-
     /// The product rule. The slope of a cosine is the cosine a quarter of a turn later.
     fn add_slopes(&self, point: ArrayView1<f64>, mut slopes: ArrayViewMut1<f64>, scratch: &mut [Vec<f64>; 2]) {
         let factors = self.factors.iter().enumerate().map(|(index, factor)| (factor, Some(index), 0.0, 1.0));

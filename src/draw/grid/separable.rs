@@ -56,7 +56,7 @@ fn split_leaf(leaf: &Leaf, reach: &[(usize, f64)]) -> Option<Vec<Separable>> {
         let narrow =
             |axis: &covariance::Axis| covariance::Axis { inverse_scale: axis.inverse_scale * narrowing, ..*axis };
         (weight * (-0.5 * (nearest * narrowing).powi(2)).exp() > f64::EPSILON).then(|| {
-            Separable::of(variance * weight, BuiltIn::new(&Rbf::FAMILY), leaf.axes.iter().map(narrow).collect())
+            Separable::of(variance * weight, BuiltIn::new(Rbf::FAMILY), leaf.axes.iter().map(narrow).collect())
         })
     };
     Some(log_gamma_quadrature(shape).filter_map(gaussian).collect())

@@ -13,33 +13,34 @@ use crate::error::{Error, Result};
 use crate::input::{Points, Span, ensure_points};
 use crate::kernel::Kernel;
 
-const IN_PIECES: &str = "work on fewer points at a time";
-
-/// The public, checked covariance matrix.
-pub(crate) fn square(kernel: &dyn Kernel, x: ArrayView2<f64>) -> Result<Array2<f64>> {
-    let parts = kernel.checked_parts()?;
-    ensure_points("x", x, None)?;
-    if x.nrows() == 0 {
-        return Ok(Array2::zeros((0, 0)));
+/// The public covariance matrix, of `a` with `b` or else with itself.
+pub(crate) fn checked_matrix(
+    kernel: &dyn Kernel,
+    a: ArrayView2<f64>,
+    b: Option<ArrayView2<f64>>,
+) -> Result<Array2<f64>> {
+    let too_large = Error::too_large("the covariance", "work on fewer points at a time");
+    let (parts, shape) = (kernel.checked_parts()?, [a.nrows(), b.map_or(a.nrows(), |b| b.nrows())]);
+    ensure_points(if b.is_some() { "a" } else { "x" }, a, None)?;
+    b.map_or(Ok(()), |b| ensure_points("b", b, (a.nrows() > 0).then_some(a.ncols())))?;
+    if shape.contains(&0) {
+        return Ok(Array2::zeros(shape));
     }
-    let (kernel, x) = (Covariance::new(&parts, x.ncols())?, Points::new(x));
-    let matrix = linalg::to_array(&kernel.gram(x.all())?).map_err(Error::too_large("the covariance", IN_PIECES))?;
-    kernel.ensure_finite_between(matrix)
-}
-
-/// The public, checked cross-covariance matrix.
-pub(crate) fn rectangular(kernel: &dyn Kernel, a: ArrayView2<f64>, b: ArrayView2<f64>) -> Result<Array2<f64>> {
-    let parts = kernel.checked_parts()?;
-    ensure_points("a", a, None)?;
-    ensure_points("b", b, (a.nrows() > 0).then_some(a.ncols()))?;
-    let mut matrix = linalg::zeros(a.nrows(), b.nrows()).map_err(Error::too_large("the covariance", IN_PIECES))?;
-    if matrix.is_empty() {
-        return Ok(matrix);
+    let (kernel, a) = (Covariance::new(&parts, a.ncols())?, Points::new(a));
+    let gram = kernel.gram(a.all())?;
+    let matrix = if let Some(b) = b {
+        let (mut matrix, b) = (linalg::zeros(shape[0], shape[1]).map_err(too_large)?, Points::new(b));
+        kernel.variances(b.all())?;
+        kernel.fill_matrix(a.all(), b.all(), matrix.view_mut());
+        matrix
+    } else {
+        linalg::to_array(&gram).map_err(too_large)?
+    };
+    // Finite variances bound the covariances of a true kernel, so only a user's needs the pass.
+    if kernel.has_custom_part {
+        kernel.ensure_finite("a covariance", &matrix)?;
     }
-    let (kernel, a, b) = (Covariance::new(&parts, a.ncols())?, Points::new(a), Points::new(b));
-    kernel.gram(a.all()).and(kernel.gram(b.all()))?;
-    kernel.fill_matrix(a.all(), b.all(), matrix.view_mut());
-    kernel.ensure_finite_between(matrix)
+    Ok(matrix)
 }
 
 /// The covariance matrix of some points, computed on demand.
@@ -158,13 +159,5 @@ impl Covariance {
                 }
             }
         }
-    }
-
-    /// Finite variances bound the covariances of a true kernel, so only a user's needs the pass.
-    fn ensure_finite_between(&self, matrix: Array2<f64>) -> Result<Array2<f64>> {
-        if self.has_custom_part {
-            self.ensure_finite("a covariance", &matrix)?;
-        }
-        Ok(matrix)
     }
 }

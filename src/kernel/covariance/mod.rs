@@ -7,13 +7,12 @@ mod pairs;
 mod vectorised;
 
 pub(crate) use matrices::Gram;
-pub(super) use matrices::{rectangular, square};
+pub(super) use matrices::checked_matrix;
 use numerical::Numerical;
 pub(crate) use pairs::{Memo, Pairs, tiles};
-pub(crate) use vectorised::Axis;
 use vectorised::Vectorised;
 
-use super::{Form, Part, Tree};
+use super::{BuiltIn, Form, Part, Tree};
 use crate::core::vectors::{add_scaled, multiply};
 use crate::error::{Error, Result};
 
@@ -36,6 +35,13 @@ pub(crate) struct Leaf {
     pub(crate) axes: Vec<Axis>,
     /// Where the part's parameters start in a gradient.
     pub(crate) first_parameter: usize,
+}
+
+/// A column that a kernel sees, and the inverse of its scale there.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Axis {
+    pub(crate) column: usize,
+    pub(crate) inverse_scale: f64,
 }
 
 impl Covariance {
@@ -85,7 +91,7 @@ impl Covariance {
         descend(&self.tree, pairs, weights, &mut |leaf, weights| {
             let sums = Sums { values: &mut out[leaf.first_parameter * width..], width };
             match &leaf.part.form {
-                Form::BuiltIn(kernel) => Vectorised { kernel, leaf }.add_derivatives(pairs, weights, sums),
+                Form::BuiltIn(kernel) => Vectorised::new(kernel, leaf).add_derivatives(pairs, weights, sums),
                 Form::Custom(kernel) => Numerical::new(&**kernel, &leaf.axes, pairs).add_derivatives(weights, sums),
             }
         });
@@ -95,7 +101,7 @@ impl Covariance {
     /// The slopes hold one run of the tile's width for each column of the points.
     pub(crate) fn add_slopes(&self, pairs: Pairs, sets: &mut [(&[f64], &mut [f64])]) {
         descend(&self.tree, pairs, &vec![1.0; pairs.len()], &mut |leaf, factor| match &leaf.part.form {
-            Form::BuiltIn(kernel) => Vectorised { kernel, leaf }.add_slopes(pairs, factor, sets),
+            Form::BuiltIn(kernel) => Vectorised::new(kernel, leaf).add_slopes(pairs, factor, sets),
             Form::Custom(kernel) => Numerical::new(&**kernel, &leaf.axes, pairs).add_slopes(factor, sets),
         });
     }
@@ -116,10 +122,8 @@ impl Covariance {
 
     /// The variance at every point, if the covariance is known to depend only on the difference of two points.
     pub(crate) fn stationary_variance(&self) -> Option<f64> {
-        let variance = self.tree.evaluate(&|leaf| match &leaf.part.form {
-            Form::BuiltIn(kernel) if kernel.is_stationary() => kernel.variance(),
-            _ => f64::NAN,
-        });
+        let of_leaf = |leaf: &Leaf| leaf.part.built_in().filter(|kernel| kernel.is_stationary()).map(BuiltIn::variance);
+        let variance = self.tree.evaluate(&|leaf| of_leaf(leaf).unwrap_or(f64::NAN));
         (!variance.is_nan()).then_some(variance)
     }
 
@@ -151,7 +155,7 @@ impl Sums<'_> {
 fn fill(tree: &Tree<Leaf>, pairs: Pairs, out: &mut [f64]) {
     match tree {
         Tree::Leaf(leaf) => match &leaf.part.form {
-            Form::BuiltIn(kernel) => Vectorised { kernel, leaf }.fill(pairs, out),
+            Form::BuiltIn(kernel) => Vectorised::new(kernel, leaf).fill(pairs, out),
             Form::Custom(kernel) => Numerical::new(&**kernel, &leaf.axes, pairs).fill(out),
         },
         Tree::Sum(children) | Tree::Product(children) => {
@@ -159,10 +163,7 @@ fn fill(tree: &Tree<Leaf>, pairs: Pairs, out: &mut [f64]) {
             let mut next = vec![0.0; out.len()];
             for child in &children[1..] {
                 fill(child, pairs, &mut next);
-                match tree {
-                    Tree::Sum(_) => add_scaled(out, 1.0, &next),
-                    _ => multiply(out, &next),
-                }
+                if let Tree::Sum(_) = tree { add_scaled(out, 1.0, &next) } else { multiply(out, &next) }
             }
         }
     }

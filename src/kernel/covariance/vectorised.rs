@@ -1,29 +1,27 @@
 //! Tiles of a built-in kernel. The metric is summed row by row; the profile then runs over the whole tile at once.
 
-use super::{Leaf, Pairs, Sums};
-use crate::core::simd::{Lanes, Real, Simd, in_lanes, with_simd};
+use super::{Axis, Leaf, Pairs, Sums};
+use crate::core::simd::{Lanes, Real, Simd, in_lanes};
 use crate::core::vectors::{multiply, products};
-use crate::kernel::metric::{FAR, Terms, with_metric};
+use crate::kernel::metric::{FAR, Metric, with_metric};
 use crate::kernel::{BuiltIn, Role};
 
 /// With fewer columns, summing a metric again is as quick as storing and fetching it.
 const WORTH_A_MEMO: usize = 6;
 
-/// A column that a kernel sees, and the inverse of its scale there.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Axis {
-    pub(crate) column: usize,
-    pub(crate) inverse_scale: f64,
-}
-
 /// A built-in kernel on its columns.
 #[derive(Clone, Copy)]
 pub(super) struct Vectorised<'a> {
-    pub(super) kernel: &'a BuiltIn,
-    pub(super) leaf: &'a Leaf,
+    kernel: &'a BuiltIn,
+    leaf: &'a Leaf,
+    shift: f64,
 }
 
-impl Vectorised<'_> {
+impl<'a> Vectorised<'a> {
+    pub(super) fn new(kernel: &'a BuiltIn, leaf: &'a Leaf) -> Self {
+        Self { kernel, leaf, shift: kernel.value(Role::Shift) }
+    }
+
     pub(super) fn fill(self, pairs: Pairs, out: &mut [f64]) {
         self.sum_metric(pairs, out);
         (self.kernel.family.profile.apply)(self.kernel.constants(), out);
@@ -39,9 +37,7 @@ impl Vectorised<'_> {
             position(role).into_iter().for_each(|parameter| sums.add_tile(parameter, tile));
         }
         position(Role::Bias).into_iter().for_each(|parameter| sums.add_tile(parameter, weights));
-        with_metric!(self.kernel.family.metric, |M| {
-            with_simd!(|simd| self.pull_to_metric::<_, M>(simd, pairs, &by_metric, &mut sums))
-        });
+        with_metric!(self.kernel.family.metric, |simd, M| self.pull_to_metric(simd, M, pairs, &by_metric, &mut sums));
     }
 
     /// See [`Covariance::add_slopes`](super::Covariance::add_slopes); `factor` multiplies every set of weights.
@@ -50,15 +46,15 @@ impl Vectorised<'_> {
         // Two sets share the work on the coordinates, and a lone one is no quicker.
         let mut tiles = [products(&by_metric, sets[0].0), by_metric];
         multiply(&mut tiles[1], sets[sets.len() - 1].0);
-        with_metric!(self.kernel.family.metric, |M| with_simd!(|simd| for &axis in &self.leaf.axes {
+        with_metric!(self.kernel.family.metric, |simd, M| for &axis in &self.leaf.axes {
             if pairs.runs.is_none() && pairs.width == 1 {
                 for ((_, slopes), tile) in sets.iter_mut().zip(&tiles) {
-                    slopes[axis.column] += self.pull_to_point::<_, M>(simd, pairs, axis, tile);
+                    slopes[axis.column] += self.pull_to_point(simd, M, pairs, axis, tile);
                 }
             } else {
-                self.pull_to_points::<_, M>(simd, pairs, axis, &tiles, sets);
+                self.pull_to_points(simd, M, pairs, axis, &tiles, sets);
             }
-        }));
+        });
     }
 
     fn sum_metric(self, pairs: Pairs, out: &mut [f64]) {
@@ -69,7 +65,7 @@ impl Vectorised<'_> {
         }
         // A single column of pairs is the same tile as a single row, which fills the lanes.
         let pairs = if pairs.runs.is_none() && pairs.width == 1 { Pairs::grid(pairs.b, pairs.a) } else { pairs };
-        with_metric!(self.kernel.family.metric, |M| with_simd!(|simd| self.sum_terms::<_, M>(simd, pairs, out)));
+        with_metric!(self.kernel.family.metric, |simd, M| self.sum_terms(simd, M, pairs, out));
         memo.iter_mut().for_each(|memo| memo.push((key, out.to_vec())));
     }
 
@@ -84,37 +80,32 @@ impl Vectorised<'_> {
     }
 
     #[inline(always)]
-    fn shift<M: Terms>(self) -> f64 {
-        if M::HAS_SHIFT { self.kernel.value(Role::Shift) } else { 0.0 }
-    }
-
-    #[inline(always)]
-    fn sum_terms<S: Simd, M: Terms>(self, simd: S, pairs: Pairs, out: &mut [f64]) {
+    fn sum_terms<S: Simd>(self, simd: S, metric: Metric, pairs: Pairs, out: &mut [f64]) {
         let mut row = 0;
-        // Several rows at once share each load of the second points. Sixteen registers have room for two.
-        while M::IS_CHEAP && pairs.runs.is_none() && row + 4 <= pairs.rows() {
+        // Where loads take as long as the arithmetic, several rows share them. Sixteen registers have room for two.
+        while matches!(metric, Metric::Squared | Metric::Dot) && pairs.runs.is_none() && row + 4 <= pairs.rows() {
             if S::REGISTER_COUNT > 16 {
-                self.sum_rows::<S, M, 4>(simd, Pairs { runs: None, ..pairs }, row, out);
+                self.sum_rows::<S, 4>(simd, metric, Pairs { runs: None, ..pairs }, row, out);
                 row += 4;
             } else {
-                self.sum_rows::<S, M, 2>(simd, Pairs { runs: None, ..pairs }, row, out);
+                self.sum_rows::<S, 2>(simd, metric, Pairs { runs: None, ..pairs }, row, out);
                 row += 2;
             }
         }
         for row in row..pairs.rows() {
-            self.sum_rows::<S, M, 1>(simd, pairs, row, out);
+            self.sum_rows::<S, 1>(simd, metric, pairs, row, out);
         }
     }
 
     #[inline(always)]
-    fn sum_rows<S: Simd, M: Terms, const ROWS: usize>(self, simd: S, pairs: Pairs, first: usize, out: &mut [f64]) {
-        let shift = self.shift::<M>();
+    fn sum_rows<S: Simd, const N: usize>(self, simd: S, metric: Metric, pairs: Pairs, first: usize, out: &mut [f64]) {
+        let shift = self.shift;
         in_lanes!(simd, pairs.width, |at, zero| {
-            let mut sums = [zero; ROWS];
+            let mut sums = [zero; N];
             for axis in &self.leaf.axes {
                 for (row, sum) in sums.iter_mut().enumerate() {
                     let [a, b] = pairs.load(zero, axis.column, first + row, at);
-                    let [left, right] = M::term(a, b, axis.inverse_scale, shift).factors;
+                    let [left, right] = metric.term(a, b, axis.inverse_scale, shift).factors;
                     *sum = left.mul_add(right, *sum);
                 }
             }
@@ -126,26 +117,26 @@ impl Vectorised<'_> {
 
     /// Adds weights × the derivatives of each column's term to the sums of its scale and of the shift.
     #[inline(always)]
-    fn pull_to_metric<S: Simd, M: Terms>(self, simd: S, pairs: Pairs, weights: &[f64], sums: &mut Sums) {
-        let (shift, of_shift) = (self.shift::<M>(), self.kernel.position(Role::Shift, 0));
+    fn pull_to_metric<S: Simd>(self, simd: S, metric: Metric, pairs: Pairs, weights: &[f64], sums: &mut Sums) {
+        let (shift, of_shift) = (self.shift, self.kernel.position(Role::Shift, 0));
         let [of_first_scale, of_second_scale] = [0, 1].map(|axis| self.kernel.position(Role::Scale, axis));
         for (index, axis) in self.leaf.axes.iter().enumerate() {
             let of_scale = of_first_scale.zip(of_second_scale).map(|(first, second)| first + index * (second - first));
             // The scale is the same throughout, and multiplies the sums: in two steps, since their product may overflow.
-            let scaling = axis.inverse_scale.powi(M::POWER);
-            let targets = [(of_scale, axis.inverse_scale * f64::from(-M::POWER)), (of_shift, 1.0)];
+            let scaling = axis.inverse_scale.powi(metric.power());
+            let targets = [(of_scale, axis.inverse_scale * f64::from(-metric.power())), (of_shift, 1.0)];
             let mut totals = [Lanes::<S, 1>::zero(simd); 2];
             in_lanes!(simd, pairs.width, |at, zero| {
                 let mut columns = [zero; 2];
                 for (row, weights) in weights.chunks_exact(pairs.width).enumerate() {
                     let ([a, b], weight) = (pairs.load(zero, axis.column, row, at), zero.load(&weights[at..]));
-                    let term = M::term(a, b, 1.0, shift);
+                    let term = metric.term(a, b, 1.0, shift);
                     columns[0] = (weight * term.factors[0]).mul_add(term.factors[1], columns[0]);
-                    if M::HAS_SHIFT {
+                    if metric.has_shift() {
                         columns[1] = weight.mul_add(term.by_shift, columns[1]);
                     }
                 }
-                for k in 0..1 + usize::from(M::HAS_SHIFT) {
+                for k in 0..1 + usize::from(metric.has_shift()) {
                     if sums.width == 1 {
                         totals[k] = totals[k] + columns[k].fold();
                     } else if let (Some(parameter), factor) = targets[k] {
@@ -154,7 +145,7 @@ impl Vectorised<'_> {
                     }
                 }
             });
-            for k in 0..1 + usize::from(M::HAS_SHIFT) {
+            for k in 0..1 + usize::from(metric.has_shift()) {
                 if let (Some(parameter), factor) = targets[k] {
                     sums.of(parameter)[0] += totals[k].sum() * scaling * factor;
                 }
@@ -163,15 +154,16 @@ impl Vectorised<'_> {
     }
 
     #[inline(always)]
-    fn pull_to_points<S: Simd, M: Terms>(
+    fn pull_to_points<S: Simd>(
         self,
         simd: S,
+        metric: Metric,
         pairs: Pairs,
         axis: Axis,
         weights: &[Vec<f64>; 2],
         sets: &mut [(&[f64], &mut [f64])],
     ) {
-        let (shift, a, b) = (self.shift::<M>(), pairs.a.column(axis.column), pairs.b.column(axis.column));
+        let (shift, a, b) = (self.shift, pairs.a.column(axis.column), pairs.b.column(axis.column));
         in_lanes!(simd, pairs.width, |at, zero| {
             let (mut sums, shared) = ([zero; 2], zero.load(&b[at..]));
             let rows = weights[0].chunks_exact(pairs.width).zip(weights[1].chunks_exact(pairs.width));
@@ -182,24 +174,24 @@ impl Vectorised<'_> {
                 } else {
                     pairs.load(zero, axis.column, row, at)
                 };
-                let by_b = M::term(a, b, 1.0, shift).half_by_b;
+                let by_b = metric.term(a, b, 1.0, shift).half_by_b;
                 sums =
                     [zero.load(&first[at..]).mul_add(by_b, sums[0]), zero.load(&second[at..]).mul_add(by_b, sums[1])];
             }
             for ((_, slopes), sum) in sets.iter_mut().zip(sums) {
                 let slopes = &mut slopes[axis.column * pairs.width..][at..pairs.width];
-                sum.mul_add(zero.splat(2.0 * axis.inverse_scale.powi(M::POWER)), zero.load(slopes)).store(slopes);
+                sum.mul_add(zero.splat(2.0 * axis.inverse_scale.powi(metric.power())), zero.load(slopes)).store(slopes);
             }
         });
     }
 
     /// As [`pull_to_points`](Self::pull_to_points) for one point, with the rows along the lanes.
     #[inline(always)]
-    fn pull_to_point<S: Simd, M: Terms>(self, simd: S, pairs: Pairs, axis: Axis, weights: &[f64]) -> f64 {
-        let (a, b, shift) = (pairs.a.column(axis.column), pairs.b.column(axis.column)[0], self.shift::<M>());
+    fn pull_to_point<S: Simd>(self, simd: S, metric: Metric, pairs: Pairs, axis: Axis, weights: &[f64]) -> f64 {
+        let (a, b, shift) = (pairs.a.column(axis.column), pairs.b.column(axis.column)[0], self.shift);
         let mut sum = Lanes::<S, 1>::zero(simd);
         in_lanes!(simd, a.len(), |at, zero| {
-            let by_b = M::term(zero.load(&a[at..]), zero.splat(b), axis.inverse_scale, shift).half_by_b;
+            let by_b = metric.term(zero.load(&a[at..]), zero.splat(b), axis.inverse_scale, shift).half_by_b;
             sum = sum + (zero.load(&weights[at..]) * by_b).fold();
         });
         2.0 * sum.sum()

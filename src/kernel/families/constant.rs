@@ -10,34 +10,31 @@ family! {
     ///
     /// assert_eq!(Constant::new(3.0).eval(&[0.0], &[1e9]), 3.0);
     /// ```
-    Constant
+    Constant: CONSTANT
 }
 
 impl Constant {
     /// A level with this variance.
     pub fn new(variance: impl Into<Parameter>) -> Self {
-        Self(BuiltIn::new(&Self::FAMILY)).with_variance(variance)
+        Self(BuiltIn::new(Self::FAMILY)).with_variance(variance)
     }
+}
 
-    pub(crate) const FAMILY: Family = Family {
-        name: "constant",
+static CONSTANT: Family = level("constant");
+/// The number in `2.0 * kernel`.
+pub(crate) static FACTOR: Family = level("factor");
+
+const fn level(name: &'static str) -> Family {
+    Family {
+        name,
         parameters: &[Definition::VARIANCE],
         most_columns: usize::MAX,
         metric: Metric::None,
-        profile: CompiledProfile::of::<Self>(),
+        profile: profile!(|sum, _| Curve::new(sum.splat(1.0), sum.splat(0.0))),
         smoothness: |_| f64::INFINITY,
         spectrum: |_, _| Spectrum::Constant,
         state_space: |_| Some(Dynamics::Level { memory: f64::INFINITY }),
         on_grid: OnGrid::TREND,
-    };
-    /// The number in `2.0 * kernel`.
-    pub(crate) const FACTOR: Family = Family { name: "factor", ..Self::FAMILY };
-}
-
-impl Profile for Constant {
-    #[inline(always)]
-    fn at<R: Real>(sum: R, _: Constants) -> Curve<R> {
-        Curve::new(sum.splat(1.0), sum.splat(0.0))
     }
 }
 
@@ -53,31 +50,27 @@ family! {
     /// assert_eq!(White::new(0.5).cross_covariance(&[1.0], &[1.0, 1.001])?, array![[0.5, 0.0]]);
     /// # Ok::<(), gaussian_process::Error>(())
     /// ```
-    White
+    White: WHITE
 }
 
 impl White {
     /// Independent values with this variance.
     pub fn new(variance: impl Into<Parameter>) -> Self {
-        Self(BuiltIn::new(&Self::FAMILY)).with_variance(variance)
-    }
-
-    pub(crate) const FAMILY: Family = Family {
-        name: "white",
-        parameters: &[Definition::VARIANCE],
-        most_columns: usize::MAX,
-        metric: Metric::Gap,
-        profile: CompiledProfile::of::<Self>(),
-        smoothness: |_| 0.0,
-        spectrum: |_, _| Spectrum::White,
-        state_space: |_| Some(Dynamics::Level { memory: 0f64.next_up() }),
-        on_grid: OnGrid::monotone(Separation::Product, Rank::Full),
-    };
-}
-
-impl Profile for White {
-    #[inline(always)]
-    fn at<R: Real>(gap: R, _: Constants) -> Curve<R> {
-        Curve::new(gap.if_below(0f64.next_up(), gap.splat(1.0), gap.splat(0.0)), gap.splat(0.0))
+        Self(BuiltIn::new(Self::FAMILY)).with_variance(variance)
     }
 }
+
+static WHITE: Family = Family {
+    name: "white",
+    parameters: &[Definition::VARIANCE],
+    most_columns: usize::MAX,
+    metric: Metric::Gap,
+    profile: profile!(|gap, _| {
+        let [zero, one] = [gap.splat(0.0), gap.splat(1.0)];
+        Curve::new(gap.if_below(0f64.next_up(), one, zero), zero)
+    }),
+    smoothness: |_| 0.0,
+    spectrum: |_, _| Spectrum::White,
+    state_space: |_| Some(Dynamics::Level { memory: 0f64.next_up() }),
+    on_grid: OnGrid::monotone(Separation::Product, Rank::Full),
+};

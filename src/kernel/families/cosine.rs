@@ -15,46 +15,25 @@ family! {
     /// approx::assert_relative_eq!(Cosine::new(4.0).eval(&[1.0], &[3.0]), -1.0);
     /// assert_eq!(Cosine::ard([4.0, -4.0]).eval(&[0.0, 0.0], &[1.0, 1.0]), 1.0);
     /// ```
-    Cosine
+    Cosine: COSINE
 }
+constructors!(Cosine, period or periods);
 
-impl Cosine {
-    /// One period for all columns, and variance 1.
-    pub fn new(period: impl Into<Parameter>) -> Self {
-        Self(BuiltIn::new(&Self::FAMILY).with(Role::Scale, period))
-    }
-
-    /// One period for each column.
-    pub fn ard(periods: impl IntoIterator<Item = impl Into<Parameter>>) -> Self {
-        Self(BuiltIn::new(&Self::FAMILY).with_scales(periods))
-    }
-
-    /// A period of 1 for each column, however many the first observations have.
-    pub fn ard_auto() -> Self {
-        Self(BuiltIn::new(&Self::FAMILY).with_automatic_scales())
-    }
-
-    pub(crate) const FAMILY: Family = Family {
-        name: "cosine",
-        parameters: &[Definition::VARIANCE, Definition::new("period", Role::Scale, Quantity::Wavelength)],
-        most_columns: usize::MAX,
-        metric: Metric::Phase,
-        profile: CompiledProfile::of::<Self>(),
-        smoothness: |_| f64::INFINITY,
-        spectrum: |_, _| Spectrum::Waves(Box::new(draw_direction)),
-        state_space: |_| Some(Dynamics::Rotation),
-        on_grid: OnGrid { separation: Separation::None, rank: Rank::Finite, envelope: Some(|_, _| 1.0) },
-    };
-}
-
-impl Profile for Cosine {
-    #[inline(always)]
-    fn at<R: Real>(cycles: R, _: Constants) -> Curve<R> {
+static COSINE: Family = Family {
+    name: "cosine",
+    parameters: &[Definition::VARIANCE, Definition::new("period", Role::Scale, Quantity::Wavelength)],
+    most_columns: usize::MAX,
+    metric: Metric::Phase,
+    profile: profile!(|cycles, _| {
         let (sin, cos) = (cycles * 2.0).sin_cos_pi();
         // The series for the cosine can end an ulp from 1, and a variance must be exact.
         Curve::new(sin.abs().if_below(1e-9, cos.if_below(0.0, cos.splat(-1.0), cos.splat(1.0)), cos), sin * -TAU)
-    }
-}
+    }),
+    smoothness: |_| f64::INFINITY,
+    spectrum: |_, _| Spectrum::Waves(Box::new(draw_direction)),
+    state_space: |_| Some(Dynamics::Rotation),
+    on_grid: OnGrid { separation: Separation::None, rank: Rank::Finite, envelope: Some(|_, _| 1.0) },
+};
 
 /// The spectrum is one frequency and its negative.
 fn draw_direction(_: Tilt, rng: &mut SmallRng, out: &mut [f64]) -> f64 {

@@ -18,13 +18,13 @@ family! {
     /// let kernel = Linear::new().with_variance(0.5).with_bias_variance(0.25).with_offset(2.0);
     /// assert_eq!(kernel.eval(&[4.0], &[5.0]), 3.25);
     /// ```
-    Linear
+    Linear: LINEAR
 }
 
 impl Linear {
     /// Lines through the origin, whose slopes have variance 1.
     pub fn new() -> Self {
-        Self(BuiltIn::new(&Self::FAMILY))
+        Self(BuiltIn::new(Self::FAMILY))
     }
 
     /// Sets σ_b², the variance of the value at the offset.
@@ -38,38 +38,31 @@ impl Linear {
     pub fn with_offset(self, offset: impl Into<Parameter>) -> Self {
         Self(self.0.with(Role::Shift, offset))
     }
-
-    pub(crate) const FAMILY: Family = Family {
-        name: "linear",
-        parameters: &[
-            Definition::VARIANCE,
-            Definition::new("bias_variance", Role::Bias, Quantity::Variance).or(Parameter::fixed(0.0)),
-            OFFSET.or(Parameter::fixed(0.0)),
-        ],
-        most_columns: usize::MAX,
-        metric: Metric::Dot,
-        profile: CompiledProfile::of::<Self>(),
-        smoothness: |_| f64::INFINITY,
-        spectrum: |kernel, _| {
-            let variances = [kernel.value(Role::Bias), kernel.variance()];
-            let shares = variances.map(|variance| variance / (variances[0] + variances[1]));
-            Spectrum::Lines { count: 1, origin: kernel.value(Role::Shift), variances: shares }
-        },
-        state_space: |_| None,
-        on_grid: OnGrid::TREND,
-    };
 }
+
+static LINEAR: Family = Family {
+    name: "linear",
+    parameters: &[
+        Definition::VARIANCE,
+        Definition::new("bias_variance", Role::Bias, Quantity::Variance).or(Parameter::fixed(0.0)),
+        OFFSET.or(Parameter::fixed(0.0)),
+    ],
+    most_columns: usize::MAX,
+    metric: Metric::Dot,
+    profile: profile!(|product, _| Curve::new(product, product.splat(1.0))),
+    smoothness: |_| f64::INFINITY,
+    spectrum: |kernel, _| {
+        let variances = [kernel.value(Role::Bias), kernel.variance()];
+        let shares = variances.map(|variance| variance / (variances[0] + variances[1]));
+        Spectrum::Lines { count: 1, origin: kernel.value(Role::Shift), variances: shares }
+    },
+    state_space: |_| None,
+    on_grid: OnGrid::TREND,
+};
 
 impl Default for Linear {
     fn default() -> Self {
         Self::new()
-    }
-}
-
-impl Profile for Linear {
-    #[inline(always)]
-    fn at<R: Real>(product: R, _: Constants) -> Curve<R> {
-        Curve::new(product, product.splat(1.0))
     }
 }
 
@@ -84,13 +77,13 @@ family! {
     ///
     /// assert_eq!(Polynomial::new(3).with_bias(2.0).eval(&[1.0, 2.0], &[4.0, -1.0]), 64.0);
     /// ```
-    Polynomial
+    Polynomial: POLYNOMIAL
 }
 
 impl Polynomial {
     /// Polynomials up to this degree, with variance 1, bias 1 and offset 0.
     pub fn new(degree: u32) -> Self {
-        Self(BuiltIn { degree, ..BuiltIn::new(&Self::FAMILY) })
+        Self(BuiltIn { degree, ..BuiltIn::new(Self::FAMILY) })
     }
 
     /// Sets b, which is positive and has the squared units of the inputs.
@@ -104,27 +97,14 @@ impl Polynomial {
     pub fn with_offset(self, offset: impl Into<Parameter>) -> Self {
         Self(self.0.with(Role::Shift, offset))
     }
-
-    pub(crate) const FAMILY: Family = Family {
-        name: "polynomial",
-        parameters: &[Definition::VARIANCE, Definition::new("bias", Role::Shape, Quantity::SquaredLength), OFFSET],
-        most_columns: usize::MAX,
-        metric: Metric::Dot,
-        profile: CompiledProfile::of::<Self>(),
-        smoothness: |_| f64::INFINITY,
-        spectrum: |kernel, _| Spectrum::Lines {
-            count: kernel.degree,
-            origin: kernel.value(Role::Shift),
-            variances: [kernel.value(Role::Shape), 1.0],
-        },
-        state_space: |_| None,
-        on_grid: OnGrid::TREND,
-    };
 }
 
-impl Profile for Polynomial {
-    #[inline(always)]
-    fn at<R: Real>(product: R, Constants { shape: bias, degree, .. }: Constants) -> Curve<R> {
+static POLYNOMIAL: Family = Family {
+    name: "polynomial",
+    parameters: &[Definition::VARIANCE, Definition::new("bias", Role::Shape, Quantity::SquaredLength), OFFSET],
+    most_columns: usize::MAX,
+    metric: Metric::Dot,
+    profile: profile!(|product, Constants { shape: bias, degree, .. }| {
         let (base, mut power) = (product + bias, product.splat(1.0));
         let Some(mut exponent) = degree.checked_sub(1) else { return Curve::new(power, power.splat(0.0)) };
         let mut square = base;
@@ -136,5 +116,13 @@ impl Profile for Polynomial {
         }
         let slope = power * f64::from(degree);
         Curve { value: power * base, slope, by_shape: slope }
-    }
-}
+    }),
+    smoothness: |_| f64::INFINITY,
+    spectrum: |kernel, _| Spectrum::Lines {
+        count: kernel.degree,
+        origin: kernel.value(Role::Shift),
+        variances: [kernel.value(Role::Shape), 1.0],
+    },
+    state_space: |_| None,
+    on_grid: OnGrid::TREND,
+};

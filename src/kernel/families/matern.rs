@@ -3,13 +3,13 @@ use libm::lgamma;
 use super::*;
 
 /// The family with ν = `STATES` − ½.
-const fn half_integer<P: Profile, const STATES: usize>(name: &'static str) -> Family {
+const fn half_integer<const STATES: usize>(name: &'static str, profile: CompiledProfile) -> Family {
     Family {
         name,
         parameters: &[Definition::VARIANCE, Definition::LENGTH_SCALE],
         most_columns: usize::MAX,
         metric: Metric::Squared,
-        profile: CompiledProfile::of::<P>(),
+        profile,
         smoothness: |_| STATES as f64 - 0.5,
         spectrum: student,
         state_space: |_| Some(Dynamics::Cascade { states: STATES }),
@@ -28,23 +28,19 @@ family! {
     ///
     /// approx::assert_relative_eq!(Matern12::new(5.0).eval(&[0.0, 0.0], &[3.0, 4.0]), (-1.0f64).exp());
     /// ```
-    Matern12
+    Matern12: MATERN12
 }
-length_scale_constructors!(Matern12);
+constructors!(Matern12, length_scale or length_scales);
 
-impl Matern12 {
-    pub(crate) const FAMILY: Family = half_integer::<Self, 1>("matern12");
-}
-
-impl Profile for Matern12 {
-    #[inline(always)]
-    fn at<R: Real>(squared: R, _: Constants) -> Curve<R> {
+static MATERN12: Family = half_integer::<1>(
+    "matern12",
+    profile!(|squared, _| {
         let distance = squared.sqrt();
         let value = (-distance).exp();
         // At the kink, the mean of the slopes on either side.
         Curve::new(value, distance.if_below(1e-150, value.splat(0.0), value * -0.5 / distance))
-    }
-}
+    }),
+);
 
 family! {
     /// For functions with one derivative: σ² (1 + a) e⁻ᵃ, with a = √3 r.
@@ -56,22 +52,18 @@ family! {
     ///
     /// approx::assert_relative_eq!(Matern32::new(3f64.sqrt()).eval(&[0.0], &[1.0]), 2.0 * (-1.0f64).exp());
     /// ```
-    Matern32
+    Matern32: MATERN32
 }
-length_scale_constructors!(Matern32);
+constructors!(Matern32, length_scale or length_scales);
 
-impl Matern32 {
-    pub(crate) const FAMILY: Family = half_integer::<Self, 2>("matern32");
-}
-
-impl Profile for Matern32 {
-    #[inline(always)]
-    fn at<R: Real>(squared: R, _: Constants) -> Curve<R> {
+static MATERN32: Family = half_integer::<2>(
+    "matern32",
+    profile!(|squared, _| {
         let a = (squared * 3.0).sqrt();
         let decay = (-a).exp();
         Curve::new(a.mul_add(decay, decay), decay * -1.5)
-    }
-}
+    }),
+);
 
 family! {
     /// For functions with two derivatives, and the default: σ² (1 + a + a²/3) e⁻ᵃ, with a = √5 r.
@@ -83,22 +75,18 @@ family! {
     ///
     /// approx::assert_relative_eq!(Matern52::ard([1.0, 2.0]).eval(&[1.0, 0.0], &[2.0, 2.0]), 0.3172833639540438);
     /// ```
-    Matern52
+    Matern52: MATERN52
 }
-length_scale_constructors!(Matern52);
+constructors!(Matern52, length_scale or length_scales);
 
-impl Matern52 {
-    pub(crate) const FAMILY: Family = half_integer::<Self, 3>("matern52");
-}
-
-impl Profile for Matern52 {
-    #[inline(always)]
-    fn at<R: Real>(squared: R, _: Constants) -> Curve<R> {
+static MATERN52: Family = half_integer::<3>(
+    "matern52",
+    profile!(|squared, _| {
         let a = (squared * 5.0).sqrt();
         let decay = (-a).exp();
         Curve::new(a.polynomial([1.0, 1.0, 1.0 / 3.0]) * decay, a.mul_add(decay, decay) * (-5.0 / 6.0))
-    }
-}
+    }),
+);
 
 /// The spectrum is Student's t, in which b = 1/(1 + ω²/2ν) is Beta(ν, d/2). Under q its logarithm is uniform.
 fn student(kernel: &BuiltIn, Resolution { columns, finest }: Resolution) -> Spectrum<'_> {

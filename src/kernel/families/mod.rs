@@ -10,6 +10,7 @@ mod rational_quadratic;
 mod rbf;
 mod spectral_mixture;
 
+pub(super) use constant::FACTOR;
 use rand::RngExt;
 use rand::rngs::SmallRng;
 use rand_distr::{Distribution as _, Gamma, StandardNormal};
@@ -18,8 +19,8 @@ pub use spectral_mixture::SpectralMixture;
 use super::composite::operators;
 use super::family::*;
 use super::metric::Metric;
-use super::profile::{CompiledProfile, Constants, Curve, Profile};
-use super::{BuiltIn, Composite, Form, Kernel, Quantity, Range};
+use super::profile::{CompiledProfile, Constants, Curve, Profile, profile};
+use super::{BuiltIn, Composite, Kernel, Quantity, Range};
 use crate::core::simd::Real;
 use crate::parameter::Parameter;
 
@@ -29,7 +30,7 @@ macro_rules! register {
         $(pub use $module::$name;)*
 
         #[cfg(feature = "serde")]
-        pub(crate) const FAMILIES: &[&Family] = &[&Constant::FACTOR, $(&$name::FAMILY),*];
+        pub(crate) const FAMILIES: &[&Family] = &[&FACTOR, $($name::FAMILY),*];
     };
 }
 
@@ -52,14 +53,17 @@ fn gamma(shape: f64, rng: &mut SmallRng) -> f64 {
     Gamma::new(shape, 1.0).expect("the shape is positive").sample(rng)
 }
 
-/// Declares the public type of a family.
+/// Declares the public type of a family. Its descriptor is a `static`: the code of a `const` would be compiled again in
+/// every crate that uses the family, and without optimisation in a debug build.
 macro_rules! family {
-    ($(#[$documentation:meta])* $name:ident) => {
+    ($(#[$documentation:meta])* $name:ident: $descriptor:ident) => {
         $(#[$documentation])*
         #[derive(Clone, Debug, PartialEq)]
         pub struct $name(BuiltIn);
 
         impl $name {
+            pub(crate) const FAMILY: &Family = &$descriptor;
+
             /// Sets the variance σ² of the formula above.
             #[must_use]
             pub fn with_variance(self, variance: impl Into<Parameter>) -> Self {
@@ -77,7 +81,7 @@ macro_rules! family {
             }
 
             fn into_composite(self: Box<Self>) -> Composite {
-                Composite::of(Form::BuiltIn(self.0))
+                Composite::built_in(self.0)
             }
         }
 
@@ -85,28 +89,25 @@ macro_rules! family {
     };
 }
 
-/// Gives a family its constructors from one length scale or one a column, and from its other parameters.
-macro_rules! length_scale_constructors {
-    ($name:ident $(, $other:ident: $role:ident)?) => {
+/// Gives a family its constructors from one scale or one a column, and from its other parameters.
+macro_rules! constructors {
+    ($name:ident, $scale:ident or $scales:ident $(, $other:ident: $role:ident)?) => {
         impl $name {
-            /// One length scale for all columns, and variance 1.
-            pub fn new(length_scale: impl Into<Parameter> $(, $other: impl Into<Parameter>)?) -> Self {
-                Self(BuiltIn::new(&Self::FAMILY).with(Role::Scale, length_scale)$(.with(Role::$role, $other))?)
+            #[doc = concat!("One `", stringify!($scale), "` for all columns, and variance 1.")]
+            pub fn new($scale: impl Into<Parameter> $(, $other: impl Into<Parameter>)?) -> Self {
+                Self(BuiltIn::new(Self::FAMILY).with(Role::Scale, $scale)$(.with(Role::$role, $other))?)
             }
 
-            /// One length scale for each column (automatic relevance determination).
-            pub fn ard(
-                length_scales: impl IntoIterator<Item = impl Into<Parameter>>
-                $(, $other: impl Into<Parameter>)?
-            ) -> Self {
-                Self(BuiltIn::new(&Self::FAMILY).with_scales(length_scales)$(.with(Role::$role, $other))?)
+            #[doc = concat!("One `", stringify!($scale), "` for each column (automatic relevance determination).")]
+            pub fn ard($scales: impl IntoIterator<Item = impl Into<Parameter>> $(, $other: impl Into<Parameter>)?) -> Self {
+                Self(BuiltIn::new(Self::FAMILY).with_scales($scales)$(.with(Role::$role, $other))?)
             }
 
-            /// A length scale of 1 for each column, however many the first observations have.
+            #[doc = concat!("A `", stringify!($scale), "` of 1 for each column, however many the first observations have.")]
             pub fn ard_auto($($other: impl Into<Parameter>)?) -> Self {
-                Self(BuiltIn::new(&Self::FAMILY).with_automatic_scales()$(.with(Role::$role, $other))?)
+                Self(BuiltIn::new(Self::FAMILY).with_automatic_scales()$(.with(Role::$role, $other))?)
             }
         }
     };
 }
-use {family, length_scale_constructors};
+use {constructors, family};

@@ -20,40 +20,35 @@ family! {
     /// let critically_damped = Oscillator::new(std::f64::consts::TAU, 0.5);
     /// approx::assert_relative_eq!(critically_damped.eval(&[0.0], &[1.0]), 2.0 * (-1.0f64).exp());
     /// ```
-    Oscillator
+    Oscillator: OSCILLATOR
 }
 
 impl Oscillator {
     /// An oscillator with this undamped period and quality factor, and variance 1.
     pub fn new(period: impl Into<Parameter>, quality: impl Into<Parameter>) -> Self {
-        Self(BuiltIn::new(&Self::FAMILY).with(Role::Scale, period).with(Role::Shape, quality))
+        Self(BuiltIn::new(Self::FAMILY).with(Role::Scale, period).with(Role::Shape, quality))
     }
-
-    pub(crate) const FAMILY: Family = Family {
-        name: "oscillator",
-        parameters: &[
-            Definition::VARIANCE,
-            Definition::new("period", Role::Scale, Quantity::Period { has_harmonics: false }),
-            Definition::new("quality", Role::Shape, Quantity::Unitless(QUALITY)),
-        ],
-        most_columns: 1,
-        metric: Metric::Squared,
-        profile: CompiledProfile::of::<Self>(),
-        smoothness: |_| 1.5,
-        spectrum: resonance,
-        state_space: |kernel| Some(Dynamics::Oscillator { damping: 0.5 / kernel.value(Role::Shape) }),
-        on_grid: OnGrid { separation: Separation::Product, rank: Rank::Full, envelope: Some(envelope) },
-    };
 }
 
-impl Profile for Oscillator {
-    #[inline(always)]
-    fn at<R: Real>(squared: R, Constants { shape: quality, .. }: Constants) -> Curve<R> {
+static OSCILLATOR: Family = Family {
+    name: "oscillator",
+    parameters: &[
+        Definition::VARIANCE,
+        Definition::new("period", Role::Scale, Quantity::Period { has_harmonics: false }),
+        Definition::new("quality", Role::Shape, Quantity::Unitless(QUALITY)),
+    ],
+    most_columns: 1,
+    metric: Metric::Squared,
+    profile: profile!(|squared, Constants { shape: quality, .. }| {
         let (u, damping) = (squared.sqrt() * TAU, 0.5 / quality);
         let Motion { cos, sinc, lag } = Motion::after(u, damping);
         Curve { value: cos + sinc * u * damping, slope: sinc * (-2.0 * PI * PI), by_shape: lag * (damping / quality) }
-    }
-}
+    }),
+    smoothness: |_| 1.5,
+    spectrum: resonance,
+    state_space: |kernel| Some(Dynamics::Oscillator { damping: 0.5 / kernel.value(Role::Shape) }),
+    on_grid: OnGrid { separation: Separation::Product, rank: Rank::Full, envelope: Some(envelope) },
+};
 
 /// For the spectrum 1/((1 − w²)² + w²/Q²), the gap w − 1/w is Cauchy, and its root w has the chance 1/(1 + w²). Under
 /// q the logarithm of the gap's tail probability is uniform.

@@ -19,41 +19,32 @@ family! {
     /// approx::assert_relative_eq!(Periodic::new(1.0, 12.0).eval(&[1.0], &[25.0]), 1.0);
     /// approx::assert_relative_eq!(Periodic::new(1.0, 12.0).eval(&[1.0], &[7.0]), (-2.0f64).exp());
     /// ```
-    Periodic
+    Periodic: PERIODIC
 }
-length_scale_constructors!(Periodic, period: Shift);
+constructors!(Periodic, length_scale or length_scales, period: Shift);
 
-impl Periodic {
-    pub(crate) const FAMILY: Family = Family {
-        name: "periodic",
-        parameters: &[
-            Definition::VARIANCE,
-            Definition::new("length_scale", Role::Scale, Quantity::Unitless(DETAIL)),
-            Definition::new("period", Role::Shift, Quantity::Period { has_harmonics: true }),
-        ],
-        most_columns: usize::MAX,
-        metric: Metric::Sine,
-        profile: CompiledProfile::of::<Self>(),
-        smoothness: |_| f64::INFINITY,
-        spectrum: |kernel, _| {
-            Spectrum::Waves(Box::new(|tilt, rng, out| draw_harmonics(kernel, tilt.is_some(), rng, out)))
-        },
-        state_space: |_| None,
-        on_grid: OnGrid {
-            separation: Separation::Product,
-            rank: Rank::Harmonics(|inverse_scale| 10.0 + 16.0 * inverse_scale),
-            envelope: Some(|_, _| 1.0),
-        },
-    };
-}
-
-impl Profile for Periodic {
-    #[inline(always)]
-    fn at<R: Real>(squared_sines: R, _: Constants) -> Curve<R> {
+static PERIODIC: Family = Family {
+    name: "periodic",
+    parameters: &[
+        Definition::VARIANCE,
+        Definition::new("length_scale", Role::Scale, Quantity::Unitless(DETAIL)),
+        Definition::new("period", Role::Shift, Quantity::Period { has_harmonics: true }),
+    ],
+    most_columns: usize::MAX,
+    metric: Metric::Sine,
+    profile: profile!(|squared_sines, _| {
         let value = (squared_sines * -2.0).exp();
         Curve::new(value, value * -2.0)
-    }
-}
+    }),
+    smoothness: |_| f64::INFINITY,
+    spectrum: |kernel, _| Spectrum::Waves(Box::new(|tilt, rng, out| draw_harmonics(kernel, tilt.is_some(), rng, out))),
+    state_space: |_| None,
+    on_grid: OnGrid {
+        separation: Separation::Product,
+        rank: Rank::Harmonics(|inverse_scale| 10.0 + 16.0 * inverse_scale),
+        envelope: Some(|_, _| 1.0),
+    },
+};
 
 /// Each column's harmonic is the difference of two Poisson counts with mean 1/2ℓ². In one column, q pulls their
 /// means apart by up to eight standard deviations.

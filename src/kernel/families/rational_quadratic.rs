@@ -14,42 +14,35 @@ family! {
     ///
     /// approx::assert_relative_eq!(RationalQuadratic::new(1.0, 2.0).eval(&[0.0], &[2.0]), 0.25);
     /// ```
-    RationalQuadratic
+    RationalQuadratic: RATIONAL_QUADRATIC
 }
-length_scale_constructors!(RationalQuadratic, alpha: Shape);
+constructors!(RationalQuadratic, length_scale or length_scales, alpha: Shape);
 
-impl RationalQuadratic {
-    pub(crate) const FAMILY: Family = Family {
-        name: "rational_quadratic",
-        parameters: &[
-            Definition::VARIANCE,
-            Definition::LENGTH_SCALE,
-            Definition::new("alpha", Role::Shape, Quantity::Unitless(ALPHA)),
-        ],
-        most_columns: usize::MAX,
-        metric: Metric::Squared,
-        profile: CompiledProfile::of::<Self>(),
-        smoothness: |_| f64::INFINITY,
-        spectrum: |kernel, _| {
-            Spectrum::Waves(Box::new(|tilt, rng, out| {
-                draw_gaussian((gamma(alpha(kernel), rng) / alpha(kernel)).sqrt(), tilt, rng, out)
-            }))
-        },
-        state_space: |_| None,
-        on_grid: OnGrid::monotone(Separation::GaussianMixture { shape: alpha, power: 0.5 }, Rank::Full),
-    };
-}
-
-impl Profile for RationalQuadratic {
-    #[inline(always)]
-    fn at<R: Real>(squared: R, Constants { shape: alpha, .. }: Constants) -> Curve<R> {
+static RATIONAL_QUADRATIC: Family = Family {
+    name: "rational_quadratic",
+    parameters: &[
+        Definition::VARIANCE,
+        Definition::LENGTH_SCALE,
+        Definition::new("alpha", Role::Shape, Quantity::Unitless(ALPHA)),
+    ],
+    most_columns: usize::MAX,
+    metric: Metric::Squared,
+    profile: profile!(|squared, Constants { shape: alpha, .. }| {
         let excess = (squared * (0.5 / alpha)).at_most(1e300);
         let log = excess.ln_1p();
         let value = (log * -alpha).exp();
         let over_base = value / (excess + 1.0);
         Curve { value, slope: over_base * -0.5, by_shape: over_base * excess - value * log }
-    }
-}
+    }),
+    smoothness: |_| f64::INFINITY,
+    spectrum: |kernel, _| {
+        Spectrum::Waves(Box::new(|tilt, rng, out| {
+            draw_gaussian((gamma(alpha(kernel), rng) / alpha(kernel)).sqrt(), tilt, rng, out)
+        }))
+    },
+    state_space: |_| None,
+    on_grid: OnGrid::monotone(Separation::GaussianMixture { shape: alpha, power: 0.5 }, Rank::Full),
+};
 
 fn alpha(kernel: &BuiltIn) -> f64 {
     kernel.value(Role::Shape)

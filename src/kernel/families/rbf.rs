@@ -12,31 +12,24 @@ family! {
     /// let kernel = Rbf::new(4.0).with_variance(0.25);
     /// approx::assert_relative_eq!(kernel.eval(&[1.0], &[5.0]), 0.25 * (-0.5f64).exp());
     /// ```
-    Rbf
+    Rbf: RBF
 }
-length_scale_constructors!(Rbf);
+constructors!(Rbf, length_scale or length_scales);
 
-impl Rbf {
-    pub(crate) const FAMILY: Family = Family {
-        name: "rbf",
-        parameters: &[Definition::VARIANCE, Definition::LENGTH_SCALE],
-        most_columns: usize::MAX,
-        metric: Metric::Squared,
-        profile: CompiledProfile::of::<Self>(),
-        smoothness: |_| f64::INFINITY,
-        spectrum: |_, _| Spectrum::Waves(Box::new(|tilt, rng, out| draw_gaussian(1.0, tilt, rng, out))),
-        state_space: |_| None,
-        on_grid: OnGrid::monotone(Separation::Product, Rank::Bandlimited),
-    };
-}
-
-impl Profile for Rbf {
-    #[inline(always)]
-    fn at<R: Real>(squared: R, _: Constants) -> Curve<R> {
+static RBF: Family = Family {
+    name: "rbf",
+    parameters: &[Definition::VARIANCE, Definition::LENGTH_SCALE],
+    most_columns: usize::MAX,
+    metric: Metric::Squared,
+    profile: profile!(|squared, _| {
         let value = (squared * -0.5).exp();
         Curve::new(value, value * -0.5)
-    }
-}
+    }),
+    smoothness: |_| f64::INFINITY,
+    spectrum: |_, _| Spectrum::Waves(Box::new(|tilt, rng, out| draw_gaussian(1.0, tilt, rng, out))),
+    state_space: |_| None,
+    on_grid: OnGrid::monotone(Separation::Product, Rank::Bandlimited),
+};
 
 /// A Gaussian spectrum. Its q is wider, so that it reaches the frequencies whose variance is near rounding.
 pub(super) fn draw_gaussian(spread: f64, tilt: Tilt, rng: &mut SmallRng, out: &mut [f64]) -> f64 {

@@ -84,7 +84,10 @@ impl Process {
         match (self.dynamics, self.dimension) {
             (Dynamics::Cascade { .. }, 2) => [[1.0, 1.0], [1.0, 2.0]][i][j],
             (Dynamics::Cascade { .. }, 3) => [[3.0, 3.0, 2.0], [3.0, 4.0, 4.0], [2.0, 4.0, 8.0]][i][j] / 3.0,
-            _ => f64::from(i == j),
+            (
+                Dynamics::Cascade { .. } | Dynamics::Oscillator { .. } | Dynamics::Rotation | Dynamics::Level { .. },
+                _,
+            ) => f64::from(i == j),
         }
     }
 
