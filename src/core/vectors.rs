@@ -14,7 +14,7 @@ pub(crate) fn dot(a: &[f64], b: &[f64]) -> f64 {
 pub(super) fn inline_dot(a: &[f64], b: &[f64]) -> f64 {
     let mut sum = 0.0f64;
     for (a, b) in a.iter().zip(b) {
-        sum = sum.algebraic_add(a.algebraic_mul(*b));
+        sum = sum.algebraic_add(a * b);
     }
     sum
 }

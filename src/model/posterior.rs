@@ -128,7 +128,10 @@ impl Posterior {
         question: impl Fn(&Member, T) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
         let (members, Solved { rows, kernel, .. }) = (self.members(), &self.central.solved);
-        let flops = parallel::flops([members.len() - 1, points, *rows, rows + kernel.flops_per_entry]);
+        if let [only] = members {
+            return Ok(vec![question(only, input)?]);
+        }
+        let flops = parallel::flops([members.len(), points, *rows, rows + kernel.flops_per_entry]);
         let tasks = members.iter().zip(repeat_n(input, members.len()));
         parallel::map(flops, tasks, |(member, input)| question(member, input)).into_iter().collect()
     }

@@ -52,7 +52,9 @@ pub(super) fn less<'a, S: Simd, const N: usize>(
 #[inline(always)]
 pub(super) fn less_rows(mut x: Row, factors: &[f64], rows: &[Row]) -> Row {
     for (factor, row) in factors.iter().zip(rows) {
-        x = from_fn(|j| x[j] - factor * row[j]);
+        for j in 0..WIDTH {
+            x[j] -= factor * row[j];
+        }
     }
     x
 }
