@@ -4,6 +4,8 @@
 
 pub mod inputs;
 
+use std::ops::ControlFlow;
+
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, Par};
 use gaussian_process::kernel::*;
@@ -98,8 +100,8 @@ pub fn job(workload: &str) -> Result<Job> {
         "dense" => Solver::dense(),
         _ => Solver::default(),
     };
-    let prior =
-        GaussianProcess::builder(kernel.clone()).noise_variance(NOISE).mean(Mean::zero()).solver(solver).build()?;
+    let mean = if inputs.option("model") == Some("fitted") { Mean::default() } else { Mean::zero() };
+    let prior = GaussianProcess::builder(kernel.clone()).noise_variance(NOISE).mean(mean).solver(solver).build()?;
     let (y, draws, mut rng) = (inputs.y.clone(), inputs.draws, StdRng::seed_from_u64(1));
     let gp = match inputs.kind.as_str() {
         "product" => return Ok(product(y.len())),
@@ -117,6 +119,8 @@ pub fn job(workload: &str) -> Result<Job> {
             (at_once..y.len()).try_fold(first, |gp, row| gp.condition(&x.slice(s![row..=row, ..]), &[y[row]]))?
         }
     };
+    // With `model=fitted`, it carries the uncertainty of its mean and scale, at nearly the same values.
+    let gp = if inputs.option("model") == Some("fitted") { gp.refit_with(|_| ControlFlow::Break(()))? } else { gp };
     let values: Array1<f64> = gp.parameters().iter().map(|parameter| parameter.value()).collect();
     Ok(match inputs.kind.as_str() {
         "gradient" | "series_gradient" | "sparse_gradient" => {
