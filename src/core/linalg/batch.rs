@@ -1,7 +1,7 @@
 //! Cholesky factors of many small matrices at once, one in each SIMD lane.
 
 use super::rows::{Row, Rows, WIDTH};
-use crate::core::simd::with_simd;
+use crate::core::simd::{Lanes, Real, Simd, with_simd};
 
 /// The number of matrices in a batch.
 pub(crate) const LANES: usize = WIDTH;
@@ -39,17 +39,17 @@ impl Batch {
     /// not positive spoils only its own lane, and the caller looks for those.
     pub(crate) fn factor(&mut self, diagonal: &[Across]) {
         let (lower, reciprocals) = (&mut *self.lower, &mut *self.reciprocals);
-        with_simd!(|_simd| for (i, added) in diagonal.iter().enumerate() {
+        with_simd!(|simd| for (i, added) in diagonal.iter().enumerate() {
             let (above, rest) = lower.split_at_mut(start_of(i));
             let (row, pivot) = rest.split_at_mut(i);
             for (j, reciprocal) in reciprocals[..i].iter().enumerate() {
-                let known = dots(&above[start_of(j)..], &row[..j]);
+                let known = dots_on(simd, &above[start_of(j)..], &row[..j]);
                 update(&mut row[j], |entry, lane| {
                     let entry = (entry - known[lane]) * reciprocal[lane];
                     if (entry * reciprocal[lane]).abs() < NEGLIGIBLE { 0.0 } else { entry }
                 });
             }
-            let explained = dots(row, row);
+            let explained = dots_on(simd, row, row);
             update(&mut pivot[0], |prior, lane| prior + added[lane] - explained[lane]);
             update(&mut reciprocals[i], |_, lane| pivot[0][lane].sqrt().recip());
         });
@@ -58,8 +58,8 @@ impl Batch {
     /// Replaces x by L⁻¹x, for as many leading rows of L as x has.
     pub(crate) fn forward(&self, x: &mut [Across]) {
         let (lower, reciprocals) = (&*self.lower, &*self.reciprocals);
-        with_simd!(|_simd| for (i, reciprocal) in reciprocals[..x.len()].iter().enumerate() {
-            let known = dots(&lower[start_of(i)..], &x[..i]);
+        with_simd!(|simd| for (i, reciprocal) in reciprocals[..x.len()].iter().enumerate() {
+            let known = dots_on(simd, &lower[start_of(i)..], &x[..i]);
             update(&mut x[i], |x, lane| (x - known[lane]) * reciprocal[lane]);
         });
     }
@@ -83,11 +83,20 @@ fn start_of(row: usize) -> usize {
 }
 
 /// The inner product in each lane.
-#[inline(always)]
 pub(crate) fn dots(a: &[Across], b: &[Across]) -> Across {
+    with_simd!(|simd| dots_on(simd, a, b))
+}
+
+/// Left to the compiler, this would be vectorised down the vectors, with slow gathers.
+#[inline(always)]
+fn dots_on<S: Simd>(simd: S, a: &[Across], b: &[Across]) -> Across {
     let mut sums = [0.0; LANES];
-    for (a, b) in a.iter().zip(b) {
-        update(&mut sums, |sum, lane| sum.algebraic_add(a[lane].algebraic_mul(b[lane])));
+    for at in (0..LANES).step_by(Lanes::<S, 4>::WIDTH) {
+        let mut sum = Lanes::<S, 4>::zero(simd);
+        for (a, b) in a.iter().zip(b) {
+            sum = sum.load(&a[at..]).mul_add(sum.load(&b[at..]), sum);
+        }
+        sum.store(&mut sums[at..]);
     }
     sums
 }
