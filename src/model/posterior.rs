@@ -103,7 +103,7 @@ impl Posterior {
             return Ok(None);
         }
         let (x, known_noise, targets) = (rows.x.clone(), rows.known_noise.clone(), self.trend.targets(mean, rows)?);
-        let later = Problem { kernel: kernel.clone(), x, shared_noise: assumptions.noise.value, known_noise };
+        let later = Problem::new(kernel.clone(), x, assumptions.noise.value, known_noise);
         let extend = |member: &Member| {
             member.solved.extend(&later, &targets)?.map(|solved| Member::new(solved, &self.trend, mean)).transpose()
         };

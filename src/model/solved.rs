@@ -31,17 +31,14 @@ pub(crate) fn pose(assumptions: &Assumptions, counted: &Counted) -> Result<(Prob
     let kernel = Arc::new(Covariance::new(&assumptions.kernel, rows.x.width())?);
     kernel.spot_check(rows.x())?;
     let (Some((points, point_of_row)), Some(share)) = (pools, assumptions.own_share) else {
-        return Ok((
-            Problem { kernel, x: rows.x.clone(), shared_noise: noise, known_noise: rows.known_noise.clone() },
-            None,
-        ));
+        return Ok((Problem::new(kernel, rows.x.clone(), noise, rows.known_noise.clone()), None));
     };
     // The least positive variance stands for none, under which readings that differ have no density.
     let own: Vec<f64> =
         (0..rows.len()).map(|row| (share.value * noise + rows.known_noise_of(row)).max(1e-300)).collect();
     let pooling = Pooling::new(point_of_row.clone(), points.len(), &own);
     let known_noise = Some(pooling.noise.clone().into());
-    Ok((Problem { kernel, x: points.clone(), shared_noise: (1.0 - share.value) * noise, known_noise }, Some(pooling)))
+    Ok((Problem::new(kernel, points.clone(), (1.0 - share.value) * noise, known_noise), Some(pooling)))
 }
 
 impl Solved {

@@ -266,11 +266,11 @@ impl Plan {
     /// Factors with the least jitter that works, and solves for the columns of `targets`, of which there is at least one.
     pub(crate) fn solve(&self, problem: Problem, targets: Vec<Vec<f64>>) -> Result<Arc<dyn Solution>> {
         let targets = Arc::new(targets);
-        Jitter::least(&problem, |problem, jitter| match self {
-            Self::Dense => dense::solve(problem, jitter, targets.clone()),
-            Self::StateSpace(order) => state_space::solve(problem, jitter, targets.clone(), order.clone()),
-            Self::Sparse(inducing) => sparse::solve(problem, jitter, targets.clone(), inducing),
-            Self::Vecchia(graph) => vecchia::solve(problem, jitter, targets.clone(), graph),
+        Jitter::least(&problem, |problem| match self {
+            Self::Dense => dense::solve(problem, targets.clone()),
+            Self::StateSpace(order) => state_space::solve(problem, targets.clone(), order.clone()),
+            Self::Sparse(inducing) => sparse::solve(problem, targets.clone(), inducing),
+            Self::Vecchia(graph) => vecchia::solve(problem, targets.clone(), graph),
         })
     }
 

@@ -23,7 +23,6 @@ use crate::kernel::{Covariance, Pairs};
 #[derive(Debug)]
 pub(super) struct Cholesky {
     pub(super) problem: Problem,
-    pub(super) jitter: Jitter,
     /// L
     pub(super) factor: Factor,
 }
@@ -36,18 +35,18 @@ struct Dense {
     expansion: Arc<Expansion>,
 }
 
-pub(super) fn solve(problem: Problem, jitter: Jitter, targets: Targets) -> Result<Arc<dyn Solution>> {
-    Ok(Arc::new(Cholesky::new(problem, jitter)?).whiten(targets))
+pub(super) fn solve(problem: Problem, targets: Targets) -> Result<Arc<dyn Solution>> {
+    Ok(Arc::new(Cholesky::new(problem)?).whiten(targets))
 }
 
 impl Cholesky {
-    pub(super) fn new(problem: Problem, jitter: Jitter) -> Result<Self> {
-        Self::continuing(&Factor::default(), problem, jitter)
+    pub(super) fn new(problem: Problem) -> Result<Self> {
+        Self::continuing(&Factor::default(), problem)
     }
 
     /// Of the function's values at some points, with the least jitter that works.
     pub(super) fn without_noise(kernel: Arc<Covariance>, points: Arc<Points>) -> Result<Self> {
-        Jitter::least(&Problem::without_noise(kernel, points), Self::new)
+        Jitter::least(&Problem::new(kernel, points, 0.0, None), Self::new)
     }
 
     pub(super) fn len(&self) -> usize {
@@ -55,7 +54,7 @@ impl Cholesky {
     }
 
     /// From the factor of the first rows. A pivot that is too small is blamed on the kernel.
-    fn continuing(earlier: &Factor, problem: Problem, jitter: Jitter) -> Result<Self> {
+    fn continuing(earlier: &Factor, problem: Problem) -> Result<Self> {
         let mut matrix = problem.kernel.gram(problem.x.all())?;
         let priors = matrix.diagonal.clone();
         matrix.diagonal.iter_mut().enumerate().for_each(|(row, variance)| *variance += problem.noise(row));
@@ -63,7 +62,7 @@ impl Cholesky {
             earlier.extend(&matrix).map_err(|failure| explain(failure, |memory| too_large(&problem, memory)))?;
         let is_rejected = |&(row, value): &(usize, f64)| !is_clear(value, priors[row], problem.noise(row));
         let rejected = factor.diagonal().map(|pivot| pivot * pivot).enumerate().find(is_rejected);
-        rejected.map_or(Ok(Self { problem, jitter, factor }), |(_, value)| Err(Error::indefinite_kernel(value)))
+        rejected.map_or(Ok(Self { problem, factor }), |(_, value)| Err(Error::indefinite_kernel(value)))
     }
 
     fn whiten(self: Arc<Self>, targets: Targets) -> Arc<dyn Solution> {
@@ -101,10 +100,6 @@ impl Factorisation for Cholesky {
 
     fn problem(&self) -> Problem {
         self.problem.clone()
-    }
-
-    fn jitter(&self) -> f64 {
-        self.jitter.0
     }
 
     fn complexity(&self) -> f64 {
@@ -173,8 +168,8 @@ impl Solution for Dense {
     }
 
     fn extend(&self, later: &Problem, targets: &[Vec<f64>]) -> Result<Option<Arc<dyn Solution>>> {
-        let Cholesky { problem, jitter, factor } = &*self.cholesky;
-        match Cholesky::continuing(factor, problem.join(&jitter.add_to(later)?), *jitter) {
+        let Cholesky { problem, factor } = &*self.cholesky;
+        match Cholesky::continuing(factor, problem.join(&problem.jitter.add_to(later)?)) {
             Ok(cholesky) => Ok(Some(Arc::new(cholesky).whiten(columns::join(&self.targets, targets)))),
             // More jitter may yet work.
             Err(Error::InvalidKernel { .. }) => Ok(None),

@@ -15,15 +15,15 @@ const ROUNDING: f64 = 1e-13;
 
 /// j
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Jitter(pub(super) f64);
+pub(crate) struct Jitter(pub(super) f64);
 
 impl Jitter {
     /// Tried in this order. A kernel that fails them all is at fault.
     pub(super) const LADDER: [Self; 4] = [Self(0.0), Self(1e-12), Self(1e-10), Self(1e-8)];
 
     /// Adds ever more jitter to `problem`, for as long as the attempt blames the kernel.
-    pub(super) fn least<T>(problem: &Problem, attempt: impl Fn(Problem, Self) -> Result<T>) -> Result<T> {
-        let ([lower @ .., highest], attempt) = (Self::LADDER, |jitter: Self| attempt(jitter.add_to(problem)?, jitter));
+    pub(super) fn least<T>(problem: &Problem, attempt: impl Fn(Problem) -> Result<T>) -> Result<T> {
+        let ([lower @ .., highest], attempt) = (Self::LADDER, |jitter: Self| attempt(jitter.add_to(problem)?));
         let mut outcomes = lower.into_iter().map(attempt);
         outcomes
             .find(|outcome| !matches!(outcome, Err(Error::InvalidKernel { .. })))
@@ -31,7 +31,7 @@ impl Jitter {
     }
 
     pub(super) fn add_to(self, problem: &Problem) -> Result<Problem> {
-        let Problem { kernel, x, mut shared_noise, mut known_noise } = problem.clone();
+        let Problem { kernel, x, mut shared_noise, mut known_noise, .. } = problem.clone();
         if self.0 > 0.0 {
             ensure_room(x.len(), 3)?;
             if let Some(prior) = kernel.stationary_variance().filter(|prior| prior + shared_noise > 0.0) {
@@ -47,7 +47,7 @@ impl Jitter {
                 known_noise = Some(Arc::new(raised.collect()));
             }
         }
-        Ok(Problem { kernel, x, shared_noise, known_noise })
+        Ok(Problem { kernel, x, shared_noise, known_noise, jitter: self })
     }
 
     /// What is added to a row with this variance. A row without any borrows the `largest`, or 1.

@@ -44,17 +44,19 @@ pub(crate) struct Problem {
     pub(crate) shared_noise: f64,
     /// Each row's own noise variance, on top of that.
     pub(crate) known_noise: Option<Arc<Vec<f64>>>,
+    /// What the noise already includes of it.
+    pub(crate) jitter: Jitter,
 }
 
 impl Problem {
+    pub(crate) fn new(kernel: Arc<Covariance>, x: Arc<Points>, shared: f64, known: Option<Arc<Vec<f64>>>) -> Self {
+        Self { kernel, x, shared_noise: shared, known_noise: known, jitter: Jitter(0.0) }
+    }
+
     /// No rows, which makes the posterior the prior.
     pub(crate) fn empty(kernel: Arc<Covariance>) -> Self {
         let x = Arc::new(Points::new(Array2::zeros((0, kernel.width)).view()));
-        Self::without_noise(kernel, x)
-    }
-
-    fn without_noise(kernel: Arc<Covariance>, x: Arc<Points>) -> Self {
-        Self { kernel, x, shared_noise: 0.0, known_noise: None }
+        Self::new(kernel, x, 0.0, None)
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -145,7 +147,9 @@ pub(crate) trait Factorisation: Debug + Send + Sync {
     fn problem(&self) -> Problem;
 
     /// The share of each row's variance that was added to it.
-    fn jitter(&self) -> f64;
+    fn jitter(&self) -> f64 {
+        self.problem().jitter.0
+    }
 
     /// log |A|, plus any penalty of an approximation that scaling A as a whole leaves alone.
     fn complexity(&self) -> f64;

@@ -8,7 +8,7 @@ fn problem(rows: usize) -> Result<(Problem, Vec<Vec<f64>>)> {
     let x = Array2::from_shape_fn((rows, 1), |(i, _)| (i.max(2) as f64 * 2f64.sqrt()).fract());
     let kernel = Arc::new(Covariance::new(&(1.0 * Matern32::new(0.2)).into_checked_parts()?, 1)?);
     let targets = [3.0, 70.0].map(|rate| (0..rows).map(|i| (rate * x[[i, 0]] + 0.1 * i as f64).sin()).collect());
-    Ok((Problem { kernel, x: Arc::new(Points::new(x.view())), shared_noise: 0.1, known_noise: None }, targets.into()))
+    Ok((Problem::new(kernel, Arc::new(Points::new(x.view())), 0.1, None), targets.into()))
 }
 
 /// The means, jointly too, and their slopes, under each of the first columns.

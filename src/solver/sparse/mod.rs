@@ -25,7 +25,7 @@ pub(crate) use selection::Inducing;
 
 use super::columns::{self, Targets};
 use super::expansion::Expansion;
-use super::{Factorisation, Gradient, Jitter, Predictor, Problem, Solution};
+use super::{Factorisation, Gradient, Predictor, Problem, Solution};
 use crate::core::linalg::{Factor, OutOfMemory};
 use crate::core::vectors::{add_scaled, dot, products, rows_of};
 use crate::error::{Error, Result};
@@ -43,14 +43,9 @@ struct Sparse {
     weights: OnceLock<Vec<Vec<f64>>>,
 }
 
-pub(super) fn solve(
-    problem: Problem,
-    jitter: Jitter,
-    targets: Targets,
-    inducing: &Inducing,
-) -> Result<Arc<dyn Solution>> {
+pub(super) fn solve(problem: Problem, targets: Targets, inducing: &Inducing) -> Result<Arc<dyn Solution>> {
     ensure_points("inducing_points", inducing.points.view(), Some(problem.x.width()))?;
-    let (nystrom, projections) = Nystrom::new(problem, jitter, inducing.clone(), &targets)?;
+    let (nystrom, projections) = Nystrom::new(problem, inducing.clone(), &targets)?;
     Ok(Arc::new(Sparse::new(Arc::new(nystrom), targets, projections)))
 }
 

@@ -20,7 +20,6 @@ const AMPLE_NOISE: f64 = 1e-8;
 #[derive(Debug)]
 pub(super) struct Nystrom {
     pub(super) problem: Problem,
-    jitter: Jitter,
     inducing: Inducing,
     pub(super) basis: Basis,
     /// The diagonal of K.
@@ -43,12 +42,7 @@ fn has_noise(problem: &Problem, priors: &[f64], share: f64) -> bool {
 
 impl Nystrom {
     /// Also gives VΛ⁻¹T, which costs little while V is at hand.
-    pub(super) fn new(
-        problem: Problem,
-        jitter: Jitter,
-        inducing: Inducing,
-        targets: &[Vec<f64>],
-    ) -> Result<(Self, Vec<Vec<f64>>)> {
+    pub(super) fn new(problem: Problem, inducing: Inducing, targets: &[Vec<f64>]) -> Result<(Self, Vec<Vec<f64>>)> {
         ensure_room(problem.len(), 1)?;
         let priors = problem.kernel.variances(problem.x.all())?;
         // Unlike a dense solve, this one divides by the noise, and so has no answer where that is below rounding.
@@ -73,18 +67,8 @@ impl Nystrom {
         let lost_variance = (whole - kept).clamp(0.0, f64::INFINITY);
         let of_noise = precisions.chunks(1024).map(|block| -block.iter().map(|p| p.ln()).sum::<f64>());
         let complexity = factor.log_determinant() + of_noise.sum::<f64>() + lost_variance;
-        let nystrom = Self {
-            problem,
-            jitter,
-            inducing,
-            basis,
-            priors,
-            precisions,
-            information,
-            factor,
-            lost_variance,
-            complexity,
-        };
+        let nystrom =
+            Self { problem, inducing, basis, priors, precisions, information, factor, lost_variance, complexity };
         Ok((nystrom, projections))
     }
 
@@ -117,10 +101,6 @@ impl Factorisation for Nystrom {
 
     fn problem(&self) -> Problem {
         self.problem.clone()
-    }
-
-    fn jitter(&self) -> f64 {
-        self.jitter.0
     }
 
     fn complexity(&self) -> f64 {

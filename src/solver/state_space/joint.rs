@@ -70,7 +70,8 @@ impl Series {
     ) -> Result<()> {
         let ((count, width), observed) = (draws.dim(), self.runs.rows());
         // Many draws at a few queries need not each visit every row.
-        if width <= observed.min(2048) && width.pow(3) / 2000 + 2 * observed < count.saturating_mul(observed) {
+        if width <= observed.min(2048) && width.pow(2) / 40 * width / 50 + 2 * observed < count.saturating_mul(observed)
+        {
             let mut mean = vec![0.0; width];
             let tolerances = rounding_tolerances(&vec![self.system.variance; width]);
             if let Ok(root) = Root::new(&self.covariance(queries, &mut [&mut mean])?.view(), &tolerances)

@@ -24,13 +24,12 @@ use crate::core::parallel::blocks;
 use crate::core::segments::Segments;
 use crate::error::{Error, Result};
 use crate::solver::columns::{self, Targets};
-use crate::solver::jitter::{Jitter, is_clear};
+use crate::solver::jitter::is_clear;
 use crate::solver::{Factorisation, Gradient, LeftOut, Plan, Predictor, Problem, Solution};
 
 #[derive(Clone, Debug)]
 pub(super) struct Series {
     pub(super) system: Arc<System>,
-    jitter: Jitter,
     pub(super) runs: Segments<Run>,
     /// The filter's state at the last row.
     pub(super) end: Vec<f64>,
@@ -64,18 +63,13 @@ impl Sums {
     }
 }
 
-pub(in crate::solver) fn solve(
-    problem: Problem,
-    jitter: Jitter,
-    targets: Targets,
-    order: Option<Order>,
-) -> Result<Arc<dyn Solution>> {
+pub(in crate::solver) fn solve(problem: Problem, targets: Targets, order: Option<Order>) -> Result<Arc<dyn Solution>> {
     super::dimension(&problem.kernel)?;
     let (system, rows) =
         (Arc::new(System::new(&problem.kernel)), Rows::new(problem, targets, order, f64::NEG_INFINITY)?);
     // The room includes that of the calls which can't fail, such as `weights`.
     ensure_room(&system, rows.len(), rows.targets.len(), 2 + rows.targets.len())?;
-    let series = Series::new(system, jitter, rows);
+    let series = Series::new(system, rows);
     if series.sums.is_clear { Ok(Arc::new(series)) } else { Err(Error::indefinite_kernel(0.0)) }
 }
 
@@ -86,23 +80,26 @@ pub(super) fn ensure_room(system: &System, rows: usize, columns: usize, lists: u
 }
 
 impl Series {
-    fn new(system: Arc<System>, jitter: Jitter, rows: Rows) -> Self {
+    fn new(system: Arc<System>, rows: Rows) -> Self {
         let (columns, (runs, cache)) = (rows.targets.len(), Default::default());
-        Self { end: system.prior(columns), system, jitter, runs, sums: Sums::zero(columns), cache }.with(rows)
+        Self { end: system.prior(columns), system, runs, sums: Sums::zero(columns), cache }.with(rows)
     }
 
     /// The same system, on other rows.
     pub(super) fn anew(&self, rows: Rows) -> Self {
-        Self::new(self.system.clone(), self.jitter, rows)
+        Self::new(self.system.clone(), rows)
     }
 
     /// With later rows too.
     fn with(self, rows: Rows) -> Self {
         let (blocks, size): (Vec<_>, _) = (blocks(0..rows.len(), BLOCK).collect(), self.system.size);
-        let filter = |indices: Range<usize>, state: &[f64]| with_size!(size, N => self.filter::<N>(&rows, &blocks[indices], state));
+        let filter = |indices: Range<usize>, state: &[f64]| {
+            let blocks = &blocks[indices];
+            with_size!(size, N => self.filter::<N>(&rows, blocks, state))
+        };
         let blank = self.system.prior(self.columns());
         let (end, pieces) = recurse(blocks.len(), self.system.flops(rows.len()), size, [&self.end, &blank], &filter);
-        let (Self { system, jitter, mut runs, mut sums, .. }, mut states) =
+        let (Self { system, mut runs, mut sums, .. }, mut states) =
             (self, Vec::with_capacity(blocks.len() * end.len()));
         for (more, Sums { log_determinant, gram, is_clear }) in pieces {
             states.extend(more);
@@ -111,7 +108,7 @@ impl Series {
             sums.is_clear &= is_clear;
         }
         runs.push(Run { rows, blocks, states });
-        Self { system, jitter, runs, end, sums, cache: Arc::default() }
+        Self { system, runs, end, sums, cache: Arc::default() }
     }
 
     /// Filters some blocks of later rows. Gives the last state; and the one before each block, and the sums.
@@ -177,7 +174,7 @@ impl Factorisation for Series {
     }
 
     fn jitter(&self) -> f64 {
-        self.jitter.0
+        self.runs[0].rows.problem.jitter.0
     }
 
     fn complexity(&self) -> f64 {
@@ -254,7 +251,8 @@ impl Solution for Series {
             return Ok(None);
         }
         ensure_room(&self.system, later.len(), targets.len(), 2 + targets.len())?;
-        let series = self.clone().with(Rows::new(self.jitter.add_to(later)?, targets.to_vec().into(), None, since)?);
+        let later = self.runs[0].rows.problem.jitter.add_to(later)?;
+        let series = self.clone().with(Rows::new(later, targets.to_vec().into(), None, since)?);
         Ok(series.sums.is_clear.then(|| Arc::new(series) as _))
     }
 

@@ -52,8 +52,8 @@ impl Errors<'_> {
         let is_screened = kernel.tree.leaves().into_iter().all(|leaf| leaf.axes.is_empty() || is_rough(leaf));
         let count = self.factor.graph.asked.clamp(if is_screened { 20 } else { 50 }, 60);
         let graph = Arc::new(Graph::new(kernel, &self.points, count)?);
-        let prior = Problem::without_noise(kernel.clone(), Arc::new(self.points.clone()));
-        let factor = Jitter::least(&prior, |prior, jitter| Factor::new(prior, jitter, graph.clone()))?;
+        let prior = Problem::new(kernel.clone(), Arc::new(self.points.clone()), 0.0, None);
+        let factor = Jitter::least(&prior, |prior| Factor::new(prior, graph.clone()))?;
         if self.keeps_variances(&factor)? {
             return self.add_draws_of(draws, rng, &|width, rng| factor.draw(width, rng));
         }

@@ -12,14 +12,13 @@ use crate::core::linalg::{self, Across, LANES, dots};
 use crate::core::parallel::{self, blocks};
 use crate::core::vectors::add_scaled;
 use crate::error::{Error, Result};
-use crate::solver::jitter::{Jitter, is_clear};
+use crate::solver::jitter::is_clear;
 use crate::solver::{Factorisation, Gradient, LeftOut, Plan, Pooling, Problem, Solution, ensure_room};
 
 #[derive(Debug)]
 pub(super) struct Factor {
     pub(super) problem: Problem,
     pub(super) graph: Arc<Graph>,
-    jitter: Jitter,
     pub(super) pooling: Pooling,
     /// B, in the layout of the graph's neighbours.
     weights: Vec<f64>,
@@ -30,7 +29,7 @@ pub(super) struct Factor {
 }
 
 impl Factor {
-    pub(super) fn new(problem: Problem, jitter: Jitter, graph: Arc<Graph>) -> Result<Self> {
+    pub(super) fn new(problem: Problem, graph: Arc<Graph>) -> Result<Self> {
         ensure_room(problem.len(), if problem.len() > graph.nodes.len() { 12 } else { 6 })?;
         let priors = problem.kernel.variances(graph.nodes.all())?;
         let pooling = Pooling::new(graph.node_of_row.clone(), priors.len(), &problem.noises());
@@ -38,7 +37,7 @@ impl Factor {
             return Err(Error::indefinite_kernel(0.0));
         }
         let log_determinant = pooling.log_determinant;
-        Self { problem, graph, jitter, pooling, weights: vec![], std_devs: vec![], log_determinant }.regress()
+        Self { problem, graph, pooling, weights: vec![], std_devs: vec![], log_determinant }.regress()
     }
 
     /// Computes B and D.
@@ -169,10 +168,6 @@ impl Factorisation for Factor {
 
     fn problem(&self) -> Problem {
         self.problem.clone()
-    }
-
-    fn jitter(&self) -> f64 {
-        self.jitter.0
     }
 
     fn complexity(&self) -> f64 {

@@ -28,7 +28,7 @@ use ndarray::{Array2, ArrayView2};
 pub(crate) use space::LARGEST_EXTENT;
 
 use super::columns::{self, Targets};
-use super::{Factorisation, Gradient, Jitter, Predictor, Problem, Solution};
+use super::{Factorisation, Gradient, Predictor, Problem, Solution};
 use crate::error::Result;
 
 /// Each node costs the cube of its number of neighbours, and past this a dense factor of all nodes is the better buy.
@@ -52,13 +52,8 @@ struct Vecchia {
     whitened: Vec<Vec<f64>>,
 }
 
-pub(super) fn solve(
-    problem: Problem,
-    jitter: Jitter,
-    targets: Targets,
-    graph: &Arc<Graph>,
-) -> Result<Arc<dyn Solution>> {
-    Ok(Arc::new(Vecchia::new(Arc::new(Factor::new(problem, jitter, graph.clone())?), targets)))
+pub(super) fn solve(problem: Problem, targets: Targets, graph: &Arc<Graph>) -> Result<Arc<dyn Solution>> {
+    Ok(Arc::new(Vecchia::new(Arc::new(Factor::new(problem, graph.clone())?), targets)))
 }
 
 impl Vecchia {
