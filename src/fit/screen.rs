@@ -33,7 +33,7 @@ impl Search<'_, '_> {
         // Blocks tell little of which columns matter, so there the starts favour none.
         let is_plain = parts == 1 && self.objective.blocks.len() == 1;
         let tilted = field.first().filter(|_| is_plain).map_or_else(Vec::new, |best| starts.tilted(&best.values));
-        field.truncate(if tilted.is_empty() { field.len() } else { size / 2 });
+        field.truncate(if tilted.is_empty() { field.len() } else { size - tilted.len() });
         field.extend(self.screen(tilted.into_iter().map(|values| vec![values]).collect())?);
         Ok(field)
     }

@@ -131,7 +131,7 @@ impl Pivoting<'_> {
         if self.columns.capacity() < start + size {
             // Room for a quarter more columns at a time.
             let reserve = |length| self.columns.try_reserve_exact(length - start).ok();
-            within_limit(start / size * 5 / 4 + 8, size, reserve)?;
+            within_limit(start / size * 5 / 4 + 64, size, reserve)?;
         }
         self.columns.resize(start + open, 0.0);
         self.columns.extend_from_slice(residual);
