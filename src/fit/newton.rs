@@ -16,6 +16,8 @@ use crate::solver::Plan;
 /// from a poor start leap into other basins.
 const REACH: f64 = 0.7;
 const LARGEST_RADIUS: f64 = 6.0;
+/// The most rounds in which a step settles which of its coordinates are at a limit.
+const PROJECTIONS: usize = 10;
 /// A difference in the log posterior that matters to no inference.
 pub(super) const NEGLIGIBLE: f64 = 0.05;
 
@@ -116,34 +118,36 @@ impl LocalSearch {
         }
     }
 
-    /// The top of the model within the radius and the box, and its height, by the active-set method.
+    /// The top of the model within the radius and the box, and its height, by a few projected Newton steps.
     fn best_step(&self, space: &Space, radius: f64) -> (Array1<f64>, f64) {
-        let (position, count) = (space.position(&self.trial.values), self.gradient.len());
-        let (mut step, mut free) = (Array1::<f64>::zeros(count), (0..count).collect::<Vec<_>>());
-        // How far a coordinate can still go in this direction.
-        let room = |step: &Array1<f64>, i: usize, direction: f64| match (direction < 0.0, space.coordinates[i].bounds) {
-            (true, (lower, _)) => step[i] - (lower - position[i]).clamp(-radius, 0.0),
-            (false, (_, upper)) => (upper - position[i]).clamp(0.0, radius) - step[i],
+        let position = space.position(&self.trial.values);
+        let within = |i: usize, along: f64| {
+            let (lower, upper) = space.coordinates[i].bounds;
+            along.clamp((lower - position[i]).clamp(-radius, 0.0), (upper - position[i]).clamp(0.0, radius))
         };
-        let mut slope = self.gradient.clone();
-        for _ in 0..4 * count {
-            let root = positive_root(&self.curvature.select(Axis(0), &free).select(Axis(1), &free));
+        let height = |step: &Array1<f64>| step.dot(&(&self.gradient - 0.5 * self.curvature.dot(step)));
+        let (mut step, mut promise) = (Array1::zeros(position.len()), 0.0);
+        for _ in 0..PROJECTIONS {
+            let slope = &self.gradient - self.curvature.dot(&step);
+            let free: Vec<usize> =
+                (0..step.len()).filter(|&i| within(i, radius.copysign(slope[i])) != step[i]).collect();
+            let root = make_positive(&mut self.curvature.select(Axis(0), &free).select(Axis(1), &free));
             let mut direction = slope.select(Axis(0), &free).to_vec();
             root.forward(&mut direction);
             root.backward(&mut direction);
-            let shares = free.iter().zip(&direction).map(|(&i, along)| room(&step, i, *along) / along.abs());
-            let blocked = shares.enumerate().filter(|(_, share)| *share < 1.0).min_by(|a, b| a.1.total_cmp(&b.1));
-            let share = blocked.map_or(1.0, |(_, share)| share);
-            free.iter().zip(&direction).for_each(|(&i, along)| step[i] += share * along);
-            slope = &self.gradient - self.curvature.dot(&step);
-            match (blocked, (0..count).find(|&i| !free.contains(&i) && room(&step, i, slope[i]) > 1e-9 * radius)) {
-                (Some((place, _)), _) => _ = free.remove(place),
-                (None, Some(released)) => free.push(released),
-                (None, None) => break,
-            }
+            let projected = |halvings: i32| {
+                let mut next = step.clone();
+                free.iter()
+                    .zip(&direction)
+                    .for_each(|(&i, along)| next[i] = within(i, step[i] + along * 0.5f64.powi(halvings)));
+                (height(&next), next)
+            };
+            let Some(higher) = (0..40).map(projected).find(|(height, _)| *height > promise * (1.0 + 1e-6)) else {
+                break;
+            };
+            (promise, step) = higher;
         }
-        let promise = 0.5 * step.dot(&(slope + &self.gradient));
-        (step, promise.max(0.0))
+        (step, promise)
     }
 }
 
@@ -162,23 +166,22 @@ fn differences(probe: &mut Probe, trial: &Trial, gradient: &Array1<f64>) -> Arra
             curvature.row_mut(i).assign(&((gradient - there) / step));
         }
     }
-    made_positive(0.5 * (&curvature + &curvature.t()), 0.0)
+    curvature = 0.5 * (&curvature + &curvature.t());
+    make_positive(&mut curvature);
+    curvature
 }
 
-/// The nearby positive definite matrix whose diagonal is at least `least`.
-pub(super) fn made_positive(mut matrix: Array2<f64>, least: f64) -> Array2<f64> {
-    matrix.diag_mut().mapv_inplace(|entry| entry.abs().max(least));
-    positive_root(&matrix).lower().map_or(matrix, |lower| lower.dot(&lower.t()))
-}
-
-/// The Cholesky factor of the matrix, with as little added to its diagonal as makes it positive definite.
-pub(super) fn positive_root(matrix: &Array2<f64>) -> Factor {
-    let raised = |power: i32| {
-        let mut raised = matrix.clone();
-        raised.diag_mut().mapv_inplace(|entry| entry + 4f64.powi(power) * (entry.abs() + 1e-3));
-        Factor::new(&raised.view()).ok()
+/// Adds as little to the diagonal as makes the matrix positive definite, and returns its Cholesky factor.
+pub(super) fn make_positive(matrix: &mut Array2<f64>) -> Factor {
+    let diagonal = matrix.diag().abs();
+    let raised = |share: f64| {
+        matrix.diag_mut().assign(&(&diagonal + share * (&diagonal + 1e-3)));
+        Factor::new(&matrix.view()).ok()
     };
-    (-20..40).find_map(raised).or_else(|| Factor::new(&Array2::eye(matrix.nrows()).view()).ok()).unwrap_or_default()
+    (0..40).map(|power| 1e-12 * 4f64.powi(power)).find_map(raised).unwrap_or_else(|| {
+        *matrix = Array2::eye(diagonal.len());
+        Factor::new(&matrix.view()).unwrap_or_default()
+    })
 }
 
 pub(super) fn longest(step: &Array1<f64>) -> f64 {

@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 
 use ndarray::{Array1, Array2};
 
-use super::newton::{NEGLIGIBLE, made_positive};
+use super::newton::{NEGLIGIBLE, make_positive};
 use super::priors::Priors;
 use super::space::Space;
 use crate::core::parallel;
@@ -185,11 +185,13 @@ impl<'a> Objective<'a> {
         gradient.first()?;
         let wanted: Vec<_> = self.space.coordinates.iter().map(|c| (c.index, c.unit(factored[c.index]))).collect();
         let each = self.each_block(blocks, |solved| Ok(solved.information(&wanted))).ok()?;
-        // In its flat tails the likelihood is exponential in a coordinate, and bends by its slope, which the average misses.
+        // In its flat tails the likelihood is exponential, and so bends by its slope. The average misses that.
         let mut prior = self.priors.at(&trial.values);
         let bend = (gradient - &prior.gradient).mapv(|slope| slope.abs().min(FLAT));
         prior.curvature += &Array2::from_diag(&bend);
-        each.into_iter().try_fold(prior.curvature, |sum, block| Some(sum + block?)).map(|sum| made_positive(sum, 0.0))
+        let mut sum = each.into_iter().try_fold(prior.curvature, |sum, block| Some(sum + block?))?;
+        make_positive(&mut sum);
+        Some(sum)
     }
 }
 

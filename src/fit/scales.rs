@@ -39,6 +39,8 @@ pub(super) struct Variable {
     /// The columns of its kernel, or the one that it belongs to.
     pub(super) columns: Vec<usize>,
     pub(super) pooled: Column,
+    /// Whether it belongs to one of several columns that vary.
+    pub(super) is_one_of_several: bool,
     /// As a length scale: about the distance between two random rows, and that between neighbours.
     pub(super) typical_length: f64,
     pub(super) neighbour_distance: f64,
@@ -90,7 +92,16 @@ impl DataScales {
             let typical_length = 0.5 * pooled.spread * dimensions.sqrt();
             let even = pooled.spread * (self.rows.len() as f64).powf(-dimensions.recip());
             let neighbour_distance = if dimensions > 1.0 { even } else { pooled.spacing };
-            Variable { role, parameter, leaf, columns, pooled, typical_length, neighbour_distance }
+            Variable {
+                role,
+                parameter,
+                leaf,
+                columns,
+                pooled,
+                is_one_of_several: axis.is_some() && dimensions > 1.0,
+                typical_length,
+                neighbour_distance,
+            }
         };
         assumptions.slots().into_iter().filter(|slot| slot.role != Role::Coefficient).map(variable).collect()
     }

@@ -97,27 +97,24 @@ impl Coordinate {
             }
             Role::Kernel(Unknown) => linear(typical, if typical == 0.0 { 1.0 } else { typical.abs() }),
         };
-        // The user's bounds replace the automatic ones, where they are tighter than the parameter's own nature.
+        // A wave in several columns may run either way along each. Any other period keeps to one side of 0.
         let (lower, upper) = parameter.bounds.unwrap_or((f64::NEG_INFINITY, f64::INFINITY));
-        let (is_linear, is_signed) =
-            (matches!(transform, Transform::Linear(_)), role == Role::Kernel(Wavelength) && lower < 0.0);
-        let sign = if is_signed && upper <= 0.0 { -1.0 } else { 1.0 };
+        let sign = if role == Role::Kernel(Wavelength) && upper <= 0.0 { -1.0 } else { 1.0 };
+        let is_directed = role == Role::Kernel(Wavelength) && variable.is_one_of_several && lower < 0.0 && upper > 0.0;
         let (lower, upper) = if sign < 0.0 { (-upper, -lower) } else { (lower, upper) };
-        let lower = if lower > if is_linear { f64::MIN } else { 0.0 } {
-            lower
-        } else {
-            automatic.0.min(upper - 1e-6 * upper.abs())
+
+        // The user's bounds replace the automatic ones, except where they are infinite or have no logarithm.
+        let (zero, (least, most)) = match transform {
+            Transform::Linear(_) => (f64::MIN, Domain::Real.range()),
+            _ => (0.0, (role.domain().range().0.max(1e-280), role.domain().range().1)),
         };
+        let lower = if lower > zero { lower } else { automatic.0.min(upper - 1e-6 * upper.abs()) };
         let upper = if upper.is_finite() { upper } else { automatic.1.max(lower + 1e6 * lower.abs()) };
-        let (least, most) = if is_linear { Domain::Real.range() } else { role.domain().range() };
-        let (lower, upper) = (lower.max(if is_linear { least } else { least.max(1e-280) }), upper.min(most));
-        let mut coordinate = Self { index, transform, bounds: (0.0, 0.0), parameter };
-        // Along one column a wave has no direction to choose.
-        let is_directed =
-            is_signed && sign > 0.0 && variable.neighbour_distance != spacing && variable.columns.len() == 1;
+        let rounding = if role == Role::Noise && least_noise < upper { least_noise } else { least };
+        let (lower, upper) = (lower.max(least).max(rounding), upper.min(most));
+        let coordinate = Self { index, transform, bounds: (0.0, 0.0), parameter };
         let [a, b] = [sign * lower, if is_directed { -lower } else { sign * upper }].map(|end| coordinate.encode(end));
-        coordinate.bounds = (a.min(b), a.max(b));
-        (lower < upper).then_some(coordinate)
+        (lower < upper).then_some(Self { bounds: (a.min(b), a.max(b)), ..coordinate })
     }
 }
 

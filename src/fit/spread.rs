@@ -11,7 +11,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::{ChiSquared, StandardNormal};
 
-use super::newton::{LocalSearch, made_positive, positive_root};
+use super::newton::{LocalSearch, make_positive};
 use super::objective::{Objective, Trial};
 use super::space::{Coordinate, Transform};
 use crate::core::linalg::Factor;
@@ -54,8 +54,9 @@ pub(super) fn uncertainty(objective: &Objective, search: &LocalSearch) -> Uncert
     let (centre, has_free_scale) = (space.position(&mode.values), space.has_free_scale(&mode.values));
     let anchoring = objective.priors.anchoring(&centre);
     // A coordinate that a bound holds may have no curvature, and is then known to within 10.
-    let precision = made_positive(&search.curvature + Array2::from_diag(&anchoring), 0.01);
-    let (root, scaling) = (positive_root(&precision), space.scaling.as_ref().filter(|_| has_free_scale));
+    let mut precision = &search.curvature + Array2::from_diag(&anchoring);
+    precision.diag_mut().mapv_inplace(|entry| entry.max(0.01));
+    let (root, scaling) = (make_positive(&mut precision), space.scaling.as_ref().filter(|_| has_free_scale));
     let std_devs = Array1::from(root.inverse_diagonal()).sqrt();
     let mut ends = [-STD_DEVS, STD_DEVS].map(|z| &centre + z * &std_devs);
     let laplace = Laplace { objective, mode, centre, anchoring, precision, root, scaling };
