@@ -2,8 +2,8 @@
 //!
 //! - The noise's share of the total variance T is Beta(½, 3/2). Taking a signal for noise would give a narrow band
 //!   around a wrong mean, so the prior leans the other way.
-//! - The shares of K terms in the kernel's variance are Dirichlet, each with the weight 1/(4K − 4). That is just enough to
-//!   keep a term from vanishing where the data can't rule it out.
+//! - The shares of K terms in the kernel's variance are Dirichlet, each with the weight 1/(4K − 4). That is just enough
+//!   to keep a term from vanishing where the data can't rule it out.
 //! - A length scale has z = ln(ℓ / (0.2 √d spread)) / 1.3. Short ones are normal in z. The long ones of a kernel share
 //!   a heavy tail, (1 + Σ z²/12)^−(12 + d/2)/2, so that one idle column costs much and many cost little more.
 //! - Periods and the parameters of a user's kernel are flat.
