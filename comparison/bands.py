@@ -3,7 +3,8 @@
 Usage: bands.py WORKLOADS PEER...      WORKLOADS is this crate's benchmark program
 
 A cell holds the share of the function inside its interval, the share of new readings inside theirs, and the
-function's interval score: the width plus 40 times any miss, in standard deviations of the function.
+function's interval score: the width plus 40 times any miss, in standard deviations of the function. A fit that
+fails in another library is left out of its cell.
 """
 
 import json
@@ -98,7 +99,7 @@ def main() -> None:
             path.write_text(json.dumps([trial.question() for trial in trials]))
             answers = [records(ours, f"bands:{path}")]
             answers += [records(sys.executable, HERE / "fits.py", peer, path) for peer in peers]
-        means = (np.mean([t.score(a) for t, a in zip(trials, own, strict=True)], axis=0) for own in answers)
+        means = (np.mean([t.score(a) for t, a in zip(trials, own, strict=True) if a], axis=0) for own in answers)
         cells = ("{:.1%}, {:.1%}, {:.2f} |".format(*mean) for mean in means)
         print(f"| `{function.__name__}` | {columns} | {rows} |", *cells, flush=True)
 

@@ -74,7 +74,7 @@ impl LocalSearch {
         let agreement = better.as_ref().map_or(0.0, |found| gain(&found.trial) / self.promise);
         // What is left after a whole Newton step that the model foresaw is a small share of it, and not worth a gradient.
         let is_last =
-            (agreement - 1.0).abs() < 0.3 && self.promise < 10.0 * objective.tolerance() && length < 0.9 * self.radius;
+            (agreement - 1.0).abs() < 0.3 && self.promise < 3.0 * objective.tolerance() && length < 0.9 * self.radius;
         match better.map(|found| ((!is_last).then(|| objective.gradient(&found)), found)) {
             Some((None, found)) => return (self.trial, self.stop) = (found.trial, Some(Stop::Converged)),
             Some((Some(Ok(gradient)), found)) => {

@@ -174,14 +174,15 @@ impl Mean {
     /// The mean at each row of `x`, followed by the mean that each of the `others` would give as its coefficients.
     pub(crate) fn evaluate(&self, x: ArrayView2<f64>, others: &[Vec<f64>]) -> Result<Vec<Vec<f64>>> {
         ensure_room(x.nrows(), 2 + others.len())?;
-        let own = self.values();
-        let sets = || once(&own).chain(others);
-        let constant = |set: &Vec<f64>| collected(repeat_n(set.first().copied().unwrap_or(0.0), x.nrows()));
-        let mut means: Vec<Vec<f64>> = sets().map(constant).collect();
+        let constants =
+            once(self.coefficients.first().map(Parameter::value)).chain(others.iter().map(|set| Some(set[0])));
+        let mut means: Vec<_> =
+            constants.map(|constant| collected(repeat_n(constant.unwrap_or(0.0), x.nrows()))).collect();
         if let MeanForm::Zero | MeanForm::Constant = self.form {
             return Ok(means);
         }
-        let seen = self.seen(x.ncols());
+        let (seen, own) = (self.seen(x.ncols()), self.values());
+        let sets = || once(&own).chain(others);
         let pick =
             |point: &mut [f64], row: ArrayView1<f64>| point.iter_mut().zip(&seen).for_each(|(x, &j)| *x = row[j]);
         let mut point = vec![0.0; seen.len()];
