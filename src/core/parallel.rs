@@ -64,28 +64,28 @@ pub(crate) fn map<T: Send, R: Send>(
     tasks: impl IntoIterator<Item = T>,
     work: impl Fn(T) -> R + Sync,
 ) -> Vec<R> {
-    let (mut results, tasks): (Vec<_>, Vec<_>) = tasks.into_iter().map(|task| (None, task)).unzip();
-    let (count, queue) = (tasks.len(), Mutex::new(tasks.into_iter().zip(&mut results)));
-    on_threads(threads(flops), count, &|| {
-        // The heartbeat comes first, so that a task that was taken always runs.
+    let threads = threads(flops);
+    if threads == 1 {
+        return tasks.into_iter().inspect(|_| heartbeat()).map(work).collect();
+    }
+    let mut slots: Vec<_> = tasks.into_iter().map(|task| (Some(task), None)).collect();
+    let used = slots.len().clamp(1, threads);
+    let queue = Mutex::new(slots.iter_mut());
+    // The heartbeat comes first, so that a task that was taken always runs.
+    let next = || {
         heartbeat();
-        let next = lock(&queue).next();
-        next.map(|(task, result)| *result = Some(work(task))).is_some()
-    });
-    drop(queue);
-    results.into_iter().flatten().collect()
+        lock(&queue).next()
+    };
+    on_threads(used, threads / used, &|| next().map(|(task, result)| *result = task.take().map(&work)).is_some());
+    slots.into_iter().filter_map(|(_, result)| result).collect()
 }
 
-/// Repeats `step` on some threads until it returns false. The first panic ends it, and is passed on.
-fn on_threads(threads: usize, tasks: usize, step: &(dyn Fn() -> bool + Sync)) {
-    if threads == 1 {
-        return while step() {};
-    }
-    let count = tasks.clamp(1, threads);
+/// Repeats `step` on up to `count` threads until it returns false. The first panic ends it, and is passed on.
+fn on_threads(count: usize, share: usize, step: &(dyn Fn() -> bool + Sync)) {
     let panic = Mutex::new(None);
     let work = || {
         let steps = AssertUnwindSafe(|| while lock(&panic).is_none() && step() {});
-        if let Err(payload) = with_local(&SHARE, Some(threads / count), || catch_unwind(steps)) {
+        if let Err(payload) = with_local(&SHARE, Some(share), || catch_unwind(steps)) {
             lock(&panic).get_or_insert(payload);
         }
     };

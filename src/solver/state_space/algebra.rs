@@ -134,7 +134,7 @@ impl<const N: usize> Matrix<N> {
 
     /// A triangular R with RᵀR equal to this positive semi-definite matrix. Elimination starts at the last row, which
     /// keeps a block-diagonal matrix with a border sparse.
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn root(&self) -> Self {
         let (mut rest, mut root) = (*self, Self::ZERO);
         for k in (0..N).rev() {

@@ -147,10 +147,13 @@ impl Series {
             let task = |times| Task { times, smoothed: &smoothed, columns, has_variance: width > columns };
             let found = parallel::map(flops, times.chunks(share).map(task), find);
             for (index, output) in outputs.iter_mut().enumerate() {
-                found.iter().flat_map(|found| found.chunks_exact(width)).enumerate().for_each(|(rank, values)| {
-                    let output = &mut output[[order.original(rank), 0]];
-                    *output = if index < columns { *output + values[index] } else { values[index] };
-                });
+                let output = output.as_slice_mut().expect("a column of the caller's is contiguous");
+                for (start, found) in (0..).step_by(share).zip(&found) {
+                    for (rank, values) in (start..).zip(found.chunks_exact(width)) {
+                        let output = &mut output[order.original(rank)];
+                        *output = if index < columns { *output + values[index] } else { values[index] };
+                    }
+                }
             }
             Ok(())
         });
@@ -162,7 +165,9 @@ impl Series {
             (Vector::from_fn(|i| reader[i]), Vec::with_capacity(task.times.len() * (task.columns + 1)));
         self.visit_states::<N>(task, Side::After, &mut |state| {
             let [pulled, cross, pushed] = state.read(reader, Vector::EMPTY_SUM);
-            found.extend(state.means(pulled, pushed));
+            for mean in state.means(pulled, pushed) {
+                found.push(mean);
+            }
             if task.has_variance {
                 found.push((reader.dot(cross) - state.explained(pushed, pushed)).clamp(0.0, prior));
             }
