@@ -7,7 +7,7 @@
 //! let celsius = [9.1, 8.0, 7.9, 10.2, 13.8, 17.5, 18.6, 15.9, 11.7];
 //! let gp = GaussianProcess::default().fit(&hours, &celsius)?;
 //! let (lower, upper) = gp.predict(&[13.5])?.interval(0.95)?;
-//! assert!(16.0 < lower[0] && upper[0] < 20.0);
+//! assert!(17.0 < lower[0] && upper[0] < 20.0);
 //! # Ok::<(), gaussian_process::Error>(())
 //! ```
 //!

@@ -1,7 +1,7 @@
 //! The priors of a fit: the user's, and weak ones in the units of the data for the other parameters.
 //!
-//! - The noise's share of the total variance T is Beta(½, 3/2). Taking a signal for noise would give a narrow band
-//!   around a wrong mean, so the prior leans the other way.
+//! - The noise's share of T, the total variance within the data, is Beta(½, 3/2). Taking a signal for noise would give
+//!   a narrow band around a wrong mean, so the prior leans the other way.
 //! - The shares of K terms in the kernel's variance are Dirichlet, each with the weight 1/(4K − 4). That is just enough
 //!   to keep a term from vanishing where the data can't rule it out.
 //! - A length scale has z = ln(ℓ / (0.2 √d spread)) / 1.3. Short ones are normal in z. The long ones of a kernel share
@@ -23,6 +23,8 @@ const LIKELIEST_LENGTH: f64 = 0.4;
 const LENGTH_SPREAD: f64 = 1.3;
 /// The degrees of freedom of the tail of long length scales.
 const TAIL_FREEDOM: f64 = 12.0;
+/// A kernel's variance counts by at least this share, or a swing that the data can't show could be of any size.
+const LEAST_VISIBLE: f64 = 0.1;
 /// The standard deviation of a coordinate of which only the order of magnitude is known.
 const VAGUE: f64 = 3.0;
 /// The Beta density of the noise's share of the variance.
@@ -33,8 +35,8 @@ const OWN_SHARE: (f64, f64) = (0.75, 0.25);
 enum Term {
     Given(Prior),
     Noise,
-    /// With the weight of this variance in T.
-    Signal(f64),
+    /// With the weight of this variance in T, and its kernel.
+    Signal(f64, Option<usize>),
     Length {
         centre: f64,
         short_spread: f64,
@@ -98,7 +100,7 @@ impl<'a> Priors<'a> {
                 Role::Noise => Term::Noise,
                 Role::OwnShare => Term::OwnShare,
                 Role::Kernel(Quantity::Variance) => {
-                    Term::Signal(space.signal_weights[index] * starts.varying_share(variable))
+                    Term::Signal(space.signal_weights[index] * starts.varying_share(variable), leaf)
                 }
                 Role::Kernel(Quantity::Length) => {
                     // A long record may well hold detail down to its spacing.
@@ -124,10 +126,28 @@ impl<'a> Priors<'a> {
         Self { space, terms, fixed_noise, imagined }
     }
 
+    /// The share of a kernel's variance that shows within the data, since a longer swing passes for a level. It is about
+    /// s/(1 + s), where s is half the squared distance between two random rows, in length scales. With it come the
+    /// derivatives of its logarithm by the coordinates of those.
+    fn visible(&self, values: &[f64], of: Option<usize>) -> (f64, Vec<(usize, f64)>) {
+        let squared = |(i, (term, Coordinate { index, .. })): (usize, (&Term, &Coordinate))| match *term {
+            Term::Length { centre, leaf, .. } if leaf == of => Some((i, (centre.exp() / values[*index]).powi(2))),
+            _ => None,
+        };
+        let each: Vec<_> = self.terms.iter().zip(&self.space.coordinates).enumerate().filter_map(squared).collect();
+        let sum = each.iter().map(|(_, squared)| squared).sum::<f64>();
+        let s = if each.is_empty() { f64::MAX } else { 0.5 * sum / each.len() as f64 / LIKELIEST_LENGTH.powi(2) };
+        let slope = (1.0 + LEAST_VISIBLE / s).recip() - (1.0 + s.recip()).recip();
+        (
+            (LEAST_VISIBLE + s) / (1.0 + s),
+            each.into_iter().map(|(i, squared)| (i, -2.0 * slope * squared / sum)).collect(),
+        )
+    }
+
     /// What each coordinate adds to the variance of a row, as signal and as noise, and T.
     fn parts(&self, values: &[f64]) -> (Array1<f64>, Array1<f64>, f64) {
         let part = |(term, Coordinate { index, .. }): (&Term, &Coordinate)| match term {
-            Term::Signal(weight) => (weight * values[*index], 0.0),
+            Term::Signal(weight, leaf) => (weight * values[*index] * self.visible(values, *leaf).0, 0.0),
             Term::Noise => (0.0, values[*index]),
             _ => (0.0, 0.0),
         };
@@ -159,7 +179,7 @@ impl<'a> Priors<'a> {
                 [-0.5 * (offset / spread).powi(2), -offset / spread.powi(2), spread.powi(-2)]
             };
             let [log_density, slope, curvature] = match *term {
-                Term::Flat | Term::Noise | Term::Signal(_) => [0.0; 3],
+                Term::Flat | Term::Noise | Term::Signal(..) => [0.0; 3],
                 Term::Normal { centre, spread } => normal(at - centre, spread),
                 Term::Length { centre, short_spread, .. } if at <= centre => normal(at - centre, short_spread),
                 Term::Length { centre, leaf, .. } => {
@@ -184,6 +204,14 @@ impl<'a> Priors<'a> {
             (density.gradient[i], density.curvature[[i, i]]) = (slope, curvature);
         }
         self.add_shares(values, &mut density);
+        for (i, term) in self.terms.iter().enumerate() {
+            if let Term::Signal(_, leaf) = term {
+                self.visible(values, *leaf)
+                    .1
+                    .into_iter()
+                    .for_each(|(j, slope)| density.gradient[j] += slope * density.gradient[i]);
+            }
+        }
         density
     }
 

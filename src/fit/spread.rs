@@ -67,9 +67,8 @@ pub(super) fn uncertainty(objective: &Objective, search: &LocalSearch) -> Uncert
         let interval = (2.0 * LONGEST_INTERVAL / points_each(objective)).clamp(1.0, LONGEST_INTERVAL) as usize;
         let flops = objective.flops_side_by_side(12 * CHAINS * interval);
         let mut states = parallel::map(flops, 0..CHAINS as u64, |seed| laplace.chain(seed, interval)).concat();
-        // Laplace's approximation counts as much as the shortest chains.
-        let (weight, of_scale) =
-            (interval as f64 / (interval as f64 + 1.0), 2.0 / objective.blocks[0].spare_rows().max(1.0));
+        // Short chains and a normal approximation both miss tails, so an interval reaches as far as either.
+        let of_scale = 2.0 / objective.blocks[0].spare_rows().max(1.0);
         for (i, coordinate) in space.coordinates.iter().enumerate() {
             let at = |values: &Vec<f64>| coordinate.encode(values[coordinate.index]);
             states.sort_by(|a, b| at(a).total_cmp(&at(b)));
@@ -77,7 +76,7 @@ pub(super) fn uncertainty(objective: &Objective, search: &LocalSearch) -> Uncert
             for (ends, (place, sign)) in ends.iter_mut().zip([(tail, -1.0), (states.len() - 1 - tail, 1.0)]) {
                 let reach =
                     (at(&states[place]) - middle).hypot(STD_DEVS * (of_scale * scaling.map_or(0.0, |s| s[i])).sqrt());
-                ends[i] += weight * (middle + sign * reach - ends[i]);
+                ends[i] = sign * (sign * ends[i]).max(sign * middle + reach);
             }
         }
         // The states are now in the order of the last parameter, which is the noise if that is free, and moves a band

@@ -304,5 +304,5 @@ impl Starts<'_> {
 }
 
 fn shortest_start(length: &Variable) -> f64 {
-    (3.0 * length.neighbour_distance).min(length.typical_length / 5.0)
+    (1.5 * length.neighbour_distance).min(length.typical_length / 5.0)
 }

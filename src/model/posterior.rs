@@ -80,7 +80,8 @@ impl Posterior {
         let draws = uncertainty.as_ref().map_or(&[][..], |known| known.draws_for(posed.0.len()));
         let copies: Vec<_> = draws.iter().map(|values| (assumptions.with_values(values), targets.clone())).collect();
         let central = Member::new(Solved::new(assumptions, posed, targets, plan)?, &trend, mean)?;
-        let (plan, flops) = (central.solved.plan(), parallel::flops([draws.len(), central.solved.rows.pow(2), 100]));
+        let (plan, flops) =
+            (central.solved.plan(), parallel::flops([draws.len(), central.solved.rows, central.solved.rows, 100]));
         // Values under which the rows can't be solved have no posterior density.
         let drawn = parallel::map(flops, copies, |(drawn, targets)| {
             Member::new(Solved::new(&drawn, pose(&drawn, &counted)?, targets, Some(&plan))?, &trend, mean)

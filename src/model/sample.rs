@@ -134,7 +134,7 @@ impl Member {
                 let correction = solution.correction(&row.to_vec(), rng)?;
                 row.assign(&aview1(correction.anchor_weights().unwrap_or_default()));
             }
-            let flops = x.nrows() * anchors.len() * (kernel.flops_per_entry + 2 * draws.nrows());
+            let flops = parallel::flops([x.nrows(), anchors.len(), kernel.flops_per_entry + 2 * draws.nrows()]);
             let size = ((1 << 15) / anchors.len()).max(64);
             let tasks = x.axis_chunks_iter(Axis(0), size).zip(draws.axis_chunks_iter_mut(Axis(1), size));
             parallel::map(flops, tasks, |(x, draws)| {

@@ -179,8 +179,7 @@ impl Predictor for Expansion {
         let (size, flops) = self.blocking(queries.nrows());
         // A task sets up once for several blocks.
         let task = (queries.nrows() / 64).clamp(1, 4096).next_multiple_of(size);
-        let tasks = queries.axis_chunks_iter(Axis(0), task).zip(blocks_of(means, task).zip(variance.chunks_mut(task)));
-        let outcomes = parallel::map(flops, tasks, |(queries, (mut means, variance))| {
+        let work = |queries: ArrayView2<f64>, means: &mut [&mut [f64]], variance: &mut [f64]| {
             let queries = Points::new(queries);
             let mut buffer = vec![0.0; self.centres.len() * size.min(queries.len())];
             variance.fill(0.0);
@@ -189,12 +188,18 @@ impl Predictor for Expansion {
                 let mut projections = ArrayViewMut2::from_shape(shape, &mut buffer).expect("room for a block");
                 let (start, explained) = (block.start, &mut variance[block.clone()]);
                 self.project(part, queries.span(block), projections.view_mut());
-                self.add_moments(projections.view(), &mut means, start, explained);
+                self.add_moments(projections.view(), means, start, explained);
                 self.restore_uncertainty(projections, explained);
             }
             settle_variances(part, &part.variances(queries.all())?, variance)
-        });
-        outcomes.into_iter().collect()
+        };
+        if queries.nrows() <= task {
+            return work(queries, means, variance);
+        }
+        let tasks = queries.axis_chunks_iter(Axis(0), task).zip(blocks_of(means, task).zip(variance.chunks_mut(task)));
+        parallel::map(flops, tasks, |(queries, (mut means, variance))| work(queries, &mut means, variance))
+            .into_iter()
+            .collect()
     }
 
     fn joint(&self, queries: ArrayView2<f64>, means: &mut [&mut [f64]]) -> Result<Array2<f64>> {

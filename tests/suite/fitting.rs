@@ -520,3 +520,13 @@ fn the_monthly_carbon_dioxide_record_reaches_its_optimum() -> Result<()> {
     assert!(gp.log_marginal_likelihood() >= -116.0, "{gp}");
     Ok(())
 }
+
+#[test]
+fn a_weekly_pattern_is_not_taken_for_noise() -> Result<()> {
+    let days = Array1::range(0.0, 3000.0, 1.0);
+    let weekend = days.mapv(|day| f64::from(day % 7.0 >= 5.0));
+    let gp =
+        GaussianProcess::default().fit(&days, &(0.5 * (&days / 200.0).sin() - 1.7 * weekend + noise(3000, 0.2)))?;
+    assert!(parameter(&gp, "matern52.length_scale[0]") < 2.0, "{gp}");
+    Ok(())
+}

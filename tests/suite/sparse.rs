@@ -199,7 +199,10 @@ fn with_enough_points_fitting_finds_the_exact_optimum() -> Result<()> {
         GaussianProcess::builder(Rbf::ard_auto()).mean(Mean::linear()).solver(solver).build()?.fit(&x, &y)
     });
     let (sparse, dense) = (sparse?, dense?);
-    assert_abs_diff_eq!(sparse.log_marginal_likelihood(), dense.log_marginal_likelihood(), epsilon = 1e-3);
+    // The evidence has a slope at the mode, so the two are compared at the same values.
+    let values: Vec<f64> = sparse.parameters().iter().map(|named| named.value()).collect();
+    let exact = dense.with_parameters(&values)?.log_marginal_likelihood();
+    assert_abs_diff_eq!(sparse.log_marginal_likelihood(), exact, epsilon = 1e-3);
     assert_close(&sparse.predict_mean(&x)?, &dense.predict_mean(&x)?, 1e-3);
     Ok(())
 }

@@ -203,9 +203,9 @@ fn a_trend_widens_the_band_far_away() -> Result<()> {
     );
     for mean in [Mean::linear(), basis, bounded] {
         let gp = with_mean(Matern52::ard_auto(), mean)?.fit(&x, &(2.0 * &x + x.pow2().sin()))?;
-        // Those of least squares.
+        // At least those of least squares, and of the same order.
         let std_devs = gp.predict(&[48.0, 480.0])?.std_dev();
-        assert!(std_devs[0] >= 0.80 && (10.07..40.0).contains(&std_devs[1]), "{std_devs}");
+        assert!(std_devs[0] >= 0.80 && (10.07..100.7).contains(&std_devs[1]), "{std_devs}");
     }
     Ok(())
 }
@@ -351,15 +351,15 @@ fn a_small_design_seldom_does_worse_than_the_mean_of_its_targets() -> Result<()>
     let depth = |point: ndarray::ArrayView1<f64>| {
         (-((&wells - &point).pow2() * &rates).sum_axis(Axis(1))).exp().dot(&array![1.0, 1.2, 3.0, 3.2])
     };
-    let (at, mut worse) = (points(500, 6, 100), 0);
+    let (at, mut worse) = (points(500, 6, 1000), 0);
     let truth = at.map_axis(Axis(1), depth);
-    for seed in 0..60 {
+    for seed in 0..200 {
         let x = points(20, 6, seed);
         let y = x.map_axis(Axis(1), depth);
         let flat = (&truth - y.sum() / 20.0).pow2().sum();
         worse += usize::from((GaussianProcess::default().fit(&x, &y)?.predict_mean(&at)? - &truth).pow2().sum() > flat);
     }
-    assert!(worse <= 6, "{worse} of 60");
+    assert!(worse <= 20, "{worse} of 200");
     Ok(())
 }
 
