@@ -1,10 +1,10 @@
 //! The priors of a fit: the user's, and weak ones in the units of the data for the other parameters.
 //!
-//! - The noise's share of T, the total variance within the data, is Beta(½, 3/2). Taking a signal for noise would give
+//! - The noise's share of T, the total variance within the data, is Beta(½, 1). Taking a signal for noise would give
 //!   a narrow band around a wrong mean, so the prior leans the other way.
 //! - The shares of K terms in the kernel's variance are Dirichlet, each with the weight 1/(4K − 4). That is just enough
 //!   to keep a term from vanishing where the data can't rule it out.
-//! - A length scale has z = ln(ℓ / (0.2 √d spread)) / 1.3. Short ones are normal in z. The long ones of a kernel share
+//! - A length scale has z = ln(ℓ / (√d spread / 6)) / 1.3. Short ones are normal in z. The long ones of a kernel share
 //!   a heavy tail, (1 + Σ z²/12)^−(12 + d/2)/2, so that one idle column costs much and many cost little more.
 //! - Periods and the parameters of a user's kernel are flat.
 
@@ -18,7 +18,7 @@ use crate::model::{LEAST_FREEDOM, Role};
 use crate::parameter::Prior;
 
 /// The likeliest length scale, as a share of the distance between two random rows.
-const LIKELIEST_LENGTH: f64 = 0.4;
+const LIKELIEST_LENGTH: f64 = 1.0 / 3.0;
 /// The standard deviation of the logarithm of a length scale.
 const LENGTH_SPREAD: f64 = 1.3;
 /// The degrees of freedom of the tail of long length scales.
@@ -28,7 +28,7 @@ const LEAST_VISIBLE: f64 = 0.1;
 /// The standard deviation of a coordinate of which only the order of magnitude is known.
 const VAGUE: f64 = 3.0;
 /// The Beta density of the noise's share of the variance.
-const NOISE_SHARE: (f64, f64) = (0.5, 1.5);
+const NOISE_SHARE: (f64, f64) = (0.5, 1.0);
 /// The Beta density of each row's own share of the noise. Independent readings are the more common.
 const OWN_SHARE: (f64, f64) = (0.75, 0.25);
 
