@@ -10,11 +10,12 @@ use rand_distr::StandardNormal;
 const TRIALS: u32 = 100;
 
 fn main() -> Result<()> {
-    for (columns, rows) in [(1, 10), (1, 30), (1, 300), (3, 20), (3, 60), (3, 300)] {
-        println!(
-            "{columns} columns, {rows} rows: 95% intervals hold {:.2} of the variance, length scales, noise and mean",
-            held(rows, columns)?
-        );
+    println!("How often 95% intervals hold the variance, the length scales, the noise and the mean:");
+    for lengths @ (shortest, longest) in [(0.05, 0.3), (0.1, 1.5)] {
+        for (columns, rows) in [(1, 10), (1, 30), (1, 300), (3, 20), (3, 60), (3, 300)] {
+            let shares = held(rows, columns, lengths)?;
+            println!("lengths {shortest} to {longest}, {columns} columns, {rows} rows: {shares:.2}");
+        }
     }
     for cycle in 0..5 {
         let gaps = (0..TRIALS).map(|seed| gap(cycle, &mut StdRng::seed_from_u64(1000 + u64::from(seed))));
@@ -24,13 +25,13 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// How often the default model's intervals hold the true parameters, by their kind.
-fn held(rows: usize, columns: usize) -> Result<Array1<f64>> {
+/// How often the default model's intervals hold the true parameters, by their kind. Lengths are in diagonals.
+fn held(rows: usize, columns: usize, (shortest, longest): (f64, f64)) -> Result<Array1<f64>> {
     let mut shares = Array1::zeros(4);
     for seed in 0..2 * TRIALS {
         let rng = &mut StdRng::seed_from_u64(5000 + u64::from(seed));
         let x = Array2::from_shape_simple_fn((rows, columns), || rng.random());
-        let kernel = Matern52::ard((0..columns).map(|_| between(0.1, 1.5, rng) * (columns as f64).sqrt()));
+        let kernel = Matern52::ard((0..columns).map(|_| between(shortest, longest, rng) * (columns as f64).sqrt()));
         let truth = GaussianProcess::builder(kernel).noise_variance(between(1e-3, 0.5, rng)).build()?;
         let y = truth.sample_prior(&x, 1, rng)?.remove_axis(Axis(0));
         let gp = GaussianProcess::default().fit(&x, &y.mapv(|f| f + truth.noise_variance().sqrt() * normal(rng)))?;

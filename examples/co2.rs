@@ -1,6 +1,6 @@
 //! Learns the Mauna Loa CO₂ record up to 1991, and forecasts the ten years that followed.
 //!
-//! The rise slowed from 1992 to 1994 by more than the fitted model expects, so its band misses many weeks of the
+//! The rise slowed from 1992 to 1994 by more than the fitted model expects, so its band misses some weeks of the
 //! mid-1990s. A band is only as good as the kernel.
 //!
 //! `cargo run --release --features plot --example co2`

@@ -39,7 +39,7 @@
 //!
 //! # Debug builds
 //!
-//! Unoptimised, the arithmetic is about 250 times slower. This in your `Cargo.toml` optimises your
+//! Unoptimised, the arithmetic is over a hundred times slower. This in your `Cargo.toml` optimises your
 //! dependencies, and leaves your own code as it is:
 //!
 //! ```toml
