@@ -39,8 +39,7 @@ impl Cholesky {
         ensure_count("the length of b", b.as_values().len(), self.0.size(), "the size of the matrix")?;
         ensure_within("b", b.as_values(), -LARGEST_VARIANCE, LARGEST_VARIANCE)?;
         let mut x = b.as_values().to_vec();
-        self.0.forward(&mut x);
-        self.0.backward(&mut x);
+        self.0.solve(&mut x);
         Error::ensure_in_range("the solution", &x)?;
         Ok(x.into())
     }

@@ -73,6 +73,12 @@ pub(crate) fn column_products(a: ArrayView2<f64>, b: ArrayView2<f64>) -> Vec<f64
     sums
 }
 
+/// Exactly 0 for equal values.
+pub(crate) fn variance(values: &[f64]) -> f64 {
+    let mean = values.iter().map(|value| value - values[0]).sum::<f64>() / values.len() as f64;
+    values.iter().map(|value| (value - values[0] - mean).powi(2)).sum::<f64>() / values.len() as f64
+}
+
 /// The lowest and the highest value. Without any, the first is above the second.
 pub(crate) fn extremes<'a>(values: impl IntoIterator<Item = &'a f64>) -> (f64, f64) {
     values.into_iter().fold((f64::MAX, f64::MIN), |(low, high), value| (low.min(*value), high.max(*value)))

@@ -7,9 +7,10 @@ use rand::seq::index;
 
 use super::objective::{Block, Objective};
 use super::starts::Starts;
+use crate::core::vectors::variance;
 use crate::error::Result;
 use crate::kernel::Covariance;
-use crate::model::{Assumptions, Counted, variance};
+use crate::model::{Assumptions, Counted};
 use crate::solver::Solver;
 
 const MOST_ROWS: usize = 200;

@@ -33,10 +33,8 @@ impl Learned {
         let counted = prepare::split_noise(&mut assumptions, rows);
         if let Effort::Refine(plan) = &mut effort {
             // All but inducing points list the rows, which are others once they are pooled.
-            let is_same = |old: &Assumptions| {
-                old.own_share.map(|share| share.is_fixed) == assumptions.own_share.map(|share| share.is_fixed)
-            };
-            plan.take_if(|plan| !is_same(given) && !matches!(plan, Plan::Sparse(_)));
+            let [before, now] = [given, &assumptions].map(|each| each.own_share.map(|share| share.is_fixed));
+            plan.take_if(|plan| before != now && !matches!(plan, Plan::Sparse(_)));
         }
         let kernel = Covariance::new(&assumptions.kernel, counted.rows.x.width())?;
         kernel.spot_check(counted.rows.x())?;

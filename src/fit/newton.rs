@@ -133,8 +133,7 @@ impl LocalSearch {
                 (0..step.len()).filter(|&i| within(i, radius.copysign(slope[i])) != step[i]).collect();
             let root = make_positive(&mut self.curvature.select(Axis(0), &free).select(Axis(1), &free));
             let mut direction = slope.select(Axis(0), &free).to_vec();
-            root.forward(&mut direction);
-            root.backward(&mut direction);
+            root.solve(&mut direction);
             let projected = |halvings: i32| {
                 let mut next = step.clone();
                 free.iter()

@@ -13,7 +13,7 @@ use std::sync::OnceLock;
 use ndarray::{Array1, Array2};
 
 use super::newton::{NEGLIGIBLE, make_positive};
-use super::priors::Priors;
+use super::priors::{Density, Priors};
 use super::space::Space;
 use crate::core::parallel;
 use crate::core::vectors::add_scaled;
@@ -65,6 +65,8 @@ pub(super) struct Evaluation {
     pub(super) trial: Trial,
     /// The values that were factored, before they were rescaled.
     factored: Vec<f64>,
+    /// At the rescaled values.
+    prior: Density,
     /// Their targets are the residuals from the best trend over √c, and then the whitened trend.
     blocks: Vec<Solved>,
 }
@@ -145,9 +147,8 @@ impl<'a> Objective<'a> {
         let best = (misfit + their_misfit) / (spare_rows + imagined);
         let scale = if may_rescale { self.space.rescale(&mut rescaled, best) } else { 1.0 };
 
-        let (prior, mut coefficients) = (self.priors.at(&rescaled), assumptions.mean.values());
-        let change = self.blocks[0].trend.change(coefficients.len(), solved[0].1.mixing.column(0).to_vec());
-        add_scaled(&mut coefficients, 1.0, &change);
+        let prior = self.priors.at(&rescaled);
+        let coefficients = self.blocks[0].trend.coefficients(&assumptions.mean, solved[0].1.mixing.column(0).to_vec());
         let (mut log_posterior, mut reported, mut blocks) = (prior.value, prior.given, Vec::new());
         for (((problem, solved), mut amounts), block) in solved.into_iter().zip(&self.blocks) {
             let evidence = amounts.log_prior - 0.5 * (solved.complexity() + amounts.misfit / scale);
@@ -162,34 +163,33 @@ impl<'a> Objective<'a> {
         if trial.plan.is_exact() {
             self.exact_plan.get_or_init(|| trial.plan.clone());
         }
-        Ok(Evaluation { trial, factored: values.to_vec(), blocks })
+        Ok(Evaluation { trial, factored: values.to_vec(), prior, blocks })
     }
 
     /// By the coordinates, at the rescaled values.
-    pub(super) fn gradient(&self, Evaluation { trial, factored, blocks, .. }: &Evaluation) -> Result<Array1<f64>> {
+    pub(super) fn gradient(&self, Evaluation { factored, prior, blocks, .. }: &Evaluation) -> Result<Array1<f64>> {
         let mut by_values = vec![0.0; factored.len()];
-        for gradient in self.each_block(blocks, |solved| solved.gradient(Vec::new()))? {
+        for gradient in self.each_block(blocks, Solved::gradient)? {
             add_scaled(&mut by_values, 1.0, &gradient);
         }
         self.space.through_floor(&mut by_values);
         let slopes = self.space.coordinates.iter().map(|c| by_values[c.index] * c.unit(factored[c.index]));
-        Ok(slopes.collect::<Array1<f64>>() + self.priors.at(&trial.values).gradient)
+        Ok(slopes.collect::<Array1<f64>>() + &prior.gradient)
     }
 
     /// A positive stand-in for minus the Hessian, where the solver has a cheap one.
     pub(super) fn information(
         &self,
-        Evaluation { trial, factored, blocks }: &Evaluation,
+        Evaluation { factored, prior, blocks, .. }: &Evaluation,
         gradient: &Array1<f64>,
     ) -> Option<Array2<f64>> {
         gradient.first()?;
         let wanted: Vec<_> = self.space.coordinates.iter().map(|c| (c.index, c.unit(factored[c.index]))).collect();
         let each = self.each_block(blocks, |solved| Ok(solved.information(&wanted))).ok()?;
         // In its flat tails the likelihood is exponential, and so bends by its slope. The average misses that.
-        let mut prior = self.priors.at(&trial.values);
         let bend = (gradient - &prior.gradient).mapv(|slope| slope.abs().min(FLAT));
-        prior.curvature += &Array2::from_diag(&bend);
-        let mut sum = each.into_iter().try_fold(prior.curvature, |sum, block| Some(sum + block?))?;
+        let start = Array2::from_diag(&bend) + &prior.curvature;
+        let mut sum = each.into_iter().try_fold(start, |sum, block| Some(sum + block?))?;
         make_positive(&mut sum);
         Some(sum)
     }
@@ -198,6 +198,5 @@ impl<'a> Objective<'a> {
 /// Values under which only jitter explains the targets would be refused by the model.
 fn ensure_reproduced(problem: Problem, Solved { solution, .. }: &Solved) -> Result<()> {
     let noise_free = NoiseFree::of(None, &problem, &solution.residuals())?;
-    noise_free
-        .map_or(Ok(()), |rows| rows.ensure_reproduced(&**solution, || Ok((problem, solution.residuals().into_owned()))))
+    noise_free.map_or(Ok(()), |rows| rows.ensure_reproduced(&**solution, || Ok(problem)))
 }

@@ -1,15 +1,14 @@
 //! What a fit settles before any search.
 
-use ndarray::Array2;
-
 use super::scales::{DataScales, Variable};
 use super::space::scaling;
 use super::starts::Starts;
-use crate::core::vectors::{add_scaled, dot, extremes};
+use crate::core::vectors::{dot, extremes, variance};
 use crate::error::{Error, Result};
 use crate::kernel::{Covariance, Quantity, Tree};
-use crate::model::{Assumptions, Counted, Mean, MeanForm, Observations, Role, Trend, variance};
+use crate::model::{Assumptions, Counted, Mean, MeanForm, Observations, Role, Trend};
 use crate::parameter::{Domain, Parameter};
+use crate::solver::gram;
 
 /// Gives the noise its two parts if points repeat, and counts the rows accordingly.
 pub(super) fn split_noise(assumptions: &mut Assumptions, rows: Observations) -> Counted {
@@ -28,12 +27,9 @@ pub(super) fn least_squares(mean: &mut Mean, rows: Observations) -> Result<DataS
     for _ in 0..2 {
         let targets = trend.targets(mean, &rows)?;
         let unit = [variance(&rows.y), dot(&targets[0], &targets[0]), 1.0].into_iter().find(|unit| unit.is_normal());
-        let gram = Array2::from_shape_fn((targets.len(), targets.len()), |(i, j)| {
-            dot(&targets[i], &targets[j]) / unit.unwrap_or(1.0)
-        });
+        let gram = gram(&targets) / unit.unwrap_or(1.0);
         Error::ensure_in_range("the mean", &gram)?;
-        let mut values = trend.change(mean.coefficients.len(), trend.posterior(mean, &gram)?.mixing.column(0).to_vec());
-        add_scaled(&mut values, 1.0, &mean.values());
+        let values = trend.coefficients(mean, trend.posterior(mean, &gram)?.mixing.column(0).to_vec());
         mean.coefficients
             .iter_mut()
             .zip(values)

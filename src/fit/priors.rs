@@ -126,9 +126,9 @@ impl<'a> Priors<'a> {
         Self { space, terms, fixed_noise, imagined }
     }
 
-    /// The share of a kernel's variance that shows within the data, since a longer swing passes for a level. It is about
-    /// s/(1 + s), where s is half the squared distance between two random rows, in length scales. With it come the
-    /// derivatives of its logarithm by the coordinates of those.
+    /// The share of a kernel's variance that shows within the data, since a longer swing passes for a level. It is
+    /// ([`LEAST_VISIBLE`] + s)/(1 + s), where s is half the squared distance between two random rows, in length scales.
+    /// With it come the derivatives of its logarithm by the coordinates of those.
     fn visible(&self, values: &[f64], of: Option<usize>) -> (f64, Vec<(usize, f64)>) {
         let squared = |(i, (term, Coordinate { index, .. })): (usize, (&Term, &Coordinate))| match *term {
             Term::Length { centre, leaf, .. } if leaf == of => Some((i, (centre.exp() / values[*index]).powi(2))),

@@ -2,9 +2,9 @@
 
 use std::f64::consts::TAU;
 
-use crate::core::vectors::{dot, extremes};
+use crate::core::vectors::{dot, extremes, variance};
 use crate::kernel::Quantity;
-use crate::model::{Assumptions, LEAST_FREEDOM, Observations, Role, Slot, resolution, variance};
+use crate::model::{Assumptions, LEAST_FREEDOM, Observations, Role, Slot, resolution};
 use crate::parameter::Parameter;
 
 pub(super) struct DataScales {
@@ -152,5 +152,6 @@ pub(super) fn informative(rows: &Observations) -> Observations {
     best.select_nth_unstable_by(last, |&a, &b| known[a].total_cmp(&known[b]));
     let (low, high) = extremes(best[..=last].iter().map(|&row| &rows.y[row]));
     let limit = 1e4 * ((high - low).powi(2) + known[best[last]]);
-    rows.select(&(0..known.len()).filter(|&row| limit == 0.0 || known[row] <= limit).collect::<Vec<_>>())
+    let kept: Vec<usize> = (0..known.len()).filter(|&row| limit == 0.0 || known[row] <= limit).collect();
+    if kept.len() == rows.len() { rows.clone() } else { rows.select(&kept) }
 }

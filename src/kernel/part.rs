@@ -38,7 +38,7 @@ impl Part {
             let namesakes = |end: usize| listed[..end].iter().filter(|other| other.0 == *name).count();
             for (index, &parameter) in values.as_slice().iter().enumerate() {
                 let axis = matches!(values, Values::PerColumn(_)).then_some(index);
-                let name = match axis.or((namesakes(listed.len()) > 1).then(|| namesakes(place))) {
+                let name = match axis.or_else(|| (namesakes(listed.len()) > 1).then(|| namesakes(place))) {
                     Some(index) => format!("{}.{name}[{index}]", self.name),
                     None => format!("{}.{name}", self.name),
                 };

@@ -75,9 +75,7 @@ impl SampledFunction {
                 let weights;
                 (scale, weights) = posterior.draw_weights(member, rng);
                 solved = member.solved.combined((&aview1(&weights) / scale).insert_axis(Axis(1)).view());
-                let mut coefficients = posterior.trend.change(mean.coefficients.len(), weights);
-                add_scaled(&mut coefficients, 1.0, &mean.values());
-                mean = mean.with_values(&coefficients);
+                mean = mean.with_values(&posterior.trend.coefficients(&mean, weights));
             }
             let features = Features::new(&solved.kernel, &counted.rows.x, seed);
             let anchors = solved.solution.factorisation().anchors();

@@ -34,7 +34,7 @@ pub use prediction::{Prediction, Slopes};
 pub(crate) use repeats::{Counted, resolution};
 pub use report::{FitReport, Progress, Stop};
 pub(crate) use solved::{Solved, pose};
-pub(crate) use trend::{Trend, variance};
+pub(crate) use trend::Trend;
 pub(crate) use uncertainty::{LEVEL, POINTS_A_PARAMETER, Uncertainty};
 
 use crate::core::segments::Segments;

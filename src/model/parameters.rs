@@ -61,12 +61,12 @@ impl GaussianProcess {
         let (solved, columns) = (&posterior.central.solved, 1 + posterior.trend.directions.len());
         let of_residuals = (columns > 1).then(|| solved.combined(Array2::eye(columns).slice(s![.., ..1])));
         let (solved, free) = (of_residuals.as_ref().unwrap_or(solved), Trend::of_free_coefficients(self.mean()));
-        let mut all = solved.gradient(vec![0.0; self.mean().coefficients.len()])?;
+        let mut all = solved.gradient()?;
         let (basis, weights) =
             (self.mean().evaluate(counted.points().view(), &free.directions)?, solved.solution.weights(0));
         let by_mean = free.change(self.mean().coefficients.len(), basis.iter().map(|column| dot(column, &weights)));
         solved.kernel.ensure_finite("the gradient", &by_mean)?;
-        all.splice(all.len() - by_mean.len().., by_mean);
+        all.extend(by_mean);
         let mut assumptions = (*self.assumptions).clone();
         let all = all.into_iter().zip(assumptions.parameters_mut());
         Ok(all.filter_map(|(slope, parameter)| (!parameter.is_fixed).then_some(slope)).collect())

@@ -193,8 +193,7 @@ impl GaussianProcess {
         let (noise_free, solution) = (posterior.noise_free, posterior.central.solved.solution.clone());
         let process = Self { assumptions, observations, posterior: Some(posterior.into()), report: None };
         let posed = || process.counted().map(|(_, rows)| pose(&process.assumptions, &rows)).expect("there are rows");
-        let solved_rows = || Ok((posed()?.0, solution.residuals().into_owned()));
-        match noise_free.map_or(Ok(()), |rows| rows.ensure_reproduced(&*solution, solved_rows)) {
+        match noise_free.map_or(Ok(()), |rows| rows.ensure_reproduced(&*solution, || Ok(posed()?.0))) {
             Err(error) => Err(process.counted().into_iter().fold(error, |error, (_, rows)| rows.explain(error))),
             Ok(()) => Ok(process),
         }

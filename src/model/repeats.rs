@@ -8,7 +8,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use super::Observations;
-use super::trend::variance;
+use crate::core::vectors::variance;
 use crate::error::Error;
 use crate::input::Points;
 use crate::parameter::Parameter;

@@ -109,8 +109,8 @@ impl Solved {
         0.0 - 0.5 * (self.complexity() + self.gram()[[0, 0]])
     }
 
-    /// The derivatives of −½(log |A| + tr TᵀA⁻¹T) by each parameter, followed by those given `of_mean`.
-    pub(crate) fn gradient(&self, of_mean: Vec<f64>) -> Result<Vec<f64>> {
+    /// The derivatives of −½(log |A| + tr TᵀA⁻¹T) by each parameter but the mean's.
+    pub(crate) fn gradient(&self) -> Result<Vec<f64>> {
         let Gradient { kernel, noise: of_points } = self.solution.gradient()?;
         let (by_common, share) = (aview1(&of_points).sum(), self.own_share.unwrap_or(1.0));
         let by_own = self.pooled.as_deref().map_or(by_common, |(pooling, residuals)| {
@@ -120,7 +120,7 @@ impl Solved {
             aview1(&pooling.noise_gradient_of_rows(&of_points, columns)).sum()
         });
         let by_share = self.own_share.map(|_| self.noise * (by_own - by_common));
-        let gradient = in_order(kernel, share * by_own + (1.0 - share) * by_common, by_share, of_mean);
+        let gradient = in_order(kernel, share * by_own + (1.0 - share) * by_common, by_share, []);
         self.kernel.ensure_finite("the gradient", &gradient).map(|()| gradient)
     }
 
@@ -159,8 +159,9 @@ impl Solved {
             .map(|weights| products.iter().map(|u| aview1(u).dot(&aview1(&weights))).collect())
             .collect();
         let by_log_own = in_order(vec![0.0; kernel.parameter_count], self.noise.recip(), Some(share.recip()), []);
-        let within = |i: usize| (self.scatter() * (by_log_own[wanted[i].0] * wanted[i].1).powi(2)).sqrt();
-        let within: Vec<f64> = (0..wanted.len()).map(|i| if pooled.is_some() { within(i) } else { 0.0 }).collect();
+        let scatter = self.scatter();
+        let within = |&(index, unit): &(usize, f64)| (scatter * (by_log_own[index] * unit).powi(2)).sqrt();
+        let within: Vec<f64> = wanted.iter().map(|each| if pooled.is_some() { within(each) } else { 0.0 }).collect();
         let mut information = factorisation.solve(products).gram();
         for ((i, j), entry) in information.indexed_iter_mut() {
             *entry =

@@ -8,7 +8,7 @@ use ndarray::{Array1, Array2, aview1, s};
 
 use super::{Mean, MeanForm, Observations};
 use crate::core::linalg::Factor;
-use crate::core::vectors::{add_scaled, dot, products};
+use crate::core::vectors::{add_scaled, dot, products, variance};
 use crate::error::{Error, Result};
 use crate::parameter::Parameter;
 
@@ -87,10 +87,17 @@ impl Trend {
     }
 
     /// Da, for a column (·, a) of a mixing matrix.
-    pub(crate) fn change(&self, count: usize, mixing: impl IntoIterator<Item = f64>) -> Vec<f64> {
+    pub(super) fn change(&self, count: usize, mixing: impl IntoIterator<Item = f64>) -> Vec<f64> {
         let mut change = vec![0.0; count];
         self.directions.iter().zip(mixing.into_iter().skip(1)).for_each(|(d, a)| add_scaled(&mut change, a, d));
         change
+    }
+
+    /// β + Da, for such a column.
+    pub(crate) fn coefficients(&self, mean: &Mean, mixing: impl IntoIterator<Item = f64>) -> Vec<f64> {
+        let mut coefficients = self.change(mean.coefficients.len(), mixing);
+        add_scaled(&mut coefficients, 1.0, &mean.values());
+        coefficients
     }
 
     /// The posterior of the amounts, given G. A user's priors and bounds enter by Laplace's approximation: each
@@ -138,8 +145,7 @@ impl Trend {
             mode.iter_mut().zip(along).for_each(|(entry, along)| *entry += pull * along);
         }
         let root = Factor::new(&precision.view()).map_err(Error::from_matrix("the mean's normal equations"))?;
-        root.forward(&mut mode);
-        root.backward(&mut mode);
+        root.solve(&mut mode);
         Ok((root, mode.into()))
     }
 }
@@ -200,10 +206,4 @@ impl NormalFactor {
 
 fn divided(values: &[f64], divisor: f64) -> Vec<f64> {
     values.iter().map(|value| value / divisor).collect()
-}
-
-/// Exactly 0 for equal values.
-pub(crate) fn variance(values: &[f64]) -> f64 {
-    let mean = values.iter().map(|value| value - values[0]).sum::<f64>() / values.len() as f64;
-    values.iter().map(|value| (value - values[0] - mean).powi(2)).sum::<f64>() / values.len() as f64
 }

@@ -84,13 +84,11 @@ impl GaussianProcess {
             };
             (stretch(lower), if *role == Role::OwnShare { stretch(upper).min(1.0) } else { stretch(upper) })
         };
-        let listed = self.mean().values();
+        let (trend, count) = (&posterior.trend, self.mean().coefficients.len());
         let moments = posterior.members().iter().map(|member| {
-            let mut columns =
-                member.mixing.columns().into_iter().map(|a| posterior.trend.change(listed.len(), a.to_vec()));
-            let mut mean = columns.next().unwrap_or_default();
-            mean.iter_mut().zip(&listed).for_each(|(change, value)| *change += value);
-            Moments::new(mean, vec![0.0; listed.len()], columns, 0.0, posterior.inflation(member))
+            let mean = trend.coefficients(self.mean(), member.mixing.column(0).to_vec());
+            let changes = member.mixing.columns().into_iter().skip(1).map(|a| trend.change(count, a.to_vec()));
+            Moments::new(mean, vec![0.0; count], changes, 0.0, posterior.inflation(member))
         });
         let of_mean = Mixture::new(posterior.freedom()).with(moments.collect()).finish().interval(level)?;
         let ends = slots.iter().zip(&uncertainty.intervals).map(stretched).chain(of_mean.0.into_iter().zip(of_mean.1));

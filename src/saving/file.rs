@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::format_2::{self as format, Array};
 use super::{Snapshot, format_1};
-use crate::model::{Prediction, Shape, Slopes};
+use crate::model::{LEAST_FREEDOM, Prediction, Shape, Slopes};
 
 /// The format's number comes first, in order and in the alphabet, so a newer file is known before anything else fails.
 /// Format 2 follows it with `model`, and format 1 with the other fields.
@@ -121,7 +121,7 @@ impl<'de> Deserialize<'de> for Prediction {
             deserializer.deserialize_struct("Prediction", &["mean", "variance", "shape"], PredictionVisitor)?;
         mean.v = mean.v.wrapping_sub(shape.is_some().into());
         let shape = shape.map_or(Some(Shape::default()), |format::Shape::Mixture { freedom, members, entries }| {
-            let is_valid = freedom.is_none_or(|nu| nu >= 3.0)
+            let is_valid = freedom.is_none_or(|nu| nu >= LEAST_FREEDOM)
                 && entries.iter().all(|[at, width]| at.is_finite() && *width > 0.0 && width.is_finite());
             is_valid.then(|| Shape::new(freedom.unwrap_or(f64::INFINITY), members, entries))
         });

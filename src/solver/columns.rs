@@ -11,7 +11,7 @@ use crate::core::vectors::{add_scaled, dot};
 pub(super) type Targets = Arc<Vec<Vec<f64>>>;
 
 /// The inner product of each two columns.
-pub(super) fn gram(columns: &[Vec<f64>]) -> Array2<f64> {
+pub(crate) fn gram(columns: &[Vec<f64>]) -> Array2<f64> {
     symmetric(columns.len(), |i, j| dot(&columns[i], &columns[j]))
 }
 

@@ -89,20 +89,14 @@ impl Expansion {
         };
         let memos = tiles(0..self.centres.len(), 0..queries.len()).map(fill).collect();
         let mut out = ArrayViewMut2::from_shape((self.centres.len(), queries.len()), out).expect("room for a block");
-        match out.as_slice_mut() {
-            Some(column) if queries.len() == 1 => self.factor.forward(column),
-            _ => self.factor.forward_many(out.view_mut()),
-        }
+        self.factor.forward_many(out.view_mut());
         if let Some(precision) = &self.precision {
             let mut uncertain = out.to_owned();
             precision.forward_many(uncertain.view_mut());
             precision.backward_many(uncertain.view_mut());
             out -= &uncertain;
         }
-        match out.as_slice_mut() {
-            Some(column) if queries.len() == 1 => self.factor.backward(column),
-            _ => self.factor.backward_many(out),
-        }
+        self.factor.backward_many(out);
         memos
     }
 

@@ -98,11 +98,11 @@ impl NoiseFree {
     }
 
     /// Fails if jitter or rounding, and not the noise that the user gave, is what explains some of the residuals.
-    /// `all_rows` gives the problem that was solved with its residuals, and is seldom needed.
+    /// `problem` gives the one that was solved, and is seldom needed.
     pub(crate) fn ensure_reproduced(
         self,
         solution: &dyn Solution,
-        all_rows: impl FnOnce() -> Result<(Problem, Vec<f64>)>,
+        problem: impl FnOnce() -> Result<Problem>,
     ) -> Result<()> {
         // A variance j that is added to a row explains jα of its residual, and jα² is at most rᵀA⁻¹r.
         let jitter = Jitter(solution.factorisation().jitter().max(ROUNDING));
@@ -110,7 +110,7 @@ impl NoiseFree {
         {
             return Ok(());
         }
-        let ((problem, residuals), weights) = (all_rows()?, solution.weights(0));
+        let (problem, residuals, weights) = (problem()?, solution.residuals(), solution.weights(0));
         ensure_room(problem.len(), 3)?;
         let (priors, allowed) = (problem.kernel.variances(problem.x.all())?, allowed_miss(&residuals));
         let miss =

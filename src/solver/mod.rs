@@ -22,6 +22,7 @@ use std::sync::Arc;
 pub(crate) use choice::Method;
 pub(crate) use choice::Plan;
 pub use choice::Solver;
+pub(crate) use columns::gram;
 use jitter::Jitter;
 pub(crate) use jitter::NoiseFree;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2};

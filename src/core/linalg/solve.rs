@@ -54,6 +54,12 @@ impl Factor {
         })
     }
 
+    /// b ← (LLᵀ)⁻¹b
+    pub(crate) fn solve(&self, b: &mut [f64]) {
+        self.forward(b);
+        self.backward(b);
+    }
+
     /// Whether a forward solve for this many right-hand sides shares out the factor, so that they should stay together.
     pub(crate) fn shares_out(&self, count: usize) -> bool {
         self.size() >= LARGE && (1..=WIDTH / 2).contains(&count) && parallel::is_worthwhile(usize::MAX)
@@ -117,9 +123,13 @@ impl Factor {
     ) {
         if b.ncols() <= FEW || b.is_empty() {
             for mut column in b.columns_mut() {
-                let mut x = column.to_vec();
-                one(self, &mut x);
-                column.assign(&aview1(&x));
+                if let Some(contiguous) = column.as_slice_mut() {
+                    one(self, contiguous);
+                } else {
+                    let mut x = column.to_vec();
+                    one(self, &mut x);
+                    column.assign(&aview1(&x));
+                }
             }
             return;
         }

@@ -120,7 +120,7 @@ impl Prediction {
     }
 
     /// The fields are public, and so may have been changed.
-    pub(crate) fn ensure_consistent(&self) -> Result<()> {
+    fn ensure_consistent(&self) -> Result<()> {
         let points = self.shape.entries.len().checked_div(self.shape.members).unwrap_or(self.mean.len());
         ensure_count("the length of mean", self.mean.len(), points, "the points that were predicted; or use `new`")?;
         ensure_count("the length of variance", self.variance.len(), points, "that of mean")?;

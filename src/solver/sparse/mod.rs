@@ -52,10 +52,7 @@ pub(super) fn solve(problem: Problem, targets: Targets, inducing: &Inducing) -> 
 impl Sparse {
     fn new(nystrom: Arc<Nystrom>, targets: Targets, projections: Vec<Vec<f64>>) -> Self {
         let mut means = projections.clone();
-        for mean in &mut means {
-            nystrom.factor.forward(mean);
-            nystrom.factor.backward(mean);
-        }
+        means.iter_mut().for_each(|mean| nystrom.factor.solve(mean));
         let expansion = Arc::new(nystrom.basis.expansion(means).with_precision(nystrom.factor.clone()));
         Self { nystrom, targets, projections, expansion, weights: OnceLock::new() }
     }
