@@ -52,7 +52,7 @@ pub(super) enum Family {
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Scales {
+pub(crate) enum Scales {
     Shared(Parameter),
     PerColumn(Vec<Parameter>),
     /// One for each column, once observations tell their number.
@@ -61,7 +61,7 @@ pub(super) enum Scales {
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Parameter {
+pub(crate) struct Parameter {
     pub(super) value: f64,
     pub(super) fixed: bool,
     pub(super) bounds: Option<Bounds>,

@@ -1,5 +1,6 @@
 //! What a file may cost to load. A short one can describe a solve that takes hours.
 
+use super::LOAD;
 use super::format_2::Solver;
 use crate::error::{Error, Result};
 use crate::input::Points;
@@ -70,7 +71,7 @@ impl LoadLimits {
         let past = past.map(|(cost, limit, unit)| format!("{cost:.2e} {unit}, past the limit of {:.2e}", limit as f64));
         past.reduce(|first, second| format!("{first}, and {second}")).map_or(Ok(()), |needs| {
             let reason = format!("it needs about {needs}; if you trust the file, raise its `LoadLimits`");
-            Err(Error::unsupported("load the model", reason))
+            Err(Error::unsupported(LOAD, reason))
         })
     }
 }

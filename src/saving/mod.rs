@@ -3,9 +3,11 @@
 mod file;
 mod format_1;
 mod format_2;
+mod kernel;
 mod limits;
 mod load;
 mod save;
+mod solver;
 
 use std::fmt;
 
@@ -15,6 +17,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use crate::error::{Error, Result};
 use crate::model::GaussianProcess;
+
+const LOAD: &str = "load the model";
 
 /// All of a model but the code of your own kernels and mean. It needs the feature `serde`, and is saved as a model is.
 ///

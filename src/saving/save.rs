@@ -1,13 +1,10 @@
 //! From a model to the format.
 
-use super::format_2::{self as format, Node, Scales};
-use super::is_code;
+use super::{format_2 as format, is_code, kernel, solver};
 use crate::error::Result;
 use crate::input::Points;
-use crate::kernel::{Part, Setting, Tree, Values};
 use crate::model::{GaussianProcess, Mean, MeanForm, Solved, Stop, Uncertainty};
 use crate::parameter::{Density, Parameter};
-use crate::solver::{Method, Plan};
 
 pub(super) fn ensure_no_code(process: &GaussianProcess) -> Result<()> {
     let kernel = process.assumptions.kernel.leaves().into_iter().find(|part| part.built_in().is_none());
@@ -20,13 +17,11 @@ pub(super) fn ensure_no_code(process: &GaussianProcess) -> Result<()> {
 }
 
 pub(super) fn model(process: &GaussianProcess) -> format::Model {
-    let mut kernel = Vec::new();
-    push_nodes(&process.assumptions.kernel, &mut kernel);
     format::Model {
-        kernel,
+        kernel: kernel::save(&process.assumptions.kernel),
         noise_variance: process.assumptions.noise.into(),
         mean: mean(process.mean()),
-        solver: solver(&process.assumptions.solver.0, process.solved().map(Solved::plan)),
+        solver: solver::save(&process.assumptions.solver, process.solved().map(Solved::plan)),
         observations: process.observations.joined().map(|rows| format::Observations {
             x: columns(&rows.x),
             y: rows.y.to_vec(),
@@ -45,30 +40,6 @@ pub(super) fn model(process: &GaussianProcess) -> format::Model {
     }
 }
 
-fn push_nodes(tree: &Tree<Part>, nodes: &mut Vec<Node<format::Part>>) {
-    let (children, node) = match tree {
-        Tree::Sum(terms) => (&terms[..], Node::Sum(terms.len())),
-        Tree::Product(factors) => (&factors[..], Node::Product(factors.len())),
-        Tree::Leaf(leaf) => (&[][..], Node::Part(Box::new(part(leaf)))),
-    };
-    children.iter().for_each(|child| push_nodes(child, nodes));
-    nodes.push(node);
-}
-
-fn part(part: &Part) -> format::Part {
-    let setting = |(name, _, Setting { values, is_default }): (&str, _, _)| {
-        let values = match values {
-            Values::Automatic(one, _) => Scales::Automatic(one.into()),
-            Values::Shared(one) => Scales::Shared(one.into()),
-            Values::PerColumn(all) => Scales::PerColumn(all.into_iter().map(Into::into).collect()),
-        };
-        format::Setting { name: name.into(), values, default: is_default }
-    };
-    let (family, degree) = part.built_in().map_or((None, 0), |kernel| (Some(kernel.family.name.into()), kernel.degree));
-    let parameters = part.listed().into_iter().map(setting).collect();
-    format::Part { name: part.name.clone(), columns: part.columns.clone(), family, degree, parameters }
-}
-
 fn mean(mean: &Mean) -> format::Mean {
     let mut all: Vec<format::Parameter> = mean.coefficients.iter().copied().map(Into::into).collect();
     match mean.form {
@@ -80,24 +51,7 @@ fn mean(mean: &Mean) -> format::Mean {
     }
 }
 
-fn solver(method: &Method, plan: Option<Plan>) -> format::Solver {
-    match *method {
-        Method::Automatic => format::Solver::Automatic,
-        Method::Dense => format::Solver::Dense,
-        Method::StateSpace => format::Solver::StateSpace,
-        Method::Sparse(count) => {
-            let chosen = if let Some(Plan::Sparse(inducing)) = plan { Some(columns(&inducing.points)) } else { None };
-            format::Solver::Sparse { count, chosen }
-        }
-        Method::SparseAt(ref inducing) => format::Solver::SparseAt(columns(&inducing.points)),
-        Method::Vecchia(neighbours) => {
-            let extents = if let Some(Plan::Vecchia(graph)) = plan { Some(graph.extents.clone()) } else { None };
-            format::Solver::Vecchia { neighbours, extents }
-        }
-    }
-}
-
-fn columns(points: &Points) -> format::Columns {
+pub(super) fn columns(points: &Points) -> format::Columns {
     (0..points.width()).map(|column| points.column(column).to_vec()).collect()
 }
 
