@@ -48,6 +48,7 @@
 //! ```
 
 mod core;
+mod discover;
 mod draw;
 mod error;
 mod fit;

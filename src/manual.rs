@@ -13,6 +13,7 @@ pages! {
     recipes: "recipes.md",
     kernels: "kernels.md",
     fitting: "fitting.md",
+    discovery: "discovery.md",
     solvers: "solvers.md",
     time_series: "time-series.md",
     sampling: "sampling.md",

@@ -1,7 +1,10 @@
 //! The integration tests, in one program so that they link once.
 
+mod discovery;
 mod draws;
 mod fitting;
+mod hybrid;
+mod inputs;
 mod kernels;
 mod linalg;
 mod model;

@@ -1,0 +1,1 @@
+//! The globe, rotation, categories and other kinds of input.
