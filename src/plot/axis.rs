@@ -40,6 +40,11 @@ impl Axis {
         let name = format!("{name} {sign} {:?}", origin.abs());
         (Self { low: self.low - origin, high: self.high - origin }, name.trim_end_matches(".0").into())
     }
+
+    /// The number of letters in the longest label, if it has at most this many ticks.
+    pub(super) fn longest_label(self, ticks: usize) -> usize {
+        self.key_points(ticks).iter().map(|tick| self.format_ext(tick).len()).max().unwrap_or(0)
+    }
 }
 
 impl Ranged for Axis {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ndarray::Array2;
 use plotters::style::colors::colormaps::ViridisRGB;
-use plotters::style::{RGBColor, WHITE};
+use plotters::style::{BLACK, RGBColor, WHITE};
 
 use super::axis::Axis;
 
@@ -13,22 +13,41 @@ pub(super) type Point = [f64; 2];
 /// Paths are in whole units, with this many to a pixel.
 const UNITS: f64 = 10.0;
 const COLOUR_LEVELS: usize = 20;
-const DRAW_COLOURS: [RGBColor; 3] = [RGBColor(222, 143, 5), RGBColor(2, 158, 115), RGBColor(170, 90, 180)];
+const LINE_COLOURS: [RGBColor; 6] = [
+    RGBColor(222, 143, 5),
+    RGBColor(2, 158, 115),
+    RGBColor(170, 90, 180),
+    RGBColor(200, 60, 20),
+    RGBColor(40, 160, 220),
+    RGBColor(110, 80, 50),
+];
+const GREY: RGBColor = RGBColor(150, 150, 150);
+/// The most of a map that its dots may cover.
+const DOTTED_SHARE: f64 = 0.06;
 
-/// Curves run from left to right.
+/// Curves run from left to right, but for a user's line.
 #[derive(Clone, Debug)]
 pub(super) enum Layer {
     Band([Vec<Point>; 2]),
     Draws(Vec<Vec<Point>>),
     Mean(Vec<Point>),
+    /// With its label, and its place among the panel's lines.
+    Line(Vec<Point>, String, usize),
+    /// Where the dots would lie if the model were right.
+    Guide(Vec<Point>),
     Observed(Vec<Point>),
+    /// Dots behind the lines, which are not observations as they stand.
+    Backdrop(Vec<Point>, &'static str),
+    /// Dots on a map, with the values that colour them if there are any.
+    Places(Vec<Point>, Vec<f64>),
     HeldOut(Vec<Point>),
 }
 
 pub(super) struct Style {
     /// Layers are drawn in this order.
     pub(super) depth: u8,
-    pub(super) key: &'static str,
+    /// For the legend, which leaves out an empty one.
+    pub(super) key: String,
     pub(super) colour: RGBColor,
 }
 
@@ -37,21 +56,31 @@ impl Layer {
         let runs = match self {
             Self::Band(edges) => &edges[..],
             Self::Draws(curves) => curves,
-            Self::Mean(points) | Self::Observed(points) | Self::HeldOut(points) => std::slice::from_ref(points),
+            Self::Mean(points)
+            | Self::Line(points, ..)
+            | Self::Guide(points)
+            | Self::Observed(points)
+            | Self::Backdrop(points, _)
+            | Self::Places(points, _)
+            | Self::HeldOut(points) => std::slice::from_ref(points),
         };
         runs.iter().flatten()
     }
 
     pub(super) fn style(&self) -> Style {
-        let (depth, key, colour) = match self {
-            Self::Observed(points) if is_cloud(points) => (0, "● observed", RGBColor(150, 150, 150)),
-            Self::Band(_) => (1, "■ 95% band", RGBColor(100, 155, 215)),
-            Self::Draws(_) => (2, "— draws", DRAW_COLOURS[0]),
-            Self::Mean(_) => (3, "— mean", RGBColor(20, 80, 160)),
-            Self::Observed(_) => (4, "● observed", RGBColor(20, 20, 20)),
-            Self::HeldOut(_) => (5, "● held out", RGBColor(210, 40, 40)),
+        let (depth, symbol, label, colour) = match self {
+            Self::Observed(points) if is_cloud(points) => (0, '●', "observed", GREY),
+            Self::Backdrop(_, label) => (0, '●', *label, GREY),
+            Self::Band(_) => (1, '■', "95% band", RGBColor(100, 155, 215)),
+            Self::Draws(_) => (2, '—', "draws", LINE_COLOURS[0]),
+            Self::Mean(_) => (3, '—', "mean", RGBColor(20, 80, 160)),
+            Self::Observed(_) => (4, '●', "observed", RGBColor(20, 20, 20)),
+            Self::Places(..) => (4, '●', "", RGBColor(20, 20, 20)),
+            Self::HeldOut(_) => (5, '●', "held out", RGBColor(210, 40, 40)),
+            Self::Line(_, label, place) => (6, '—', &**label, LINE_COLOURS[place % LINE_COLOURS.len()]),
+            Self::Guide(_) => (6, '—', "", RGBColor(210, 40, 40)),
         };
-        Style { depth, key, colour }
+        Style { depth, key: if label.is_empty() { String::new() } else { format!("{symbol} {label}") }, colour }
     }
 }
 
@@ -63,7 +92,7 @@ pub(super) fn is_cloud(points: &[Point]) -> bool {
 /// Values on the cells of a rectangle, by row from the bottom.
 #[derive(Clone, Debug)]
 pub(super) struct Raster {
-    pub(super) name: &'static str,
+    pub(super) name: String,
     pub(super) axes: [Axis; 2],
     pub(super) values: Array2<f64>,
     /// The values at the ends of the colours.
@@ -75,8 +104,17 @@ impl Raster {
     pub(super) fn key(&self) -> Self {
         let values = Array2::from_shape_fn((COLOUR_LEVELS, 1), |(level, _)| level as f64 + 0.5);
         let scale = Axis { low: 0.0, high: COLOUR_LEVELS as f64 };
-        Self { name: self.name, axes: [scale, self.scale], values, scale }
+        Self { name: self.name.clone(), axes: [scale, self.scale], values, scale }
     }
+
+    /// A value past an end of the scale gets that end's colour.
+    fn level(&self, value: f64) -> usize {
+        ((self.scale.share(value) * COLOUR_LEVELS as f64) as usize).min(COLOUR_LEVELS - 1)
+    }
+}
+
+fn colour_of(level: usize) -> RGBColor {
+    ViridisRGB::get_color(level as f64 / (COLOUR_LEVELS - 1) as f64)
 }
 
 /// Where the ends of two axes lie on the page.
@@ -86,7 +124,7 @@ pub(super) struct Frame {
 }
 
 impl Frame {
-    pub(super) fn layer(&self, layer: &Layer, is_on_map: bool) -> String {
+    pub(super) fn layer(&self, layer: &Layer, map: Option<&Raster>) -> String {
         let colour = layer.style().colour;
         let stroke = |path: String, colour, pixels: f64, opacity: f64| {
             let pen = format!(r#"stroke="{}" stroke-width="{}" opacity="{opacity:.2}""#, hex(colour), pixels * UNITS);
@@ -101,14 +139,36 @@ impl Frame {
                 let opacity = (2.0 / (curves.len() as f64).sqrt()).clamp(0.3, 0.9);
                 let draw =
                     |(curve, colour): (&Vec<_>, _)| stroke(path(self.line(curve), "l", ""), colour, 1.0, opacity);
-                curves.iter().zip(DRAW_COLOURS.into_iter().cycle()).map(draw).collect()
+                curves.iter().zip(LINE_COLOURS.into_iter().take(3).cycle()).map(draw).collect()
             }
             Layer::Mean(curve) => stroke(path(self.line(curve), "l", ""), colour, 1.5, 1.0),
-            Layer::Observed(points) | Layer::HeldOut(points) => {
+            Layer::Line(curve, ..) if curve.is_sorted_by_key(|point| point[0]) => {
+                stroke(path(self.line(curve), "l", ""), colour, 2.0, 1.0)
+            }
+            Layer::Line(points, ..) => stroke(path(points.iter().map(|at| self.place(at)), "l", ""), colour, 2.0, 1.0),
+            Layer::Guide(curve) => stroke(path(self.line(curve), "l", ""), colour, 1.0, 1.0),
+            Layer::Places(points, values) if let Some(map) = map.filter(|_| !values.is_empty()) => {
+                // Low values first, so that a peak is never under its neighbours.
+                let (diameter, mut levels) = (self.diameter_on_map(points.len()), BTreeMap::<_, Vec<_>>::new());
+                points
+                    .iter()
+                    .zip(values)
+                    .for_each(|(at, value)| levels.entry(map.level(*value)).or_default().push(*at));
+                let of_level = |(level, points): (usize, Vec<Point>)| {
+                    let dots = path(self.dots(&points, diameter), "m", "h0");
+                    stroke(dots.clone(), BLACK, 1.2 * diameter, 0.6) + &stroke(dots, colour_of(level), diameter, 1.0)
+                };
+                levels.into_iter().map(of_level).collect()
+            }
+            Layer::Places(points, _) => {
+                let diameter = 0.4 * self.diameter_on_map(points.len());
+                stroke(path(self.dots(points, diameter), "m", "h0"), WHITE, diameter, 0.9)
+            }
+            Layer::Observed(points) | Layer::Backdrop(points, _) | Layer::HeldOut(points) => {
                 let diameter = (24.0 / (points.len() as f64).powf(0.25)).round().clamp(4.0, 14.0) / 2.0;
                 let dots = path(self.dots(points, diameter), "m", "h0");
                 // A white rim shows a dot on the dark parts of a map.
-                let rims = is_on_map.then(|| stroke(dots.clone(), WHITE, diameter + 2.0, 1.0));
+                let rims = map.map(|_| stroke(dots.clone(), WHITE, diameter + 1.5, 1.0));
                 rims.unwrap_or_default() + &stroke(dots, colour, diameter, 1.0)
             }
         };
@@ -116,26 +176,35 @@ impl Frame {
         format!(r#"<g transform="scale({})" {pen}>{paths}</g>"#, UNITS.recip())
     }
 
-    /// One path for each colour, with a stroke for each run of cells in a row.
-    pub(super) fn raster(&self, Raster { axes: [x, y], values, scale, .. }: &Raster) -> String {
-        let mut paths = vec![(String::from("M0 .5"), [0, 0]); COLOUR_LEVELS];
-        let level = |value: &f64| ((scale.share(*value) * COLOUR_LEVELS as f64) as usize).min(COLOUR_LEVELS - 1);
-        for (row, cells) in (0i64..).zip(values.rows()) {
-            let mut column = 0;
-            for run in cells.map(level).to_vec().chunk_by(|a, b| a == b) {
-                let (path, pen) = &mut paths[run[0]];
-                *path += &format!("m{} {}h{}", column - pen[0], row - pen[1], run.len());
-                column += run.len() as i64;
-                *pen = [column, row];
+    /// One path for each colour, with a stroke for each run of cells in a row. A colour also lies under all higher ones,
+    /// since strokes that only met would let the page show through between them.
+    pub(super) fn raster(&self, raster @ Raster { axes: [x, y], values, .. }: &Raster) -> String {
+        let levels = values.mapv(|value| raster.level(value));
+        let stroke = |level: usize| {
+            let (mut path, mut pen) = (String::from("M0 .5"), [0, 0]);
+            for (row, cells) in (0i64..).zip(levels.rows()) {
+                let mut column = 0;
+                for run in cells.to_vec().chunk_by(|a, b| (*a >= level) == (*b >= level)) {
+                    let start = column;
+                    column += run.len() as i64;
+                    if run[0] >= level {
+                        path += &format!("m{} {}h{}", start - pen[0], row - pen[1], run.len());
+                        pen = [column, row];
+                    }
+                }
             }
-        }
-        let colour = |level: usize| hex(ViridisRGB::get_color(level as f64 / (COLOUR_LEVELS - 1) as f64));
-        let stroke = |(level, (path, _))| format!(r#"<path stroke="{}" d="{path}"/>"#, colour(level));
+            format!(r#"<path stroke="{}" d="{path}"/>"#, hex(colour_of(level)))
+        };
         let [[left, bottom], [right, top]] = [[x.low, y.low], [x.high, y.high]].map(|corner| self.place(&corner));
         let cell = [(right - left) / values.ncols() as f64, (top - bottom) / values.nrows() as f64];
         let matrix = [cell[0], 0.0, 0.0, cell[1], left, bottom].map(|entry| format!("{:.4}", entry / UNITS)).join(" ");
-        let paths: String = paths.into_iter().enumerate().map(stroke).collect();
-        format!(r#"<g transform="matrix({matrix})" fill="none" shape-rendering="crispEdges">{paths}</g>"#)
+        let paths: String = (0..COLOUR_LEVELS).map(stroke).collect();
+        format!(r#"<g transform="matrix({matrix})" fill="none" stroke-width="1.1">{paths}</g>"#)
+    }
+
+    fn diameter_on_map(&self, dots: usize) -> f64 {
+        let area: f64 = self.pixels.iter().map(|[start, end]| f64::from(start.abs_diff(*end))).product();
+        (10.0 * (DOTTED_SHARE * area / dots as f64).sqrt().clamp(2.0, 8.0)).round() / 10.0
     }
 
     fn place(&self, point: &Point) -> Point {

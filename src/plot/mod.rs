@@ -1,8 +1,10 @@
 //! Pictures in SVG.
 
 mod axis;
+mod checks;
 mod marks;
 mod panel;
+mod parts;
 mod process;
 
 use std::fmt::{self, Display};
@@ -68,6 +70,17 @@ impl Plot {
         self.each(|panel| panel.labels = [x, y].map(printable))
     }
 
+    /// Names the axes that show columns of the inputs, which are otherwise `column 0`, `column 1`, and so on.
+    pub fn column_names(self, names: &[impl AsRef<str>]) -> Self {
+        self.each(|panel| {
+            for (label, column) in panel.labels.iter_mut().zip(panel.columns) {
+                if let Some(name) = column.and_then(|column| names.get(column)) {
+                    *label = printable(name.as_ref());
+                }
+            }
+        })
+    }
+
     /// Sets the size of a panel, to between 200 and 4,000 pixels each way.
     pub fn size(self, width: u32, height: u32) -> Self {
         self.each(|panel| panel.size = [width, height].map(|pixels| pixels.clamp(200, 4000)))
@@ -90,6 +103,28 @@ impl Plot {
     pub fn draws(self, x: &(impl AsValues + ?Sized), draws: &ArrayRef2<f64>) -> Result<Self> {
         let curves = draws.rows().into_iter().map(|draw| curve(x.as_values(), draw));
         Ok(self.with(Layer::Draws(curves.collect::<Result<_>>()?)))
+    }
+
+    /// Adds a line through the points, in their order. Each line gets the next colour, and the legend shows its label.
+    ///
+    /// ```
+    /// let plot = gaussian_process::Plot::new().line("limit", &[0.0, 9.0], &[2.5, 2.5])?;
+    /// assert!(plot.to_string().contains("— limit"));
+    /// # Ok::<(), gaussian_process::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`prediction`](Self::prediction).
+    pub fn line(self, label: &str, x: &(impl AsValues + ?Sized), y: &(impl AsValues + ?Sized)) -> Result<Self> {
+        let points = points(x.as_values(), y.as_values())?;
+        Ok(self.each(|panel| {
+            // Draws have the first colours.
+            let colours = panel.layers.iter().map(|layer| match layer {
+                Layer::Draws(curves) => curves.len().min(3),
+                layer => usize::from(matches!(layer, Layer::Line(..))),
+            });
+            panel.layers.push(Layer::Line(points.clone(), printable(label), colours.sum()));
+        }))
     }
 
     /// Adds dark dots.
@@ -126,6 +161,16 @@ impl Plot {
     /// Shows the picture in an evcxr notebook, which calls this on the value of a cell.
     pub fn evcxr_display(&self) {
         println!("EVCXR_BEGIN_CONTENT text/html\n{self}\nEVCXR_END_CONTENT");
+    }
+
+    /// Says which columns of the inputs lie along the axes.
+    fn along(self, columns: [Option<usize>; 2]) -> Self {
+        self.each(|panel| {
+            panel.columns = columns;
+            for (label, column) in panel.labels.iter_mut().zip(columns) {
+                column.inspect(|column| *label = format!("column {column}"));
+            }
+        })
     }
 
     fn with(self, layer: Layer) -> Self {

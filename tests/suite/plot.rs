@@ -1,10 +1,12 @@
 //! Pictures, read back from their SVG.
 
-use gaussian_process::kernel::{Linear, Matern32, Rbf};
-use gaussian_process::{GaussianProcess, Plot, Prediction};
+use std::f64::consts::TAU;
+
+use gaussian_process::kernel::{Linear, Matern12, Matern32, Periodic, Rbf};
+use gaussian_process::{GaussianProcess, Kernel, Plot, Prediction};
 use ndarray::{Array1, array};
 
-use crate::support::{assert_error_mentions, points, rng};
+use crate::support::{assert_close, assert_error_mentions, points, rng};
 
 /// Each element with this tag, up to the next element.
 fn elements<'a>(svg: &'a str, tag: &'a str) -> impl Iterator<Item = &'a str> {
@@ -120,4 +122,97 @@ fn nothing_and_bad_input_are_no_panic() {
     assert_error_mentions(prior.condition(&[0.0], &[0.0]).unwrap().plot_map(.., ..), &["is 1", "must be 2"]);
     assert_error_mentions(Plot::new().held_out(&[0.0], &[f64::INFINITY]), &["y[0]", "inf"]);
     assert_error_mentions(Plot::new().draws(&[0.0], &array![[1.0, 2.0]]), &["length of x is 1", "2"]);
+}
+
+/// The points of each path in this colour.
+fn paths(svg: &str, colour: &str) -> Vec<Vec<[f64; 2]>> {
+    elements(svg, "path").filter(|path| path.contains(colour)).map(|path| last_path(&format!("<{path}"))).collect()
+}
+
+#[test]
+fn lines_keep_their_order_and_their_labels_on_a_narrow_panel() {
+    let plot = Plot::new().title("A long title that fills the panel").size(300, 300);
+    let plot = plot.line("the first", &[0.0, 4.0], &[1.0, 1.0]).unwrap();
+    let svg = plot.line("there and back again", &[0.0, 4.0, 2.0], &[0.0, 0.5, 1.0]).unwrap().to_string();
+    assert!(tick(&svg, "— the first", "y") < tick(&svg, "— there and back again", "y"));
+    assert!((last_path(&svg)[2][0] - tick(&svg, "2", "x")).abs() < 0.6);
+}
+
+#[test]
+fn ticks_leave_room_for_their_labels() {
+    for (low, high, width) in [(5_400_000.0, 5_400_900.0, 300), (-1.2345e-40, -1.2335e-40, 500), (1e6, 9e6, 200)] {
+        let svg = Plot::new().observations(&[low, high], &[0.0, 1.0]).unwrap().size(width, 300).to_string();
+        let ticks = texts(&svg).into_iter().filter(|text| text.len() > 4 && text.parse::<f64>().is_ok());
+        let ticks: Vec<_> = ticks.map(|text| (tick(&svg, text, "x"), 8.0 * text.len() as f64)).collect();
+        assert!(!ticks.is_empty() && ticks.array_windows().all(|[a, b]| b.0 - a.0 > a.1.midpoint(b.1)), "{ticks:?}");
+    }
+}
+
+#[test]
+fn a_long_series_shows_the_height_of_its_cycles() {
+    // One cycle for each of 699 even steps.
+    let x = Array1::linspace(0.0, 699.0, 8000);
+    let gp = GaussianProcess::new(Matern32::new(0.3)).unwrap().condition(&x, &(&x * TAU).sin()).unwrap();
+    let svg = gp.plot(0.0..699.0, 0, &mut rng(1)).unwrap().to_string();
+    for run in paths(&svg, "#1450a0")[0].as_chunks::<40>().0 {
+        assert!(["1", "-1"].iter().all(|end| run.iter().any(|point| (point[1] - tick(&svg, end, "y")).abs() < 10.0)));
+    }
+}
+
+#[test]
+fn dots_on_a_map_have_the_colours_of_their_values() {
+    let prior = GaussianProcess::new(Rbf::new(0.3)).unwrap();
+    let svg = prior.condition(&[[2.2, 0.2], [2.8, 0.6]], &[-1.0, 1.0]).unwrap().plot_map(2.0..3.0, 0.0..1.0).unwrap();
+    let svg = svg.to_string();
+    let brightest = elements(&svg, "path").find(|path| path.contains("#fee825") && path.contains("h0")).unwrap();
+    assert!(matches!(last_path(&format!("<{brightest}"))[..], [[x, _]] if (x - tick(&svg, "2.8", "x")).abs() < 0.6));
+    // The darkest colour lies under the whole map, so nothing shows between its rows.
+    assert_eq!(attribute(elements(&svg, "path").next().unwrap(), "d").matches("h120").count(), 120);
+}
+
+#[test]
+fn diagnostics_show_the_residuals_of_leaving_one_out() {
+    // Far apart, each row is predicted as 0 with the variance 4.
+    let prior = GaussianProcess::builder(Rbf::new(0.01).with_variance(3.0)).noise_variance(1.0).build().unwrap();
+    let plot = prior.condition(&[10.0, 20.0, 30.0], &[-2.0, 0.0, 8.0]).unwrap().plot_diagnostics().unwrap();
+    let svg = plot.column_names(&["depth"]).to_string();
+    assert!(texts(&svg).contains(&"67% inside their 95% band") && texts(&svg).contains(&"depth"));
+    let [first, second, third] = paths(&svg, "#141414")[2][..] else { panic!("{svg}") };
+    approx::assert_abs_diff_eq!((second[1] - third[1]) / (first[1] - second[1]), 4.0, epsilon = 0.02);
+    assert_error_mentions(prior.plot_diagnostics(), &["plot diagnostics", "no observations"]);
+}
+
+#[test]
+fn a_variogram_has_half_the_squared_differences_under_those_that_the_model_expects() {
+    let x = Array1::range(0.0, 11.0, 1.0);
+    let prior = GaussianProcess::builder(Matern12::new(2.0).with_variance(3.0)).noise_variance(0.5).build().unwrap();
+    let svg = prior.condition(&x, &x).unwrap().plot_variogram().unwrap().to_string();
+    let heights = |colour| -> Array1<f64> {
+        let [zero, four] = ["0", "4"].map(|label| tick(&svg, label, "y"));
+        paths(&svg, colour)[0].iter().map(|point| 4.0 * (point[1] - zero) / (four - zero)).collect()
+    };
+    assert_close(&heights("#141414"), &array![0.5, 2.0, 4.5], 0.02);
+    assert_close(&heights("#de8f05"), &(3.5 - 3.0 * array![-0.5, -1.0, -1.5f64].exp()), 0.02);
+}
+
+#[test]
+fn components_are_curves_or_maps_by_the_columns_that_they_read() {
+    let season = (Rbf::new(9.0) * Periodic::new(1.0, 0.001)).on_columns([2]).named("season");
+    let prior = GaussianProcess::new(Rbf::new(1.0).on_columns([0, 1]).named("place") + season).unwrap();
+    let x = points(20, 3, 1);
+    let plot = prior.condition(&x, &x.column(0)).unwrap().plot_components().unwrap();
+    let svg = plot.column_names(&["east", "north", "time"]).to_string();
+    assert!(["place", "season", "east", "north", "time"].iter().all(|name| texts(&svg).contains(name)));
+    // Eight of its thousand cycles.
+    let peaks = paths(&svg, "#1450a0")[0].array_windows().filter(|[a, b, c]| b[1] < a[1] && b[1] <= c[1]).count();
+    assert!((7..=24).contains(&peaks), "{peaks}");
+}
+
+#[test]
+fn effects_share_one_scale() {
+    let x = array![[0.0, 0.0], [0.5, 1.0], [1.0, 0.5], [1.0, 1.0]];
+    let prior = GaussianProcess::builder(Linear::new()).noise_variance(1e-9).build().unwrap();
+    let svg = prior.condition(&x, &x.dot(&array![3.0, -1.0])).unwrap().plot_effects().unwrap().to_string();
+    let rises: Vec<f64> = paths(&svg, "#1450a0").iter().map(|line| line[line.len() - 1][1] - line[0][1]).collect();
+    approx::assert_abs_diff_eq!(rises[0] / rises[1], -3.0, epsilon = 0.02);
 }
