@@ -23,7 +23,7 @@ impl Objective<'_> {
         // Blocks tell the terms of a sum apart less well, so those keep all rows for longer.
         let (solver, is_sum) = (&self.assumptions.solver, kernel.tree.leaves().len() > 1);
         if points <= MOST_ROWS * if self.is_dense && is_sum { 4 } else { 2 }
-            || !(self.is_dense || solver.approximates(points))
+            || !(self.is_dense || solver.approximates(kernel, points))
         {
             return Ok(None);
         }

@@ -1,12 +1,13 @@
 //! What a file may cost to load. A short one can describe a solve that takes hours.
 
 use super::LOAD;
-use super::format_2::Solver;
+use super::format_2::{Columns, Solver};
 use crate::error::{Error, Result};
 use crate::input::Points;
 use crate::kernel::Covariance;
 use crate::model::Assumptions;
 use crate::solver::Method;
+use crate::solver::hybrid::Sizes;
 
 /// The most that loading a model may cost, by an estimate made before any work. It needs the feature `serde`.
 ///
@@ -51,11 +52,12 @@ impl LoadLimits {
         self.ensure(512.0 * solves * assumptions.kernel.leaves().len() as f64 * x.width() as f64, 0.0)?;
         let kernel = Covariance::new(&assumptions.kernel, x.width())?;
         // A choice that was saved stands, whatever the solver would decide on these rows.
+        let count = |points: &Columns| points.first().map_or(0, Vec::len);
         let cost = match solver {
-            Solver::Sparse { chosen: Some(points), .. } => {
-                Method::Sparse(points.first().map_or(0, Vec::len)).cost(&kernel, x.len())
+            Solver::Sparse { chosen: Some(points), .. } => Method::Sparse(count(points)).cost(&kernel, x.len()),
+            _ if let Some((neighbours, _, chosen)) = solver.layout() => {
+                Method::Hybrid(Sizes { inducing: chosen.map_or(0, count), neighbours }).cost(&kernel, x.len())
             }
-            Solver::Vecchia { neighbours, extents: Some(_) } => Method::Vecchia(*neighbours).cost(&kernel, x.len()),
             _ => assumptions.solver.cost(&kernel, x.len()),
         }?;
         let constraints =

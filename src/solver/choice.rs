@@ -3,13 +3,16 @@
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
+use super::hybrid::{self, Layout, MOST_NEIGHBOURS, Sizes};
 use super::sparse::{self, Inducing};
 use super::state_space::{self, Order};
-use super::vecchia::{self, Graph, MOST_NEIGHBOURS};
 use super::{Jitter, Problem, Solution, dense, ensure_room};
 use crate::error::{Error, Result};
 use crate::input::AsPoints;
 use crate::kernel::Covariance;
+
+/// Up to this many rows, an exact fit is as quick as a hybrid one.
+const MOST_DENSE_ROWS: usize = 2000;
 
 /// How a process is conditioned. The default is exact, and picks the fastest method that suits the kernel.
 ///
@@ -32,8 +35,8 @@ pub(crate) enum Method {
     /// The most inducing points.
     Sparse(usize),
     SparseAt(Inducing),
-    /// The number of neighbours.
-    Vecchia(usize),
+    Hybrid(Sizes),
+    Scalable,
 }
 
 impl Solver {
@@ -108,14 +111,55 @@ impl Solver {
     /// # Ok::<(), gaussian_process::Error>(())
     /// ```
     pub fn vecchia(neighbours: usize) -> Self {
-        Self(Method::Vecchia(neighbours))
+        Self::hybrid(0, neighbours)
+    }
+
+    /// Approximate, for any kind of data: a low-rank part on at most m `inducing_points`, which carries what many
+    /// distant rows say together, plus Vecchia's approximation with k `neighbours` for the detail and the noise that
+    /// remain. It takes O(n(m² + mk² + k³)) time and O(n(m + k)) memory. [`scalable`](Self::scalable) chooses the sizes.
+    ///
+    /// With no inducing points it is [`vecchia`](Self::vecchia), and with room for every row in either part it is exact.
+    ///
+    /// ```
+    /// use gaussian_process::{GaussianProcess, Solver, kernel::Matern52, ndarray::Array1};
+    ///
+    /// // The noise is so heavy that hundreds of rows must be averaged.
+    /// let x = Array1::linspace(0.0f64, 10.0, 10_000);
+    /// let y = x.mapv(|x| x.sin() + 2.0 * (1e4 * x * x).sin());
+    /// let prior = GaussianProcess::builder(Matern52::new(2.0)).noise_variance(2.0);
+    /// let [hybrid, exact] = [Solver::hybrid(30, 10), Solver::default()]
+    ///     .map(|solver| prior.clone().solver(solver).build()?.condition(&x, &y)?.predict(&[4.0]));
+    /// let (hybrid, exact) = (hybrid?, exact?);
+    /// approx::assert_abs_diff_eq!(hybrid.mean[0], exact.mean[0], epsilon = 0.01);
+    /// approx::assert_relative_eq!(hybrid.variance[0], exact.variance[0], max_relative = 0.05);
+    /// # Ok::<(), gaussian_process::Error>(())
+    /// ```
+    pub fn hybrid(inducing_points: usize, neighbours: usize) -> Self {
+        Self(Method::Hybrid(Sizes { inducing: inducing_points, neighbours }))
+    }
+
+    /// The solver for large data, of any kind. It is exact where that is as cheap, as for a series or up to 2,000 rows,
+    /// and otherwise the [`hybrid`](Self::hybrid) one, with sizes that it chooses.
+    ///
+    /// ```
+    /// use gaussian_process::{GaussianProcess, Solver, kernel::Matern52};
+    ///
+    /// let map: Vec<[f64; 2]> = (0..10_000).map(|i| [f64::from(i / 100), f64::from(i % 100)]).collect();
+    /// let heights: Vec<f64> = map.iter().map(|[east, north]| (0.1 * east).sin() * (0.1 * north).cos()).collect();
+    /// let prior = GaussianProcess::builder(Matern52::new(20.0)).noise_variance(1e-4).solver(Solver::scalable());
+    /// let gp = prior.build()?.condition(&map, &heights)?;
+    /// approx::assert_abs_diff_eq!(gp.predict(&[[10.5, 20.5]])?.mean[0], 1.05f64.sin() * 2.05f64.cos(), epsilon = 1e-3);
+    /// # Ok::<(), gaussian_process::Error>(())
+    /// ```
+    pub fn scalable() -> Self {
+        Self(Method::Scalable)
     }
 
     /// Checks the solver's own settings.
     pub(crate) fn validate(&self) -> Result<()> {
         match self.0 {
             Method::Sparse(0) => Err(Error::invalid_value("the number of inducing points", 0.0, "at least 1")),
-            Method::Vecchia(neighbours) if !(1..=MOST_NEIGHBOURS).contains(&neighbours) => {
+            Method::Hybrid(Sizes { neighbours, .. }) if !(1..=MOST_NEIGHBOURS).contains(&neighbours) => {
                 let expected = format!("from 1 to {MOST_NEIGHBOURS}; 20 suits most maps");
                 Err(Error::invalid_value("the number of neighbours", neighbours as f64, expected))
             }
@@ -123,23 +167,23 @@ impl Solver {
         }
     }
 
-    /// The method that runs on this many rows, which is never the automatic one. Without a kernel to look at, that
-    /// counts as dense.
-    fn decide(&self, kernel: Option<&Covariance>, rows: usize) -> Method {
+    /// The method that runs on this many rows, which is never one that leaves a choice.
+    fn decide(&self, kernel: &Covariance, rows: usize) -> Method {
         match self.0 {
-            Method::Automatic if kernel.is_some_and(|kernel| state_space::is_preferred(kernel, rows)) => {
-                Method::StateSpace
-            }
+            Method::Automatic | Method::Scalable if state_space::is_preferred(kernel, rows) => Method::StateSpace,
+            // Without rows, neighbours allow draws of any size.
+            Method::Scalable if (1..=MOST_DENSE_ROWS).contains(&rows) => Method::Dense,
+            Method::Scalable => Method::Hybrid(Sizes::suiting(rows)),
             Method::Automatic => Method::Dense,
             Method::Sparse(count) if count >= rows => Method::Dense,
             Method::SparseAt(_) if rows == 0 => Method::Dense,
-            Method::Vecchia(count) if vecchia::is_dense(count, rows, rows) => Method::Dense,
+            Method::Hybrid(sizes) if sizes.is_dense(rows, rows) => Method::Dense,
             ref asked => asked.clone(),
         }
     }
 
     pub(crate) fn is_dense(&self, kernel: &Covariance, rows: usize) -> bool {
-        self.decide(Some(kernel), rows) == Method::Dense
+        self.decide(kernel, rows) == Method::Dense
     }
 
     pub(crate) fn is_sparse(&self) -> bool {
@@ -147,42 +191,42 @@ impl Solver {
     }
 
     /// Whether it has too little room to be exact on this many rows.
-    pub(crate) fn approximates(&self, rows: usize) -> bool {
-        match self.decide(None, rows) {
-            Method::Vecchia(count) => count < rows,
+    pub(crate) fn approximates(&self, kernel: &Covariance, rows: usize) -> bool {
+        match self.decide(kernel, rows) {
+            Method::Hybrid(sizes) => sizes.neighbours < rows,
             method => matches!(method, Method::Sparse(_) | Method::SparseAt(_)),
         }
     }
 
     /// Whether a plan that was made for `earlier` rows may be extended to `rows`.
     pub(crate) fn may_extend(&self, kernel: &Covariance, earlier: usize, rows: usize) -> bool {
-        self.decide(Some(kernel), earlier) == self.decide(Some(kernel), rows)
+        self.decide(kernel, earlier) == self.decide(kernel, rows)
     }
 
     pub(crate) fn plan(&self, problem: &Problem) -> Result<Plan> {
-        let (rows, mut method) = (problem.len(), self.decide(Some(&problem.kernel), problem.len()));
+        let (rows, mut method) = (problem.len(), self.decide(&problem.kernel, problem.len()));
         // Neighbours may yet be the better choice, if rows repeat or memory is short.
-        if let (Method::Dense, &Method::Vecchia(count)) = (&method, &self.0)
-            && !(vecchia::is_dense(count, rows, problem.x.distinct().0.len()) && ensure_room(rows, rows).is_ok())
+        if let (Method::Dense, &Method::Hybrid(sizes)) = (&method, &self.0)
+            && !(sizes.is_dense(rows, problem.x.distinct().0.len()) && ensure_room(rows, rows).is_ok())
         {
-            method = Method::Vecchia(count);
+            method = Method::Hybrid(sizes);
         }
         Ok(match method {
-            Method::Automatic | Method::Dense => Plan::Dense,
+            Method::Automatic | Method::Scalable | Method::Dense => Plan::Dense,
             Method::StateSpace => state_space::plan(problem)?,
             Method::Sparse(count) => Plan::Sparse(Inducing::choose(problem, count)?),
             Method::SparseAt(inducing) => Plan::Sparse(inducing),
-            Method::Vecchia(count) => Plan::Vecchia(Graph::new(&problem.kernel, &problem.x, count)?.into()),
+            Method::Hybrid(sizes) => Plan::Hybrid(Layout::new(problem, sizes, self.0 == Method::Scalable)?),
         })
     }
 
     /// An estimate for planning and solving this many rows.
     #[cfg(feature = "serde")]
     pub(crate) fn cost(&self, kernel: &Covariance, rows: usize) -> Result<Cost> {
-        let cost = self.decide(Some(kernel), rows).cost(kernel, rows)?;
+        let cost = self.decide(kernel, rows).cost(kernel, rows)?;
         match self.0 {
             // Without memory for a dense factor, `plan` turns to neighbours after all.
-            Method::Vecchia(count) if count + 1 < rows => {
+            Method::Hybrid(sizes) if sizes.neighbours + 1 < rows => {
                 Ok(Cost { operations: self.0.cost(kernel, rows)?.operations, ..cost })
             }
             _ => Ok(cost),
@@ -193,7 +237,7 @@ impl Solver {
     pub(crate) fn resolved(&self, plan: &Plan) -> Self {
         match plan {
             Plan::Dense if self.0 == Method::Automatic => Self::dense(),
-            Plan::StateSpace(_) => Self::state_space(),
+            Plan::StateSpace(_) if self.0 == Method::Automatic => Self::state_space(),
             _ => self.clone(),
         }
     }
@@ -221,18 +265,23 @@ impl Method {
             (40.0 * m * m, dense::Cholesky::room_for_thread(count), n * m * (2.0 * m + entry) + 3.0 * factor(m))
         };
         let (bytes, per_thread, operations) = match self {
-            Self::Automatic | Self::Dense => (8.0 * n * n, 0, factor(n)),
+            Self::Automatic | Self::Scalable | Self::Dense => (8.0 * n * n, 0, factor(n)),
             Self::StateSpace => {
                 let states = state_space::dimension(kernel)? as f64;
                 (n * states * states, 100 * (states * states) as usize, n * (10.0 * states.powi(3) + entry))
             }
             Self::Sparse(count) => sparse(*count),
             Self::SparseAt(inducing) => sparse(inducing.points.len()),
-            Self::Vecchia(neighbours) => {
-                let count = rows.min(*neighbours).min(MOST_NEIGHBOURS);
-                let (m, local, probes) =
-                    (count as f64, vecchia::Local::len(count), 100.0 * kernel.width as f64 * entry);
-                (12.0 * n * m + 8.0 * local as f64, local, n * factor(m) + probes)
+            Self::Hybrid(Sizes { inducing, neighbours }) => {
+                let (count, rank) = (rows.min(*neighbours).min(MOST_NEIGHBOURS), rows.min(*inducing));
+                let (k, m, local) = (count as f64, rank as f64, hybrid::Local::len(count));
+                let (bytes, _, operations) = sparse(rank);
+                let (local_work, probes) = (n * (factor(k) + k * k * m), 100.0 * kernel.width as f64 * entry);
+                (
+                    bytes + n * (12.0 * k + 8.0 * m) + 8.0 * local as f64,
+                    local + 4096 * rank,
+                    operations + local_work + probes,
+                )
             }
         };
         Ok(Cost { bytes, bytes_per_thread: 8.0 * per_thread as f64, operations })
@@ -247,7 +296,13 @@ impl Display for Solver {
             Method::StateSpace => write!(formatter, "state space"),
             Method::Sparse(count) => write!(formatter, "sparse, with at most {count} inducing points"),
             Method::SparseAt(given) => write!(formatter, "sparse, with {} given inducing points", given.points.len()),
-            Method::Vecchia(neighbours) => write!(formatter, "Vecchia, with {neighbours} neighbours"),
+            Method::Hybrid(Sizes { inducing: 0, neighbours }) => {
+                write!(formatter, "Vecchia, with {neighbours} neighbours")
+            }
+            Method::Hybrid(Sizes { inducing, neighbours }) => {
+                write!(formatter, "hybrid, with at most {inducing} inducing points and {neighbours} neighbours")
+            }
+            Method::Scalable => write!(formatter, "scalable"),
         }
     }
 }
@@ -259,7 +314,7 @@ pub(crate) enum Plan {
     /// With the order of the rows in time, if that is at hand.
     StateSpace(Option<Order>),
     Sparse(Inducing),
-    Vecchia(Arc<Graph>),
+    Hybrid(Layout),
 }
 
 impl Plan {
@@ -270,7 +325,7 @@ impl Plan {
             Self::Dense => dense::solve(problem, targets.clone()),
             Self::StateSpace(order) => state_space::solve(problem, targets.clone(), order.clone()),
             Self::Sparse(inducing) => sparse::solve(problem, targets.clone(), inducing),
-            Self::Vecchia(graph) => vecchia::solve(problem, targets.clone(), graph),
+            Self::Hybrid(layout) => hybrid::solve(problem, targets.clone(), layout),
         })
     }
 

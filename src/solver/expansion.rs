@@ -10,7 +10,7 @@ use rand::Rng;
 
 use super::Predictor;
 use super::columns::{blocks_of, row_blocks_of};
-use crate::core::linalg::{self, Entries, Factor};
+use crate::core::linalg::{self, Entries, Factor, Root};
 use crate::core::parallel::{self, blocks};
 use crate::core::vectors::add_column_moments;
 use crate::error::{Error, Result};
@@ -128,6 +128,12 @@ impl Expansion {
         add_column_moments(projections.view(), &self.whitened[0], &mut vec![0.0; explained.len()], -1.0, explained);
     }
 
+    /// A root of the covariance of the queries. Also adds to their `mean`.
+    pub(super) fn root(&self, queries: Span, mean: &mut [f64]) -> Result<Root> {
+        let joint = self.lazy_joint(queries, &mut [mean])?;
+        joint.prior.root_of(&joint)
+    }
+
     fn lazy_joint<'a>(&'a self, queries: Span<'a>, means: &mut [&mut [f64]]) -> Result<Joint<'a>> {
         let (prior, (size, flops)) = (self.kernel.gram(queries)?, self.blocking(queries.len()));
         let mut projections = linalg::zeros(self.centres.len(), queries.len()).map_err(Error::joint_too_large)?;
@@ -207,8 +213,7 @@ impl Predictor for Expansion {
 
     fn sample(&self, queries: ArrayView2<f64>, mut draws: ArrayViewMut2<f64>, rng: &mut dyn Rng) -> Result<()> {
         let (queries, mut mean) = (Points::new(queries), vec![0.0; draws.ncols()]);
-        let joint = self.lazy_joint(queries.all(), &mut [&mut mean])?;
-        let root = joint.prior.root_of(&joint)?;
+        let root = self.root(queries.all(), &mut mean)?;
         draws += &aview1(&mean);
         root.add_draws(draws, rng);
         Ok(())

@@ -23,11 +23,15 @@ impl Jitter {
 
     /// Adds ever more jitter to `problem`, for as long as the attempt blames the kernel.
     pub(super) fn least<T>(problem: &Problem, attempt: impl Fn(Problem) -> Result<T>) -> Result<T> {
-        let ([lower @ .., highest], attempt) = (Self::LADDER, |jitter: Self| attempt(jitter.add_to(problem)?));
-        let mut outcomes = lower.into_iter().map(attempt);
-        outcomes
-            .find(|outcome| !matches!(outcome, Err(Error::InvalidKernel { .. })))
-            .unwrap_or_else(|| attempt(highest))
+        Self::climb(|jitter| attempt(jitter.add_to(problem)?))
+    }
+
+    /// The same, for an attempt that adds the jitter itself.
+    pub(super) fn climb<T>(mut attempt: impl FnMut(Self) -> Result<T>) -> Result<T> {
+        let [lower @ .., highest] = Self::LADDER;
+        let settled =
+            lower.into_iter().map(&mut attempt).find(|outcome| !matches!(outcome, Err(Error::InvalidKernel { .. })));
+        settled.unwrap_or_else(|| attempt(highest))
     }
 
     pub(super) fn add_to(self, problem: &Problem) -> Result<Problem> {

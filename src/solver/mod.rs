@@ -2,17 +2,18 @@
 //! [`Factorisation`] solves systems in A, a [`Solution`] adds columns of targets T, and its [`Predictor`] gives the
 //! posterior under each column.
 
+mod basis;
 mod choice;
 mod columns;
 mod dense;
 mod expansion;
+pub(crate) mod hybrid;
 mod jitter;
 mod pooling;
 pub(crate) mod sparse;
 pub(crate) mod state_space;
 #[cfg(test)]
 mod tests;
-pub(crate) mod vecchia;
 
 use std::borrow::Cow;
 use std::fmt::Debug;

@@ -30,7 +30,8 @@ fn predictions(solution: &Arc<dyn Solution>, columns: usize) -> Result<Vec<Vec<f
 fn columns_together_equal_columns_apart() -> Result<()> {
     let (problem, targets) = problem(150)?;
     let close = |a: &[f64], b: &[f64]| assert_relative_eq!(a, b, epsilon = 1e-8, max_relative = 1e-8);
-    for solver in [Solver::dense(), Solver::state_space(), Solver::sparse(9), Solver::vecchia(4)] {
+    for solver in [Solver::dense(), Solver::state_space(), Solver::sparse(9), Solver::vecchia(4), Solver::hybrid(9, 4)]
+    {
         let both = solver.plan(&problem)?.solve(problem.clone(), targets.clone())?;
         let slopes = |of: &dyn Solution| of.gradient().map(|of| Array1::from([of.kernel, of.noise].concat()));
         let mut expected = -slopes(&*both.factorisation().solve(vec![vec![0.0; 150]]))?;

@@ -39,6 +39,8 @@ suite! {
     sparse: Subject::of(Solver::sparse(40)),
     state_space: Subject { solver: Solver::state_space(), smooth: 1.0 * Matern52::new(1.0), kernels: crate::series::kernels() },
     vecchia: Subject::of(Solver::vecchia(50)),
+    hybrid: Subject::of(Solver::hybrid(8, 50)),
+    scalable: Subject::of(Solver::scalable()),
 }
 
 struct Subject {

@@ -16,6 +16,7 @@ mod registers;
 mod root;
 mod rows;
 mod solve;
+mod table;
 #[cfg(test)]
 mod tests;
 
@@ -26,3 +27,4 @@ pub(crate) use factor::Factor;
 pub(crate) use memory::*;
 pub(crate) use product::{add_gram, add_lower_gram, multiply_add};
 pub(crate) use root::{Root, rounding_tolerances};
+pub(crate) use table::Table;

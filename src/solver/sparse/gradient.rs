@@ -11,19 +11,16 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayView2, Axis, aview1};
+use ndarray::{Array2, ArrayView2, aview1};
 
-use super::basis::{BLOCK, Basis};
 use super::nystrom::Nystrom;
 use super::{Sparse, too_large};
-use crate::core::linalg::{self, TILE};
-use crate::core::parallel::{self, blocks};
+use crate::core::linalg;
 use crate::core::simd::with_simd;
 use crate::core::vectors::{add_scaled, column_products, dot, largest, rows_of_mut};
 use crate::error::Result;
-use crate::input::Span;
 use crate::kernel::Pairs;
-use crate::solver::{Gradient, jitter};
+use crate::solver::Gradient;
 
 /// Forming G halves the work on each row, and is done where it magnifies rounding by less than this.
 const TOLERABLE_GROWTH: f64 = 1e8;
@@ -56,10 +53,7 @@ impl Sparse {
         for w in self.expansion.weights() {
             slopes.outer_iter_mut().zip(w).for_each(|(mut row, &own)| row.scaled_add(own, &aview1(w)));
         }
-        slopes *= -0.5;
-        let mut kernel = vec![0.0; basis.problem.kernel.parameter_count];
-        basis.add_gradient(basis.problem.x.all(), slopes.view(), &mut kernel);
-        jitter::chain_rule(basis, Gradient { kernel, noise: slopes.diag().to_vec() }).kernel
+        basis.gradient_of((slopes * -0.5).view())
     }
 
     /// Adds the parts that come through some rows, given their G k(Z, x) and vᵀEv.
@@ -113,27 +107,5 @@ impl Nystrom {
         let explained = column_products(gained.view(), cross.view());
         self.basis.factor.backward_many(gained.view_mut());
         (gained, explained)
-    }
-}
-
-impl Basis {
-    /// L⁻ᵀSL⁻¹, for a symmetric S.
-    fn unwhiten(&self, mut matrix: Array2<f64>) -> Array2<f64> {
-        for _side in 0..2 {
-            let tasks = matrix.axis_chunks_iter_mut(Axis(1), BLOCK);
-            parallel::map(self.len().saturating_pow(3), tasks, |columns| self.factor.backward_many(columns));
-            let solved = matrix.clone();
-            linalg::copy_transposed(matrix.view_mut(), solved.view());
-        }
-        matrix
-    }
-
-    /// Adds Σ slopes ∘ ∂k(Z, x)/∂θ.
-    fn add_gradient(&self, x: Span, slopes: ArrayView2<f64>, gradient: &mut [f64]) {
-        let slopes = slopes.as_standard_layout();
-        let (slopes, height) = (slopes.as_slice().expect("the layout is standard"), TILE.div_ceil(x.len()));
-        for (points, slopes) in blocks(0..self.len(), height).zip(slopes.chunks(height * x.len())) {
-            self.problem.kernel.add_gradient(Pairs::grid(self.problem.x.span(points), x), slopes, gradient);
-        }
     }
 }

@@ -8,7 +8,6 @@
 //! [`nystrom`] defines the matrices. The whitened values at the inducing points have the posterior mean B⁻¹VΛ⁻¹r and
 //! covariance B⁻¹, and the function follows its prior given them.
 
-mod basis;
 mod gradient;
 mod nystrom;
 mod selection;
@@ -87,8 +86,8 @@ impl Sparse {
     }
 }
 
-fn too_large(memory: OutOfMemory) -> Error {
-    Error::too_large("the sparse solver", "use fewer inducing points, or `Solver::vecchia`")(memory)
+pub(super) fn too_large(memory: OutOfMemory) -> Error {
+    Error::too_large("the sparse solver", "use fewer inducing points, or `Solver::scalable()`")(memory)
 }
 
 impl Solution for Sparse {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2};
 
-use super::basis::Basis;
 use super::{Inducing, Sparse, too_large};
 use crate::core::linalg::{self, Factor, Failure};
 use crate::core::vectors::{column_products, dot, multiply, products, rows_of, rows_of_mut};
 use crate::error::{Error, Result};
 use crate::input::Points;
+use crate::solver::basis::Basis;
 use crate::solver::jitter::{Jitter, is_clear};
 use crate::solver::{Factorisation, LeftOut, Plan, Problem, Solution, ensure_room, explain};
 

@@ -7,13 +7,13 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::index;
 
-use super::basis::Basis;
 use super::too_large;
 use crate::core::linalg::{self, Root, rounding_tolerances};
 use crate::core::vectors::{column_products, largest};
 use crate::error::{Error, Result};
 use crate::input::{Points, ensure_points};
 use crate::kernel::Covariance;
+use crate::solver::basis::Basis;
 use crate::solver::{Problem, explain};
 
 /// The candidates for each inducing point. With many more, outliers win and the bound gets worse.

@@ -28,7 +28,7 @@ const NODE_BYTES: usize = 256;
 #[derive(Debug)]
 pub(crate) struct Graph {
     /// The number of neighbours that was asked for.
-    pub(super) asked: usize,
+    pub(crate) asked: usize,
     /// The length of each column's span where neighbours are sought. With the rows, these settle the graph.
     #[cfg_attr(not(feature = "serde"), expect(dead_code))]
     pub(crate) extents: Vec<f64>,
@@ -87,17 +87,16 @@ impl Graph {
         (0..ranks).map(move |rank| rank.reverse_bits() >> (usize::BITS - ranks.ilog2())).filter(move |node| *node < len)
     }
 
-    /// The number of nodes that a prediction is conditioned on: it is made once, so it can afford more. In a gap
-    /// no near node screens it from the far ones, and it takes the second number.
-    pub(super) fn query_counts(&self) -> [usize; 2] {
-        let usual = self.asked + self.asked.min(100);
+    /// The number of nodes that a prediction is conditioned on, given the `usual` one. In a gap no near node screens it
+    /// from the far ones, and it takes the second number.
+    pub(super) fn query_counts(&self, usual: usize) -> [usize; 2] {
         [usual, usual.max((5 * usual).min(200))].map(|count| count.min(self.nodes.len()))
     }
 
     /// The nodes that `query` is conditioned on, in one of the [`query_counts`](Self::query_counts): the nearest,
     /// except in a gap.
-    pub(super) fn around(&self, query: ArrayView1<f64>) -> Vec<u32> {
-        let [usual, wide] = self.query_counts();
+    pub(super) fn around(&self, query: ArrayView1<f64>, usual: usize) -> Vec<u32> {
+        let [usual, wide] = self.query_counts(usual);
         let Some(tree) = self.trees.first() else { return Vec::new() };
         let (nearest, centre) = (tree.nearest(query, usual), self.space.locate(query));
         let [first, last] =
@@ -158,5 +157,5 @@ pub(super) fn ensure_room(points: usize, count: usize) -> Result<()> {
 }
 
 pub(super) fn too_large(memory: OutOfMemory) -> Error {
-    Error::too_large("the Vecchia solver", "use fewer neighbours or fewer points")(memory)
+    Error::too_large("the hybrid or Vecchia solver", "use fewer neighbours, inducing points or rows")(memory)
 }

@@ -2,14 +2,16 @@
 
 use std::ops::Range;
 
-use ndarray::ArrayViewMut2;
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
 
-use super::too_large;
-use crate::core::linalg::ensure_available;
+use super::dense::Cholesky;
+use super::sparse::too_large;
+use super::{Gradient, jitter};
+use crate::core::linalg::{self, TILE, ensure_available};
 use crate::core::parallel::{self, blocks};
 use crate::error::Result;
 use crate::input::Span;
-use crate::solver::dense::Cholesky;
+use crate::kernel::Pairs;
 
 /// The rows whose covariances are held at once by one thread.
 pub(super) const BLOCK: usize = 128;
@@ -22,7 +24,7 @@ pub(super) type Basis = Cholesky;
 
 impl Basis {
     /// How many numbers each thread of a sweep may hold, with this many inducing points.
-    pub(in crate::solver) fn room_for_thread(count: usize) -> usize {
+    pub(super) fn room_for_thread(count: usize) -> usize {
         let square = count.saturating_mul(count);
         square.saturating_mul(Self::runs_for_thread(count)).saturating_add(count.saturating_mul(4 * BLOCK))
     }
@@ -38,7 +40,7 @@ impl Basis {
         ensure_available(1, held.saturating_add(rows.saturating_mul(lists))).map_err(too_large)
     }
 
-    fn flops(&self, rows: usize, solves: usize) -> usize {
+    pub(super) fn flops(&self, rows: usize, solves: usize) -> usize {
         parallel::flops([rows, self.len(), self.problem.kernel.flops_per_entry + solves * self.len()])
     }
 
@@ -68,5 +70,32 @@ impl Basis {
             }
             state
         })
+    }
+
+    /// Σ slopes ∘ ∂k(Z, Z)/∂θ, jitter included.
+    pub(super) fn gradient_of(&self, slopes: ArrayView2<f64>) -> Vec<f64> {
+        let mut kernel = vec![0.0; self.problem.kernel.parameter_count];
+        self.add_gradient(self.problem.x.all(), slopes, &mut kernel);
+        jitter::chain_rule(self, Gradient { kernel, noise: slopes.diag().to_vec() }).kernel
+    }
+
+    /// L⁻ᵀSL⁻¹, for a symmetric S.
+    pub(super) fn unwhiten(&self, mut matrix: Array2<f64>) -> Array2<f64> {
+        for _side in 0..2 {
+            let tasks = matrix.axis_chunks_iter_mut(Axis(1), BLOCK);
+            parallel::map(self.len().saturating_pow(3), tasks, |columns| self.factor.backward_many(columns));
+            let solved = matrix.clone();
+            linalg::copy_transposed(matrix.view_mut(), solved.view());
+        }
+        matrix
+    }
+
+    /// Adds Σ slopes ∘ ∂k(Z, x)/∂θ.
+    pub(super) fn add_gradient(&self, x: Span, slopes: ArrayView2<f64>, gradient: &mut [f64]) {
+        let slopes = slopes.as_standard_layout();
+        let (slopes, height) = (slopes.as_slice().expect("the layout is standard"), TILE.div_ceil(x.len()));
+        for (points, slopes) in blocks(0..self.len(), height).zip(slopes.chunks(height * x.len())) {
+            self.problem.kernel.add_gradient(Pairs::grid(self.problem.x.span(points), x), slopes, gradient);
+        }
     }
 }

@@ -1,7 +1,7 @@
-//! Draws of the errors e = f(query) − bᵀ(f(N) + noise), from a draw f of the prior at all their points.
+//! Draws of the errors e = f(query) − bᵀ(f(N) + noise), from a draw of f at all their points.
 //!
-//! On a few points f is exact. On many it follows its own Vecchia factor, f = Bf + √D z, if that gives the errors their
-//! variances. It may not: where near points don't screen off far ones, the large weights of a regression without noise
+//! On a few points f is exact. On many its remainder follows a Vecchia factor of its own, δ = Bδ + √D ε, if that gives
+//! the errors their variances. It may not: where near points don't screen off far ones, the large weights of a regression without noise
 //! magnify each earlier approximation. Then f is its mean given some inducing points, plus a remainder that is exact
 //! within a block of queries and independent between blocks, which gives every error its variance by construction.
 
@@ -14,13 +14,14 @@ use rand_distr::{Distribution, StandardNormal};
 
 use super::factor::Factor;
 use super::graph::Graph;
-use super::joint::Errors;
+use super::joint::{Errors, Residual};
+use super::low_rank::LowRank;
 use crate::core::linalg;
 use crate::core::parallel;
 use crate::core::vectors::rows_of_mut;
 use crate::error::{Error, Result};
 use crate::kernel::covariance::Leaf;
-use crate::solver::dense::Cholesky;
+use crate::solver::basis::Basis;
 use crate::solver::sparse::Inducing;
 use crate::solver::{Jitter, Predictor, Problem, ensure_room};
 
@@ -38,9 +39,15 @@ impl Errors<'_> {
     /// Adds a draw of the errors to each row.
     pub(super) fn add_draws(&self, mut draws: ArrayViewMut2<f64>, rng: &mut dyn Rng) -> Result<()> {
         let (kernel, len) = (&self.factor.problem.kernel, self.points.len());
+        let low_rank = self.factor.low_rank.as_ref();
         if len <= MOST_EXACT_POINTS {
-            let gram = kernel.gram(self.points.all())?;
-            let root = gram.root_of(&gram)?;
+            let root = match low_rank {
+                Some(LowRank { basis, precision, .. }) => {
+                    let centred = basis.expansion(vec![vec![0.0; basis.len()]]).with_precision(precision.clone());
+                    centred.root(self.points.all(), &mut vec![0.0; len])?
+                }
+                None => kernel.gram(self.points.all()).and_then(|gram| gram.root_of(&gram))?,
+            };
             return self.add_draws_of(draws, rng, &|width, rng| {
                 let mut values = Array2::zeros((len, width));
                 root.add_draws(values.view_mut().reversed_axes(), rng);
@@ -53,12 +60,23 @@ impl Errors<'_> {
         let count = self.factor.graph.asked.clamp(if is_screened { 20 } else { 50 }, 60);
         let graph = Arc::new(Graph::new(kernel, &self.points, count)?);
         let prior = Problem::new(kernel.clone(), Arc::new(self.points.clone()), 0.0, None);
-        let factor = Jitter::least(&prior, |prior| Factor::new(prior, graph.clone()))?;
+        let basis = low_rank.map(|low_rank| low_rank.basis.clone());
+        let factor = Jitter::least(&prior, |prior| Factor::of_remainder(prior, graph.clone(), basis.clone()))?;
         if self.keeps_variances(&factor)? {
-            return self.add_draws_of(draws, rng, &|width, rng| factor.draw(width, rng));
+            return self
+                .add_draws_of(draws, rng, &|width, rng| factor.draw(width, &self.draw_amounts(width, rng), rng));
         }
+        drop(factor);
         self.add_draws_of(draws.view_mut(), rng, &|width, _| vec![0.0; len * width])?;
         self.add_blockwise(&prior, &graph.node_of_row, draws, rng)
+    }
+
+    /// This many draws of z − μ, or none without inducing points.
+    fn draw_amounts(&self, count: usize, rng: &mut dyn Rng) -> Vec<Vec<f64>> {
+        let Some(LowRank { precision, .. }) = &self.factor.low_rank else { return Vec::new() };
+        let mut amounts = normals(count, precision.size(), rng);
+        amounts.iter_mut().for_each(|amounts| precision.backward(amounts));
+        amounts
     }
 
     fn add_draws_of(&self, mut draws: ArrayViewMut2<f64>, rng: &mut dyn Rng, prior: DrawPrior) -> Result<()> {
@@ -86,10 +104,10 @@ impl Errors<'_> {
     /// Whether the errors have the variances of `predict` when f follows this factor.
     fn keeps_variances(&self, prior: &Factor) -> Result<bool> {
         let (len, rounding) = (self.own.len(), 1e-9 * prior.problem.kernel.largest_variance(self.points.all())?);
-        let allowed = |query: usize| TOLERANCE * self.regressions[query].1.max(0.0) + rounding;
+        let allowed = |query: usize| TOLERANCE * self.residuals[query].variance.max(0.0) + rounding;
         ensure_room(self.points.len().max(len), 3 * PROBES)?;
         let mut trials = Array2::zeros((len, PROBES)).reversed_axes();
-        self.add_draws_of(trials.view_mut(), &mut StdRng::seed_from_u64(0), &|width, rng| prior.draw(width, rng))?;
+        self.add_draws_of(trials.view_mut(), &mut StdRng::seed_from_u64(0), &|width, rng| prior.draw(width, &[], rng))?;
         let sizes = trials.columns().into_iter().zip(0..).map(|(e, query)| (e.dot(&e) / allowed(query), query));
         let mut sizes: Vec<(f64, usize)> = sizes.collect();
         sizes.select_nth_unstable_by(PROBES.min(len - 1), |a, b| b.0.total_cmp(&a.0));
@@ -98,7 +116,8 @@ impl Errors<'_> {
         let variances = prior.variances(probes.iter().map(|&query| self.contrast(query)));
         Ok(probes.into_iter().zip(variances).all(|(query, of_function)| {
             let of_noise: f64 = self.terms(query).map(|(point, b)| b * b * self.noise[point]).sum();
-            (of_function + of_noise - self.regressions[query].1).abs() <= allowed(query)
+            let Residual { variance, low_rank_variance, .. } = self.residuals[query];
+            (of_function + of_noise + low_rank_variance - variance).abs() <= allowed(query)
         }))
     }
 
@@ -110,10 +129,14 @@ impl Errors<'_> {
         mut draws: ArrayViewMut2<f64>,
         rng: &mut dyn Rng,
     ) -> Result<()> {
-        let basis =
-            Cholesky::without_noise(prior.kernel.clone(), Inducing::choose(prior, MOST_EXACT_POINTS / 4)?.points)?;
-        ensure_room(draws.nrows(), MOST_EXACT_POINTS)?;
-        let whitened = (0..draws.nrows()).map(|_| (0..basis.len()).map(|_| normal(rng)).collect()).collect();
+        ensure_room(draws.nrows(), MOST_EXACT_POINTS.max(self.factor.rank()))?;
+        let (basis, whitened) = if let Some(low_rank) = &self.factor.low_rank {
+            (low_rank.basis.clone(), self.draw_amounts(draws.nrows(), rng))
+        } else {
+            let points = Inducing::choose(prior, MOST_EXACT_POINTS / 4)?.points;
+            let whitened = normals(draws.nrows(), points.len(), rng);
+            (Basis::without_noise(prior.kernel.clone(), points)?.into(), whitened)
+        };
         let [low_rank, remainder] = [whitened, vec![vec![0.0; basis.len()]]].map(|whitened| basis.expansion(whitened));
         let mut queries: Vec<usize> = (0..self.own.len()).collect();
         queries.sort_by_key(|&query| rank[self.own[query] as usize]);
@@ -145,13 +168,18 @@ impl Errors<'_> {
 }
 
 impl Factor {
-    /// `width` draws at each row, row after row.
-    fn draw(&self, width: usize, rng: &mut StdRng) -> Vec<f64> {
+    /// `width` draws at each row, row after row: of the remainder, plus Vᵀz for any `amounts` z.
+    fn draw(&self, width: usize, amounts: &[Vec<f64>], rng: &mut StdRng) -> Vec<f64> {
         let (mut values, mut sums) = (vec![0.0; self.std_devs.len() * width], vec![0.0; width]);
         for node in self.graph.order() {
             weigh(self.row(node), &values, &mut sums);
             let drawn = values[node * width..].iter_mut().zip(&sums);
             drawn.for_each(|(value, expected)| *value = expected + self.std_devs[node] * normal(rng));
+        }
+        if let Some(low_rank) = self.low_rank.as_ref().filter(|_| !amounts.is_empty()) {
+            let amounts = Array2::from_shape_fn((low_rank.len(), width), |(row, draw)| amounts[draw][row]);
+            let values = ArrayViewMut2::from_shape((self.std_devs.len(), width), &mut values).expect("one for each");
+            linalg::multiply_add(values, 1.0, low_rank.loadings.view(), amounts.view());
         }
         self.graph.node_of_row.iter().flat_map(|&node| &values[node as usize * width..][..width]).copied().collect()
     }
@@ -181,6 +209,10 @@ fn weigh(terms: impl Iterator<Item = (usize, f64)>, values: &[f64], sums: &mut [
         let values = &values[point * sums.len()..];
         sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += weight * value);
     }
+}
+
+fn normals(count: usize, len: usize, rng: &mut dyn Rng) -> Vec<Vec<f64>> {
+    (0..count).map(|_| (0..len).map(|_| normal(rng)).collect()).collect()
 }
 
 fn normal(rng: &mut (impl Rng + ?Sized)) -> f64 {
