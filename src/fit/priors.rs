@@ -6,7 +6,9 @@
 //!   to keep a term from vanishing where the data can't rule it out.
 //! - A length scale has z = ln(ℓ / (√d spread / 6)) / 1.3. Short ones are normal in z. The long ones of a kernel share
 //!   a heavy tail, (1 + Σ z²/12)^−(12 + d/2)/2, so that one idle column costs much and many cost little more.
-//! - Periods and the parameters of a user's kernel are flat.
+//! - The shares of m outputs in a kernel's variance are Dirichlet in the same way, and their correlation matrix R has
+//!   the density |R|^(1/2). Neither depends on the order of the outputs.
+//! - Periods, angles and the parameters of a user's kernel are flat.
 
 use ndarray::{Array1, Array2};
 
@@ -31,6 +33,8 @@ const VAGUE: f64 = 3.0;
 const NOISE_SHARE: (f64, f64) = (0.5, 1.0);
 /// The Beta density of each row's own share of the noise. Independent readings are the more common.
 const OWN_SHARE: (f64, f64) = (0.75, 0.25);
+/// The power of the determinant of the outputs' correlation matrix.
+const INDEPENDENCE: f64 = 0.5;
 
 enum Term {
     Given(Prior),
@@ -47,6 +51,9 @@ enum Term {
         spread: f64,
     },
     OwnShare,
+    /// With its kernel.
+    OutputShare(Option<usize>),
+    Correlation,
     Flat,
 }
 
@@ -113,7 +120,9 @@ impl<'a> Priors<'a> {
                 }
                 Role::Kernel(Quantity::Unitless(range)) => normal(range.median, range.log_std_dev),
                 Role::Kernel(Quantity::SquaredLength | Quantity::Position) => normal(typical[index], VAGUE),
-                Role::Kernel(Quantity::Period { .. } | Quantity::Wavelength | Quantity::Unknown)
+                Role::Kernel(Quantity::Share) => Term::OutputShare(leaf),
+                Role::Kernel(Quantity::Correlation) => Term::Correlation,
+                Role::Kernel(Quantity::Period { .. } | Quantity::Wavelength | Quantity::Angle | Quantity::Unknown)
                 | Role::Coefficient => Term::Flat,
             }
         };
@@ -192,6 +201,20 @@ impl<'a> Priors<'a> {
                 Term::OwnShare => {
                     let (a, b) = OWN_SHARE;
                     [a * value.ln() + b * (-value).ln_1p(), a - (a + b) * value, (a + b) * value * (1.0 - value)]
+                }
+                // The first output's relative variance is fixed at 1, and is counted here among the others.
+                Term::OutputShare(leaf) => {
+                    let is_sibling =
+                        |(term, _): &(&Term, &Coordinate)| matches!(term, Term::OutputShare(of) if *of == leaf);
+                    let siblings = || self.terms.iter().zip(&self.space.coordinates).filter(is_sibling);
+                    let (others, sum) =
+                        (siblings().count() as f64, 1.0 + siblings().map(|(_, c)| values[c.index]).sum::<f64>());
+                    let (weight, expected) = (0.25 / others, (others + 1.0) * value / sum);
+                    [at - (1.0 + others.recip()) * sum.ln(), 1.0 - expected, expected].map(|each| weight * each)
+                }
+                Term::Correlation => {
+                    let unexplained = coordinate.unit(value);
+                    [unexplained.ln(), -2.0 * value, 2.0 * unexplained].map(|each| INDEPENDENCE * each)
                 }
                 Term::Given(prior) => {
                     let slope = |value: f64| prior.log_density_and_slope(value).1 * coordinate.unit(value);

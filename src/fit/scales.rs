@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 
 use crate::core::vectors::{dot, extremes, variance};
-use crate::kernel::Quantity;
+use crate::kernel::{Axis, Coordinate, Lag, Part, Quantity};
 use crate::model::{Assumptions, LEAST_FREEDOM, Observations, Role, Slot, resolution};
 use crate::parameter::Parameter;
 
@@ -19,7 +19,7 @@ pub(super) struct DataScales {
 }
 
 /// All lengths are 0 for a constant column.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Column {
     pub(super) centre: f64,
     /// The width that evenly spread values with the same variance would have. Far values have no say.
@@ -38,6 +38,8 @@ pub(super) struct Variable {
     pub(super) leaf: Option<usize>,
     /// The columns of its kernel, or the one that it belongs to.
     pub(super) columns: Vec<usize>,
+    /// The lag that it scales, if it belongs to one axis.
+    pub(super) lag: Option<Lag>,
     pub(super) pooled: Column,
     /// Whether it belongs to one of several columns that vary.
     pub(super) is_one_of_several: bool,
@@ -83,12 +85,12 @@ impl DataScales {
     }
 
     pub(super) fn variables(&self, assumptions: &Assumptions) -> Vec<Variable> {
-        let leaves = assumptions.kernel.leaves();
+        let seen: Vec<_> = assumptions.kernel.leaves().into_iter().map(|part| self.seen_by(part)).collect();
         let variable = |Slot { role, parameter, leaf, axis, .. }| {
-            let seen = leaf.map_or_else(Vec::new, |leaf: usize| leaves[leaf].columns_of(self.columns.len()));
-            let dimensions = seen.iter().filter(|&&column| self.columns[column].spread > 0.0).count().max(1) as f64;
-            let columns = axis.map_or_else(|| seen.clone(), |axis| vec![seen[axis]]);
-            let pooled = self.pooled(&columns);
+            let all = leaf.map_or(&[][..], |leaf: usize| &seen[leaf]);
+            let dimensions = all.iter().filter(|(_, column)| column.spread > 0.0).count().max(1) as f64;
+            let own = axis.map_or(all, |axis: usize| &all[axis..=axis]);
+            let (columns, pooled) = (own.iter().map(|(axis, _)| axis.column).collect(), Column::pooled(own));
             let typical_length = 0.5 * pooled.spread * dimensions.sqrt();
             let even = pooled.spread * (self.rows.len() as f64).powf(-dimensions.recip());
             let neighbour_distance = if dimensions > 1.0 { even } else { pooled.spacing };
@@ -97,6 +99,7 @@ impl DataScales {
                 parameter,
                 leaf,
                 columns,
+                lag: axis.map(|axis| all[axis].0.lag),
                 pooled,
                 is_one_of_several: axis.is_some() && dimensions > 1.0,
                 typical_length,
@@ -106,9 +109,39 @@ impl DataScales {
         assumptions.slots().into_iter().filter(|slot| slot.role != Role::Coefficient).map(variable).collect()
     }
 
-    /// The root mean square of each length over those of these columns that vary.
-    pub(super) fn pooled(&self, columns: &[usize]) -> Column {
-        let varying = || columns.iter().map(|&j| &self.columns[j]).filter(|column| column.spread > 0.0);
+    /// The axes of a kernel, each with the scales of its lags.
+    pub(super) fn seen_by(&self, part: &Part) -> Vec<(Axis, Column)> {
+        let scales = |axis: Axis| {
+            let (own, other) = (self.columns[axis.column], self.columns[axis.partner]);
+            let both = Column::pooled(&[(axis, own), (axis, other)]);
+            match axis.lag {
+                Lag::Difference => own,
+                // As for a column of 0s and 1s, whatever the codes are.
+                Lag::Mismatch if own.spread > 0.0 => Column { spread: 3f64.sqrt(), spacing: 1.0, ..Column::default() },
+                Lag::Mismatch => Column::default(),
+                Lag::Rotated { .. } => both,
+                Lag::Chord | Lag::Absorbed => {
+                    let spread = self.spread_on_sphere(part);
+                    Column { spread, spacing: axis.lag.typical(both.spacing).min(spread), ..Column::default() }
+                }
+            }
+        };
+        part.axes(self.columns.len()).into_iter().map(|axis| (axis, scales(axis))).collect()
+    }
+
+    /// That of each of two columns with the same mean squared distance as some of the rows.
+    fn spread_on_sphere(&self, part: &Part) -> f64 {
+        let (x, chord) = (self.rows.x(), part.axes(self.columns.len())[0]);
+        let sample = || (0..x.nrows()).step_by(x.nrows().div_ceil(4096)).map(|row| x.row(row));
+        let along = |coordinate: Coordinate| variance(&sample().map(|row| coordinate.of(row)).collect::<Vec<_>>());
+        (6.0 * Coordinate::along(chord).into_iter().map(along).sum::<f64>()).sqrt()
+    }
+}
+
+impl Column {
+    /// The root mean square of each length over those of these axes that vary.
+    pub(super) fn pooled(axes: &[(Axis, Self)]) -> Self {
+        let varying = || axes.iter().map(|(_, column)| column).filter(|column| column.spread > 0.0);
         let mean = |of: &dyn Fn(&Column) -> f64| varying().map(of).sum::<f64>() / varying().count().max(1) as f64;
         let root_mean_square = |of: fn(&Column) -> f64| mean(&|column| of(column).powi(2)).sqrt();
         Column {
@@ -118,9 +151,7 @@ impl DataScales {
             shortest_period: root_mean_square(|column| column.shortest_period),
         }
     }
-}
 
-impl Column {
     fn new(values: &[f64]) -> Self {
         let mut sorted = values.to_vec();
         sorted.sort_unstable_by(f64::total_cmp);

@@ -18,6 +18,8 @@ const NOISE_FLOOR: f64 = 1e-11;
 pub(super) enum Transform {
     Log,
     Logit,
+    /// Fisher's, for a correlation.
+    Atanh,
     /// In steps of this size.
     Linear(f64),
     /// The number of periods in this length. Peaks of the evidence are about one apart.
@@ -39,6 +41,7 @@ impl Coordinate {
         match self.transform {
             Transform::Log => value.ln(),
             Transform::Logit => (value / (1.0 - value)).ln(),
+            Transform::Atanh => value.atanh(),
             Transform::Linear(unit) => value / unit,
             Transform::Cycles(length) => length / value,
         }
@@ -50,6 +53,7 @@ impl Coordinate {
         self.parameter.clamped(match self.transform {
             Transform::Log => at.exp(),
             Transform::Logit => (1.0 + (-at).exp()).recip(),
+            Transform::Atanh => at.tanh(),
             Transform::Linear(unit) => at * unit,
             Transform::Cycles(length) => length / at.abs().max(1e-12).copysign(at),
         })
@@ -60,6 +64,7 @@ impl Coordinate {
         match self.transform {
             Transform::Log => value,
             Transform::Logit => value * (1.0 - value),
+            Transform::Atanh => (1.0 - value) * (1.0 + value),
             Transform::Linear(unit) => unit,
             Transform::Cycles(length) => -value * (value / length),
         }
@@ -85,13 +90,16 @@ impl Coordinate {
                 (Transform::Log, ((1e-18 * typical).max(least_noise), (1e4 * typical).max(4.0 * least_noise)))
             }
             Role::OwnShare => (Transform::Logit, (1e-14, 1.0 - 1e-9)),
-            Role::Kernel(Length | Period { .. } | Wavelength | Position) if spread == 0.0 => return None,
+            Role::Kernel(Length | Period { .. } | Wavelength | Position | Angle) if spread == 0.0 => return None,
             Role::Kernel(Variance) => around(1e-12, 1e12),
             Role::Kernel(Length) => (Transform::Log, (0.01 * spacing, 1e5 * spread)),
             Role::Kernel(Period { .. } | Wavelength) => (Transform::Cycles(spread), (shortest, 1e4 * spread)),
             Role::Kernel(Unitless(range)) => (Transform::Log, range.bounds),
             Role::Kernel(SquaredLength) => around(1e-8, 1e8),
             Role::Kernel(Position) => linear(centre, spread),
+            Role::Kernel(Angle) => linear(0.0, 1.0),
+            Role::Kernel(Share) => (Transform::Log, (1e-30, 1e30)),
+            Role::Kernel(Correlation) => (Transform::Atanh, (1e-10 - 1.0, 1.0 - 1e-10)),
             Role::Kernel(Unknown) if typical > 0.0 && parameter.bounds.is_none_or(|(lower, _)| lower >= 0.0) => {
                 around(1e-30, 1e30)
             }
@@ -105,7 +113,7 @@ impl Coordinate {
 
         // The user's bounds replace the automatic ones, except where they are infinite or have no logarithm.
         let (zero, (least, most)) = match transform {
-            Transform::Linear(_) => (f64::MIN, Domain::Real.range()),
+            Transform::Linear(_) | Transform::Atanh => (f64::MIN, Domain::Real.range()),
             _ => (0.0, (role.domain().range().0.max(1e-280), role.domain().range().1)),
         };
         let lower = if lower > zero { lower } else { automatic.0.min(upper - 1e-6 * upper.abs()) };

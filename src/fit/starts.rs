@@ -1,12 +1,16 @@
 //! Starting values that the data suggest.
 
+use std::f64::consts::FRAC_PI_4;
+
 use super::periodogram::{likely_periods, likely_waves};
-use super::scales::{DataScales, Variable};
-use crate::kernel::{Part, Quantity, Range, Tree};
+use super::scales::{Column, DataScales, Variable};
+use crate::kernel::{Lag, Part, Quantity, Range, Tree};
 use crate::model::{Assumptions, Role};
 
 /// The ratio of the longest length scale to the shortest in a tilted start, each against its column's spread.
 const TILT: f64 = 30.0;
+/// How many times longer the first of two rotated axes starts than the second. At 1 the angle would make no difference.
+const ELONGATION: f64 = 2.0;
 
 /// How a sum's variance is shared among its terms.
 #[derive(Clone, Copy, PartialEq)]
@@ -105,8 +109,9 @@ impl Starts<'_> {
                 rows.x.column(length.columns[0]).iter().zip(residuals).map(|(x, r)| (x - length.pooled.centre) * r);
             (products.sum::<f64>() / length.pooled.spread).abs()
         };
-        let single =
-            self.variables.iter().enumerate().filter(|(_, length)| length.is_length() && length.columns.len() == 1);
+        let is_plain =
+            |length: &Variable| length.columns.len() == 1 && length.lag.is_none_or(|lag| lag == Lag::Difference);
+        let single = self.variables.iter().enumerate().filter(|(_, length)| length.is_length() && is_plain(length));
         let mut ranked: Vec<_> = single.map(|(index, length)| (correlation(length), index)).collect();
         ranked.sort_by(|a, b| a.0.total_cmp(&b.0));
         let tilted = |ratio: f64| {
@@ -119,7 +124,7 @@ impl Starts<'_> {
         [TILT.recip(), TILT].into_iter().filter(|_| ranked.len() > 2).map(tilted).collect()
     }
 
-    /// For the periods, and for the parameters of users' kernels.
+    /// For the periods and angles, and for the parameters of users' kernels.
     pub(super) fn guesses(&self) -> Vec<Guesses> {
         let DataScales { rows, residuals, variance, columns, .. } = self.scales;
         let free: Vec<_> =
@@ -145,6 +150,7 @@ impl Starts<'_> {
                     periods.extend(cycle.map(|period| [2.0 * period, 3.0 * period]).into_iter().flatten());
                     periods
                 }
+                Role::Kernel(Quantity::Angle) => (-1..3).map(|eighths| f64::from(eighths) * FRAC_PI_4).collect(),
                 // It may be a variance, a length or a rate, and the data may be in any units.
                 Role::Kernel(Quantity::Unknown) if parameter.value > 0.0 => {
                     let length = if pooled.spread > 0.0 { 0.2 * pooled.spread } else { 1.0 };
@@ -224,7 +230,7 @@ impl Starts<'_> {
     /// The shortest length scale or period in the tree, as a share of the spread of the data.
     fn relative_length(&self, tree: &Tree<Part>) -> f64 {
         let of_part = |part: &Part| {
-            let spread = self.scales.pooled(&part.columns_of(self.scales.columns.len())).spread;
+            let spread = Column::pooled(&self.scales.seen_by(part)).spread;
             let is_length =
                 |quantity| matches!(quantity, Quantity::Length | Quantity::Period { .. } | Quantity::Wavelength);
             let lengths = part.entries().into_iter().filter(|entry| is_length(entry.quantity));
@@ -246,7 +252,11 @@ impl Starts<'_> {
                     Spread::Descending => rank,
                     Spread::Ascending => 1.0 - rank,
                 };
-                Some(between(variable.typical_length, shortest_start(variable), share * depth))
+                let stretch = if let Some(Lag::Rotated { sense, .. }) = variable.lag { 0.5 * sense } else { 0.0 };
+                Some(
+                    between(variable.typical_length, shortest_start(variable), share * depth)
+                        * ELONGATION.powf(stretch),
+                )
             }
             Role::Kernel(Quantity::Unitless(Range { smooth, rough, .. })) => Some(between(smooth, rough, depth)),
             _ => self.placed(variable),

@@ -3,6 +3,7 @@
 use std::sync::OnceLock;
 
 use super::family::{Definition, Family, Role};
+use super::geometry::{Axis, Lag};
 use super::metric::{FAR, Metric};
 use super::profile::Constants;
 use crate::parameter::Parameter;
@@ -10,10 +11,15 @@ use crate::parameter::Parameter;
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct BuiltIn {
     pub(crate) family: &'static Family,
-    /// One for each of the family's definitions.
+    /// One for each of the family's definitions, and then the angle if it is rotated.
     pub(crate) settings: Vec<Setting>,
     /// Of a polynomial.
     pub(crate) degree: u32,
+    pub(crate) is_on_sphere: bool,
+    /// Those of its own columns that hold codes.
+    pub(crate) categorical: Vec<usize>,
+    /// Those of its outputs.
+    pub(crate) codes: Vec<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -32,6 +38,7 @@ impl Setting {
 #[derive(Clone, Debug)]
 pub(crate) enum Values {
     Shared(Parameter),
+    /// Or a list for the outputs.
     PerColumn(Vec<Parameter>),
     /// One for each column, once those are known. Inside a user's kernel only `eval` sees them, and notes their number.
     Automatic(Parameter, OnceLock<usize>),
@@ -73,9 +80,59 @@ impl PartialEq for Values {
 
 impl BuiltIn {
     pub(crate) fn new(family: &'static Family) -> Self {
-        let default =
-            |definition: &Definition| Setting { values: Values::Shared(definition.default), is_default: true };
-        Self { family, settings: family.parameters.iter().map(default).collect(), degree: 0 }
+        let default = |definition: &Definition| {
+            let is_list = definition.role.is_of_outputs();
+            let values = if is_list { Values::PerColumn(Vec::new()) } else { Values::Shared(definition.default) };
+            Setting { values, is_default: true }
+        };
+        let settings = family.parameters.iter().map(default).collect();
+        Self { family, settings, degree: 0, is_on_sphere: false, categorical: Vec::new(), codes: Vec::new() }
+    }
+
+    /// Its two columns share a scale.
+    pub(super) fn on_sphere(mut self) -> Self {
+        let scales = &mut self.setting_mut(Role::Scale).values;
+        if let Values::Automatic(one, _) = *scales {
+            *scales = Values::Shared(one);
+        }
+        Self { is_on_sphere: true, ..self }
+    }
+
+    /// Its two axes have a scale each, or else the angle would make no difference.
+    pub(super) fn rotated(mut self, angle: Parameter) -> Self {
+        let scales = &mut self.setting_mut(Role::Scale).values;
+        if let Values::Shared(one) | Values::Automatic(one, _) = *scales {
+            *scales = Values::PerColumn(vec![one; 2]);
+        }
+        self.settings.truncate(self.family.parameters.len());
+        self.settings.push(Setting::chosen(Values::Shared(angle)));
+        self
+    }
+
+    pub(crate) fn is_rotated(&self) -> bool {
+        self.settings.len() > self.family.parameters.len()
+    }
+
+    /// How many of `on_sphere`, `rotated` and `categorical` it has.
+    pub(crate) fn geometries(&self) -> usize {
+        usize::from(self.is_on_sphere) + usize::from(self.is_rotated()) + usize::from(!self.categorical.is_empty())
+    }
+
+    pub(super) fn metric(&self) -> Metric {
+        if self.geometries() > 0 { Metric::Geometric } else { self.family.metric }
+    }
+
+    /// Its own axis `index`, where `column` finds each of its own columns among those of the points.
+    pub(crate) fn axis(&self, index: usize, column: impl Fn(usize) -> usize) -> Axis {
+        let (lag, partner) = if self.is_on_sphere {
+            (if index == 0 { Lag::Chord } else { Lag::Absorbed }, index ^ 1)
+        } else if self.is_rotated() {
+            let (sin, cos) = self.value(Role::Shift).sin_cos();
+            (Lag::Rotated { cos, sin, sense: if index == 0 { 1.0 } else { -1.0 } }, index ^ 1)
+        } else {
+            (if self.categorical.contains(&index) { Lag::Mismatch } else { Lag::Difference }, index)
+        };
+        Axis { column: column(index), inverse_scale: self.scale(index).recip(), lag, partner: column(partner) }
     }
 
     pub(crate) fn with(self, role: Role, parameter: impl Into<Parameter>) -> Self {
@@ -97,7 +154,7 @@ impl BuiltIn {
     }
 
     pub(crate) fn listed(&self) -> impl Iterator<Item = (&'static Definition, &Setting)> {
-        self.family.parameters.iter().zip(&self.settings)
+        self.family.definitions().zip(&self.settings)
     }
 
     pub(super) fn setting(&self, role: Role) -> Option<&Setting> {
@@ -105,7 +162,7 @@ impl BuiltIn {
     }
 
     pub(super) fn setting_mut(&mut self, role: Role) -> &mut Setting {
-        let index = self.family.parameters.iter().position(|definition| definition.role == role);
+        let index = self.family.definitions().position(|definition| definition.role == role);
         &mut self.settings[index.expect("a family sets only its own parameters")]
     }
 
@@ -118,7 +175,7 @@ impl BuiltIn {
     /// The parameters for a user's kernel that wraps this one. Whoever holds them may set them.
     pub(super) fn lend_parameters(&mut self) -> Vec<(&'static str, &mut Parameter)> {
         let mut lent = Vec::new();
-        for (definition, Setting { values, is_default }) in self.family.parameters.iter().zip(&mut self.settings) {
+        for (definition, Setting { values, is_default }) in self.family.definitions().zip(&mut self.settings) {
             if let Values::Automatic(one, columns) = values {
                 one.awaits_columns = true;
                 columns.get().copied().into_iter().for_each(|columns| values.expand(columns));
@@ -166,10 +223,11 @@ impl BuiltIn {
         if let Some(Setting { values: Values::Automatic(_, columns), .. }) = self.setting(Role::Scale) {
             columns.get_or_init(|| a.len());
         }
-        let (shift, constants, mut sum) = (self.value(Role::Shift), self.constants(), 0.0);
-        for (axis, (&a, &b)) in a.iter().zip(b).enumerate() {
-            let [left, right] = self.family.metric.term(a, b, self.scale(axis).recip(), shift).factors;
-            sum += left * right;
+        let (metric, shift, constants, mut sum) = (self.metric(), self.value(Role::Shift), self.constants(), 0.0);
+        for axis in (0..a.len().min(b.len())).map(|index| self.axis(index, |column| column)) {
+            let [own, other] = [axis.column, axis.partner].map(|column| [a[column], b[column]]);
+            let [left, right] = axis.term(metric, own, other, shift).factors;
+            sum += if metric == Metric::Table { self.between_outputs(own[0], own[1]) } else { left * right };
         }
         constants.bias + constants.variance * (self.family.profile.correlation)(sum.min(FAR), constants)
     }

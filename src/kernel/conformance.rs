@@ -39,7 +39,7 @@ pub fn check_conformance(kernel: &impl Kernel, x: &(impl AsPoints + ?Sized)) -> 
 
 fn check(kernel: &dyn Kernel, x: ArrayView2<f64>, tiled: ArrayView2<f64>) -> Result<()> {
     let (mut parts, points) = (kernel.checked_parts()?, Points::new(x));
-    parts.leaves_mut().into_iter().try_for_each(|part| part.adopt_width(x.ncols()))?;
+    parts.leaves_mut().into_iter().try_for_each(|part| part.adopt(x, true))?;
     let covariance = Covariance::new(&parts, x.ncols())?;
     covariance.ensure_valid_on(points.all())?;
 

@@ -30,6 +30,13 @@ pub(crate) struct Family {
     pub(crate) on_grid: OnGrid,
 }
 
+impl Family {
+    /// Those of a kernel's settings, of which the last is optional.
+    pub(crate) fn definitions(&self) -> impl Iterator<Item = &'static Definition> + use<> {
+        self.parameters.iter().chain([&Definition::ANGLE])
+    }
+}
+
 impl fmt::Debug for Family {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(self.name)
@@ -53,6 +60,8 @@ pub(crate) struct Definition {
 impl Definition {
     pub(super) const VARIANCE: Self = Self::new("variance", Role::Variance, Quantity::Variance);
     pub(super) const LENGTH_SCALE: Self = Self::new("length_scale", Role::Scale, Quantity::Length);
+    /// Any kernel of a distance has it last, once it is rotated.
+    const ANGLE: Self = Self::new("angle", Role::Shift, Quantity::Angle);
 
     /// A parameter that is free and 1 unless the user sets it.
     pub(super) const fn new(name: &'static str, role: Role, quantity: Quantity) -> Self {
@@ -75,6 +84,15 @@ pub(crate) enum Role {
     Shift,
     /// The profile's parameter.
     Shape,
+    /// One for each output, and one for each pair of them.
+    Share,
+    Correlation,
+}
+
+impl Role {
+    pub(crate) fn is_of_outputs(self) -> bool {
+        matches!(self, Self::Share | Self::Correlation)
+    }
 }
 
 /// How the kernel is drawn as a product of random waves and lines.
@@ -83,6 +101,8 @@ pub(crate) enum Spectrum<'a> {
     Waves(Frequencies<'a>),
     /// Flat over all frequencies.
     White,
+    /// A factor for each code, from the root of the outputs' covariance matrix.
+    Outputs,
     /// A product of `count` lines about the `origin`, with these variances of the constant and of each slope.
     Lines {
         count: u32,

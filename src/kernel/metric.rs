@@ -12,6 +12,8 @@ pub(super) const FAR: f64 = 1e280;
 pub(super) enum Metric {
     /// (δ/ℓ)²
     Squared,
+    /// The same for the [`Lag`](super::Lag) of each axis, whose shift is the angle of a rotation.
+    Geometric,
     /// (sin(πδ/p)/ℓ)², whose shift is the period p.
     Sine,
     /// δ/p
@@ -20,6 +22,8 @@ pub(super) enum Metric {
     Dot,
     /// |δ|, which unlike its square is 0 only for equal coordinates. No profile of it has a slope.
     Gap,
+    /// The entry for two codes in a matrix of [`Outputs`](super::outputs::Outputs), which has no terms.
+    Table,
     /// For a kernel that reads no column.
     None,
 }
@@ -27,11 +31,11 @@ pub(super) enum Metric {
 /// `with_metric!(metric, |simd, METRIC| body)` compiles `body` for each instruction set and each metric, as a constant.
 macro_rules! with_metric {
     ($metric:expr, |$simd:ident, $constant:ident| $body:expr) => {
-        with_metric!($metric, $simd, $constant, $body, Squared, Sine, Phase, Dot, Gap | None)
+        with_metric!($metric, $simd, $constant, $body, Squared, Geometric, Sine, Phase, Dot, Gap | Table | None)
     };
-    ($metric:expr, $simd:ident, $constant:ident, $body:expr, $($name:ident $(| $alike:ident)?),*) => {
+    ($metric:expr, $simd:ident, $constant:ident, $body:expr, $($name:ident $(| $alike:ident)*),*) => {
         match $metric {$(
-            Metric::$name $(| Metric::$alike)? => {
+            Metric::$name $(| Metric::$alike)* => {
                 const $constant: Metric = Metric::$name;
                 $crate::core::simd::with_simd!(|$simd| $body)
             }
@@ -45,6 +49,8 @@ pub(super) struct Term<R> {
     pub(super) factors: [R; 2],
     /// Half the derivative by the second point's coordinate, which for a square saves a multiplication.
     pub(super) half_by_b: R,
+    /// The same in the axis's partner.
+    pub(super) half_by_partner: R,
     pub(super) by_shift: R,
 }
 
@@ -53,7 +59,9 @@ impl Metric {
     pub(super) fn term<R: Real>(self, a: R, b: R, inverse_scale: f64, shift: f64) -> Term<R> {
         let (delta, zero) = (b - a, a.splat(0.0));
         let (factors, half_by_b, by_shift) = match self {
-            Self::Squared => ([delta * inverse_scale; 2], delta * (inverse_scale * inverse_scale), zero),
+            Self::Squared | Self::Geometric => {
+                ([delta * inverse_scale; 2], delta * (inverse_scale * inverse_scale), zero)
+            }
             Self::Sine => {
                 let cycles = delta * shift.recip();
                 let (sin, cos) = cycles.sin_cos_pi();
@@ -62,38 +70,38 @@ impl Metric {
             }
             Self::Phase => ([delta, a.splat(inverse_scale)], a.splat(0.5 * inverse_scale), zero),
             Self::Dot => ([a - shift, b - shift], (a - shift) * 0.5, -((a - shift) + (b - shift))),
-            Self::Gap | Self::None => ([delta.abs(), a.splat(1.0)], zero, zero),
+            Self::Gap | Self::Table | Self::None => ([delta.abs(), a.splat(1.0)], zero, zero),
         };
-        Term { factors, half_by_b, by_shift }
+        Term { factors, half_by_b, half_by_partner: zero, by_shift }
     }
 
     /// A term is proportional to the inverse scale to this power.
     pub(super) fn power(self) -> i32 {
         match self {
-            Self::Squared | Self::Sine => 2,
+            Self::Squared | Self::Geometric | Self::Sine => 2,
             Self::Phase => 1,
-            Self::Dot | Self::Gap | Self::None => 0,
+            Self::Dot | Self::Gap | Self::Table | Self::None => 0,
         }
     }
 
     #[inline(always)]
     pub(super) fn has_shift(self) -> bool {
         match self {
-            Self::Sine | Self::Dot => true,
-            Self::Squared | Self::Phase | Self::Gap | Self::None => false,
+            Self::Geometric | Self::Sine | Self::Dot => true,
+            Self::Squared | Self::Phase | Self::Gap | Self::Table | Self::None => false,
         }
     }
 
-    /// Whether a term depends only on δ.
+    /// Whether a term is 0 between any point and itself.
     pub(super) fn is_stationary(self) -> bool {
         match self {
-            Self::Squared | Self::Sine | Self::Phase | Self::Gap | Self::None => true,
-            Self::Dot => false,
+            Self::Squared | Self::Geometric | Self::Sine | Self::Phase | Self::Gap | Self::None => true,
+            Self::Dot | Self::Table => false,
         }
     }
 
     /// The flops of one term.
     pub(super) fn flops(self) -> usize {
-        if self == Self::Sine { 40 } else { 4 }
+        if matches!(self, Self::Sine | Self::Geometric) { 40 } else { 4 }
     }
 }

@@ -8,6 +8,8 @@
 //! | [`Matern52`] | (1 + a + a²/3) e⁻ᵃ, a = √5 r | twice differentiable |
 //! | [`Matern32`] | (1 + a) e⁻ᵃ, a = √3 r | once differentiable |
 //! | [`Matern12`] | e⁻ʳ | continuous and rough |
+//! | [`Matern`] | 2¹⁻ᵛ zᵛ Kᵥ(z)/Γ(ν), z = √(2ν) r | of any smoothness ν |
+//! | [`Spherical`] | 1 − 3r/2 + r³/2, up to r = 1 | rough, with a finite range |
 //! | [`RationalQuadratic`] | (1 + r²/2α)^−α | smooth, on many scales |
 //! | [`Periodic`] | exp(−2 Σⱼ sin²(π δⱼ/p)/ℓ²) | repeat exactly |
 //! | [`Cosine`] | cos(2π Σⱼ δⱼ/pⱼ) | one sinusoid |
@@ -15,17 +17,23 @@
 //! | [`SpectralMixture`] | a sum of `Rbf` × `Cosine` | several such cycles |
 //! | [`Linear`], [`Polynomial`] | x·x′; (b + x·x′)ᵖ | lines; polynomials |
 //! | [`Constant`], [`White`] | 1; 1 where x = x′, else 0 | flat; independent |
+//! | [`Coregion`] | a matrix, indexed by codes | several outputs |
 //!
-//! Kernels combine with `+`, `*`, a scalar factor and [`Kernel::on_columns`].
+//! Kernels combine with `+`, `*`, a scalar factor and [`Kernel::on_columns`]. Those of r also measure it
+//! [on a sphere](Rbf::on_sphere), along [rotated](Rbf::rotated) axes, or between [categories](Rbf::categorical).
 
+mod bessel;
 mod built_in;
 mod composite;
 mod conformance;
+mod coordinate;
 pub(crate) mod covariance;
 mod erased;
 pub(crate) mod families;
 pub(crate) mod family;
+mod geometry;
 mod metric;
+mod outputs;
 mod part;
 mod profile;
 mod quantity;
@@ -37,9 +45,11 @@ use std::fmt::Debug;
 pub(crate) use built_in::{BuiltIn, Setting, Values};
 pub use composite::Composite;
 pub use conformance::check_conformance;
+pub(crate) use coordinate::Coordinate;
 pub(crate) use covariance::{Covariance, Pairs};
 pub use families::*;
 pub(crate) use family::Role;
+pub(crate) use geometry::{Axis, Lag};
 use ndarray::Array2;
 pub(crate) use part::{Form, Part};
 pub(crate) use quantity::{Entry, Quantity, Range};

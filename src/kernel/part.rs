@@ -1,7 +1,12 @@
 //! One kernel inside a composite.
 
+use std::fmt;
+
+use ndarray::ArrayView2;
+
+use super::family::Separation;
 use super::metric::Metric;
-use super::{BuiltIn, Entry, Kernel, Quantity, Setting, Values};
+use super::{Axis, BuiltIn, Entry, Kernel, Lag, Quantity, Role, Setting, Values};
 use crate::error::{Error, Result, ensure_count, ensure_indices};
 use crate::parameter::Parameter;
 
@@ -36,10 +41,16 @@ impl Part {
         let (listed, mut entries) = (self.listed(), Vec::new());
         for (place, (name, quantity, Setting { values, is_default })) in listed.iter().enumerate() {
             let namesakes = |end: usize| listed[..end].iter().filter(|other| other.0 == *name).count();
+            let labels = self.built_in().and_then(|kernel| {
+                let role = kernel.family.definitions().nth(place)?.role;
+                role.is_of_outputs().then(|| kernel.labels(role))
+            });
             for (index, &parameter) in values.as_slice().iter().enumerate() {
-                let axis = matches!(values, Values::PerColumn(_)).then_some(index);
-                let name = match axis.or_else(|| (namesakes(listed.len()) > 1).then(|| namesakes(place))) {
-                    Some(index) => format!("{}.{name}[{index}]", self.name),
+                let axis = (matches!(values, Values::PerColumn(_)) && labels.is_none()).then_some(index);
+                let number = axis.or_else(|| (namesakes(listed.len()) > 1).then(|| namesakes(place)));
+                let label = labels.as_ref().and_then(|labels| labels.get(index).cloned());
+                let name = match label.or(number.map(|number| number.to_string())) {
+                    Some(label) => format!("{}.{name}[{label}]", self.name),
                     None => format!("{}.{name}", self.name),
                 };
                 entries.push(Entry { name, quantity: *quantity, parameter, axis, is_default: *is_default });
@@ -68,12 +79,82 @@ impl Part {
 
     pub(crate) fn validate(&self) -> Result<()> {
         for Entry { name, quantity, parameter, .. } in self.entries() {
+            if quantity == Quantity::Correlation && parameter.value.abs() >= 1.0 {
+                return Err(Error::InvalidParameter {
+                    name,
+                    value: parameter.value,
+                    expected: "between −1 and 1".into(),
+                });
+            }
             parameter.validate(quantity.domain(), || name)?;
         }
+        self.built_in()
+            .map_or(Ok(()), |kernel| self.validate_geometry(kernel).and(kernel.validate_outputs(&self.name)))?;
         if self.columns.as_ref().is_some_and(Vec::is_empty) {
             return Err(Error::invalid_kernel(format!("{} is on no columns; choose at least one", self.name)));
         }
         self.columns.as_ref().map_or(Ok(()), |columns| self.ensure_column_count(columns.len()))
+    }
+
+    fn validate_geometry(&self, kernel: &BuiltIn) -> Result<()> {
+        let has_scales = matches!(kernel.setting(Role::Scale), Some(Setting { values: Values::PerColumn(_), .. }));
+        let is_distance = kernel.family.metric == Metric::Squared && kernel.family.most_columns >= 3;
+        let fault = match kernel.geometries() {
+            0 => return Ok(()),
+            _ if !is_distance => "is no kernel of a distance, as `on_sphere`, `rotated` and `categorical` need",
+            2.. => "may have only one of `on_sphere`, `rotated` and `categorical`; multiply a kernel for each",
+            _ if kernel.is_on_sphere && has_scales => "has a single length on a sphere; make it with `new`",
+            // Codes are the corners of a simplex, in as many dimensions as there are codes.
+            _ if !kernel.categorical.is_empty() && matches!(kernel.family.on_grid.separation, Separation::None) => {
+                "is not valid on categories; use `Matern12`"
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::invalid_kernel(format!("{} {fault}", self.name)))
+    }
+
+    /// What it sees of points with `width` columns, which it must suit.
+    pub(crate) fn axes(&self, width: usize) -> Vec<Axis> {
+        let columns = if self.is_constant() { Vec::new() } else { self.columns_of(width) };
+        let axis = |(index, &column)| match self.built_in() {
+            Some(kernel) => kernel.axis(index, |own| columns[own]),
+            None => Axis { column, inverse_scale: 1.0, lag: Lag::Difference, partner: column },
+        };
+        columns.iter().enumerate().map(axis).collect()
+    }
+
+    /// Checks that it suits the points `x`, and gives automatic scales their number. If it `may_grow`, new codes become
+    /// outputs.
+    pub(crate) fn adopt(&mut self, x: ArrayView2<f64>, may_grow: bool) -> Result<()> {
+        self.adopt_width(x.ncols())?;
+        if let Form::BuiltIn(kernel) = &mut self.form
+            && kernel.family.metric == Metric::Table
+            && may_grow
+        {
+            kernel.adopt_codes(x.column(self.columns.as_ref().map_or(0, |columns| columns[0])));
+            kernel.validate_outputs(&self.name)?;
+        }
+        self.ensure_inputs("x", x)
+    }
+
+    /// Checks latitudes, and the codes of outputs once it has any. It must suit the width of `x`.
+    pub(crate) fn ensure_inputs(&self, argument: &str, x: ArrayView2<f64>) -> Result<()> {
+        let ensure = |own: usize, is_valid: &dyn Fn(&f64) -> bool, expected: &dyn Fn() -> String| {
+            let column = self.columns.as_ref().map_or(own, |columns| columns[own]);
+            let wrong = (0..x.nrows()).find(|&row| !is_valid(&x[[row, column]]));
+            let error =
+                |row| Error::invalid_value(format!("{argument}[{row}, {column}]"), x[[row, column]], expected());
+            wrong.map(error).map_or(Ok(()), Err)
+        };
+        match self.built_in() {
+            Some(BuiltIn { is_on_sphere: true, .. }) => ensure(1, &|latitude| latitude.abs() <= 90.0, &|| {
+                format!("a latitude from -90 to 90; {} reads the longitude first", self.name)
+            }),
+            Some(BuiltIn { codes, .. }) if !codes.is_empty() => ensure(0, &|code| codes.contains(code), &|| {
+                format!("one of the outputs that {} has seen, {codes:?}; fit to rows of any other", self.name)
+            }),
+            _ => Ok(()),
+        }
     }
 
     /// The columns that it sees of points with `width` columns.
@@ -102,8 +183,17 @@ impl Part {
 
     fn ensure_column_count(&self, count: usize) -> Result<()> {
         let Some(kernel) = self.built_in() else { return Ok(()) };
+        let what = || format!("the number of columns that {} sees", self.name);
+        if kernel.is_on_sphere {
+            ensure_count(what(), count, 2, "a longitude and a latitude; choose them with `on_columns`")?;
+        } else if kernel.is_rotated() {
+            ensure_count(what(), count, 2, "a rotation turns a plane; choose its columns with `on_columns`")?;
+        } else if !kernel.categorical.is_empty() {
+            ensure_indices(&format!("categorical of {}", self.name), &kernel.categorical, count)?;
+        }
         for (definition, setting) in kernel.listed() {
             if let Values::PerColumn(all) = &setting.values
+                && definition.role == Role::Scale
                 && all.len() != count
             {
                 let what = format!("the length of {}.{}", self.name, definition.name);
@@ -113,8 +203,7 @@ impl Part {
         if count <= kernel.family.most_columns {
             return Ok(());
         }
-        let what = format!("the number of columns that {} sees", self.name);
-        ensure_count(what, count, kernel.family.most_columns, "it is valid in no more; choose with `on_columns`")
+        ensure_count(what(), count, kernel.family.most_columns, "it is valid in no more; choose with `on_columns`")
     }
 
     pub(crate) fn eval(&self, a: &[f64], b: &[f64]) -> f64 {
@@ -125,5 +214,19 @@ impl Part {
         let Some(columns) = &self.columns else { return eval(a, b) };
         let pick = |point: &[f64]| columns.iter().map(|&column| point[column]).collect::<Vec<_>>();
         eval(&pick(a), &pick(b))
+    }
+}
+
+/// Its name, with its columns and its geometry.
+impl fmt::Display for Part {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.name)?;
+        self.columns.iter().try_for_each(|columns| write!(formatter, "{columns:?}"))?;
+        match self.built_in() {
+            Some(kernel) if kernel.is_on_sphere => formatter.write_str(".on_sphere()"),
+            Some(kernel) if kernel.is_rotated() => formatter.write_str(".rotated()"),
+            Some(kernel) if kernel.geometries() > 0 => write!(formatter, ".categorical({:?})", kernel.categorical),
+            _ => Ok(()),
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The correlation as a function of the summed metric: written once, and compiled for one pair and for tiles.
 
+use super::bessel::Octaves;
 use crate::core::simd::{Lanes, Real, Simd, in_lanes, with_simd};
 
 pub(super) trait Profile {
@@ -44,25 +45,47 @@ impl<R: Real> Curve<R> {
     }
 }
 
-/// A [`Profile`] without its type, at the price of one indirect call a tile.
+/// A [`Profile`] without its type, at the price of one indirect call a tile. One that has no formula keeps [`Octaves`].
 pub(super) struct CompiledProfile {
     pub(super) correlation: fn(f64, Constants) -> f64,
     /// Replaces a tile of summed metrics by covariances.
-    pub(super) apply: fn(Constants, &mut [f64]),
+    pub(super) apply: fn(Constants, &Octaves, &mut [f64]),
     pub(super) differentiate: Differentiate,
 }
 
 /// Replaces a tile of summed metrics by weights × ∂k/∂metric. The last argument receives two tiles, of weights × ∂k by
 /// the variance and by the shape. If it is empty, the sums of those tiles are returned instead.
-type Differentiate = fn(Constants, &[f64], &mut [f64], &mut [f64]) -> [f64; 2];
+type Differentiate = fn(Constants, &Octaves, &[f64], &mut [f64], &mut [f64]) -> [f64; 2];
+
+/// The body of a [`Differentiate`], for the `curve` at the summed metrics `sum`, which start at `at` in the tile.
+macro_rules! weigh {
+    ($simd:ident, $constants:ident, $weights:ident, $tile:ident, $terms:ident, |$at:ident, $sum:ident| $curve:expr) => {{
+        let (variance_terms, shape_terms) = $terms.split_at_mut($terms.len() / 2);
+        let [mut by_variance, mut by_shape] = [Lanes::<_, 1>::zero($simd); 2];
+        in_lanes!($simd, $tile.len(), |$at, zero| {
+            let ($sum, weight) = (zero.load(&$tile[$at..]), zero.load(&$weights[$at..]));
+            let (curve, scaled) = ($curve, weight * $constants.variance);
+            (scaled * curve.slope).store(&mut $tile[$at..]);
+            if variance_terms.is_empty() {
+                by_variance = by_variance + (weight * curve.value).fold();
+                by_shape = by_shape + (weight * curve.by_shape).fold();
+            } else {
+                (weight * curve.value).store(&mut variance_terms[$at..]);
+                (scaled * curve.by_shape).store(&mut shape_terms[$at..]);
+            }
+        });
+        [by_variance.sum(), by_shape.sum() * $constants.variance]
+    }};
+}
+pub(super) use weigh;
 
 impl CompiledProfile {
     pub(super) const fn of<P: Profile>() -> Self {
         Self {
             correlation: |sum, constants| P::at(sum, constants).value,
-            apply: |constants, tile| with_simd!(|simd| apply::<_, P>(simd, constants, tile)),
-            differentiate: |constants, weights, tile, terms| {
-                with_simd!(|simd| differentiate::<_, P>(simd, constants, weights, tile, terms))
+            apply: |constants, _, tile| with_simd!(|simd| apply::<_, P>(simd, constants, tile)),
+            differentiate: |constants, _, weights, tile, terms| {
+                with_simd!(|simd| weigh!(simd, constants, weights, tile, terms, |_at, sum| P::at(sum, constants)))
             },
         }
     }
@@ -74,29 +97,4 @@ fn apply<S: Simd, P: Profile>(simd: S, constants: Constants, tile: &mut [f64]) {
         let correlation = P::at(zero.load(&tile[at..]), constants).value;
         correlation.mul_add(zero.splat(constants.variance), zero.splat(constants.bias)).store(&mut tile[at..]);
     });
-}
-
-#[inline(always)]
-fn differentiate<S: Simd, P: Profile>(
-    simd: S,
-    constants: Constants,
-    weights: &[f64],
-    tile: &mut [f64],
-    terms: &mut [f64],
-) -> [f64; 2] {
-    let (variance_terms, shape_terms) = terms.split_at_mut(terms.len() / 2);
-    let [mut by_variance, mut by_shape] = [Lanes::<S, 1>::zero(simd); 2];
-    in_lanes!(simd, tile.len(), |at, zero| {
-        let (curve, weight) = (P::at(zero.load(&tile[at..]), constants), zero.load(&weights[at..]));
-        let scaled = weight * constants.variance;
-        (scaled * curve.slope).store(&mut tile[at..]);
-        if variance_terms.is_empty() {
-            by_variance = by_variance + (weight * curve.value).fold();
-            by_shape = by_shape + (weight * curve.by_shape).fold();
-        } else {
-            (weight * curve.value).store(&mut variance_terms[at..]);
-            (scaled * curve.by_shape).store(&mut shape_terms[at..]);
-        }
-    });
-    [by_variance.sum(), by_shape.sum() * constants.variance]
 }

@@ -19,6 +19,11 @@ pub(crate) enum Quantity {
     SquaredLength,
     /// A coordinate.
     Position,
+    /// The direction of an axis, in radians.
+    Angle,
+    /// An output's variance, relative to another's.
+    Share,
+    Correlation,
     /// A parameter of a user's kernel.
     Unknown,
 }
@@ -27,9 +32,11 @@ impl Quantity {
     pub(crate) fn domain(self) -> Domain {
         match self {
             Self::Variance => Domain::Variance,
-            Self::Length | Self::Period { .. } | Self::Unitless(_) | Self::SquaredLength => Domain::Positive,
+            Self::Length | Self::Period { .. } | Self::Unitless(_) | Self::SquaredLength | Self::Share => {
+                Domain::Positive
+            }
             Self::Wavelength => Domain::NonZero,
-            Self::Position | Self::Unknown => Domain::Real,
+            Self::Position | Self::Angle | Self::Correlation | Self::Unknown => Domain::Real,
         }
     }
 }

@@ -33,9 +33,13 @@ fn save_part(part: &Part) -> format::Part {
         };
         format::Setting { name: name.into(), values, default: is_default }
     };
-    let (family, degree) = part.built_in().map_or((None, 0), |kernel| (Some(kernel.family.name.into()), kernel.degree));
     let parameters = part.listed().into_iter().map(setting).collect();
-    format::Part { name: part.name.clone(), columns: part.columns.clone(), family, degree, parameters }
+    let saved =
+        format::Part { name: part.name.clone(), columns: part.columns.clone(), parameters, ..Default::default() };
+    let Some(BuiltIn { family, degree, is_on_sphere, categorical, codes, .. }) = part.built_in().cloned() else {
+        return saved;
+    };
+    format::Part { family: Some(family.name.into()), degree, on_sphere: is_on_sphere, categorical, codes, ..saved }
 }
 
 /// Checks the depth at each step, since all that walks a tree recurses.
@@ -67,11 +71,15 @@ pub(super) fn load(
 }
 
 fn load_part(saved: format::Part, code: Option<&Assumptions>, width: Option<usize>) -> Result<Part> {
-    let format::Part { name, columns, family, degree, parameters } = saved;
-    // Each parameter's name, and whether it may have several values.
-    let ensure_listed = |expected: Vec<(&str, bool)>| {
-        let suits = |(saved, (name, is_scale)): (&format::Setting, &(&str, bool))| {
-            saved.name == *name && (*is_scale || matches!(saved.values, Scales::Shared(_)))
+    let format::Part { name, columns, family, degree, on_sphere, categorical, codes, parameters } = saved;
+    let ensure_listed = |expected: Vec<(&str, Role)>| {
+        let suits = |(saved, (name, role)): (&format::Setting, &(&str, Role))| {
+            let is_possible = match saved.values {
+                Scales::Shared(_) => !role.is_of_outputs(),
+                Scales::PerColumn(_) => *role == Role::Scale || role.is_of_outputs(),
+                Scales::Automatic(_) => *role == Role::Scale && !on_sphere,
+            };
+            saved.name == *name && is_possible
         };
         let is_same = parameters.len() == expected.len() && parameters.iter().zip(&expected).all(suits);
         let names = || expected.iter().map(|(name, _)| name).collect::<Vec<_>>();
@@ -89,8 +97,10 @@ fn load_part(saved: format::Part, code: Option<&Assumptions>, width: Option<usiz
     if let Some(family) = family {
         let unknown = || Error::invalid_kernel(format!("{name} is of the unknown family {family}; upgrade this crate"));
         let family = FAMILIES.iter().find(|known| known.name == family).ok_or_else(unknown)?;
-        ensure_listed(family.parameters.iter().map(|known| (known.name, known.role == Role::Scale)).collect())?;
-        let form = Form::BuiltIn(BuiltIn { family, settings: settings.collect(), degree });
+        let listed = family.definitions().take(parameters.len().max(family.parameters.len()));
+        ensure_listed(listed.map(|known| (known.name, known.role)).collect())?;
+        let (settings, is_on_sphere) = (settings.collect(), on_sphere);
+        let form = Form::BuiltIn(BuiltIn { family, settings, degree, is_on_sphere, categorical, codes });
         return Ok(Part { name, columns, form });
     }
     let mut own = code.into_iter().flat_map(|code| code.kernel.leaves()).filter(|part| part.built_in().is_none());
@@ -99,7 +109,7 @@ fn load_part(saved: format::Part, code: Option<&Assumptions>, width: Option<usiz
     width.map_or(Ok(()), |width| part.adopt_width(width))?;
     if let Form::Custom(kernel) = &mut part.form {
         let listed = kernel.parameters_mut();
-        ensure_listed(listed.iter().map(|(name, _)| (*name, false)).collect())?;
+        ensure_listed(listed.iter().map(|(name, _)| (*name, Role::Shape)).collect())?;
         listed.into_iter().zip(settings).for_each(|((_, parameter), saved)| *parameter = saved.values.as_slice()[0]);
     }
     Ok(part)

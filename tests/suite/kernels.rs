@@ -28,6 +28,11 @@ pub fn every_kernel() -> Vec<Box<dyn Kernel>> {
         Oscillator::new(0.7, 0.5).on_columns([1]).boxed(),
         Oscillator::new(0.7, 0.1).on_columns([2]).boxed(),
         Brownian(0.7.into()).boxed(),
+        Matern::ard([0.5, 1.0, 2.0], 0.8).boxed(),
+        Spherical::new(0.9).boxed(),
+        Matern32::new(40.0).on_sphere().on_columns([2, 0]).boxed(),
+        Rbf::ard([0.3, 0.8]).rotated(0.5).on_columns([1, 2]).boxed(),
+        Matern52::ard([0.5, 1.0, 2.0]).categorical([1]).boxed(),
     ]
 }
 

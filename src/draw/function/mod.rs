@@ -10,6 +10,7 @@ use ndarray::{ArrayView1, ArrayView2, ArrayViewMut1, ArrayViewMut2, Axis};
 use crate::core::parallel;
 use crate::core::simd::{Lanes, Real, Simd, with_simd};
 use crate::core::vectors::{add_scaled, dot, multiply};
+use crate::kernel::Coordinate;
 
 /// Points in one task.
 const BLOCK: usize = 64;
@@ -37,7 +38,7 @@ struct Affine {
 #[derive(Clone, Debug)]
 enum Input {
     /// A coordinate, counted from `origin`. Further than `near` from there, a plain product loses a phase's digits.
-    Column { column: usize, origin: f64, near: f64 },
+    Coordinate { coordinate: Coordinate, origin: f64, near: f64 },
     /// A large whole number that is as good as random for each value of these columns.
     Hash(Vec<usize>),
 }
@@ -82,8 +83,8 @@ impl Waves {
             let others = self.at(point, lead, skipped, scratch);
             multiply(others, &self.amplitudes);
             for (input, by_input) in &affine.slopes {
-                if let Input::Column { column, .. } = input {
-                    slopes[*column] += scale * dot(others, by_input);
+                if let Input::Coordinate { coordinate, .. } = input {
+                    coordinate.add_slopes(point, scale * dot(others, by_input), &mut slopes);
                 }
             }
         }
@@ -112,7 +113,7 @@ impl Affine {
         out.clone_from(&self.constants);
         for (input, slopes) in &self.slopes {
             let (value, near) = match *input {
-                Input::Column { column, origin, near } => (point[column] - origin, near),
+                Input::Coordinate { coordinate, origin, near } => (coordinate.of(point) - origin, near),
                 Input::Hash(ref columns) => (hash(point, columns), 0.0),
             };
             match value.abs() <= near {

@@ -4,8 +4,10 @@
 //! kernel's spectrum p. A share s is *tilted*: it follows a q that favours small terms and high frequencies, where the
 //! variance that dense data leave is. Weighing each by p/((1 − s)p + sq) is unbiased, and no weight exceeds 2.
 
+use std::cell::Cell;
 use std::f64::consts::PI;
 
+use ndarray::Array1;
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Exp1, Open01};
@@ -15,9 +17,10 @@ use crate::core::vectors::extremes;
 use crate::draw::{built_in, variance};
 use crate::error::{Error, Result};
 use crate::input::Points;
-use crate::kernel::covariance::{Axis, Leaf};
-use crate::kernel::family::{Frequencies, Rank, Resolution, Spectrum, Tilt, choose, random_sign};
-use crate::kernel::{BuiltIn, Covariance, Part, Tree};
+use crate::kernel::covariance::Leaf;
+use crate::kernel::families::{draw_gaussian, gamma};
+use crate::kernel::family::{Frequencies, Rank, Resolution, Separation, Spectrum, Tilt, choose, random_sign};
+use crate::kernel::{Axis, BuiltIn, Coordinate, Covariance, Lag, Part, Tree};
 
 /// The fewest and the most waves for a term of the kernel's sum.
 const WAVES: [usize; 2] = [1024, 8192];
@@ -58,7 +61,7 @@ impl Features {
 /// N waves have chance correlations of 1/√(2N) at every lag, and an exact draw over a region of V length scales (a
 /// volume) has some 1.5/√V. So N grows with the region of the observations, and is largest if they show none.
 fn waves_for(leaf: &Leaf, columns: &[Column]) -> usize {
-    let spans = || leaf.axes.iter().map(|axis| columns[axis.column].span * axis.inverse_scale);
+    let spans = || leaf.axes.iter().map(|axis| axis.lag.typical(columns[axis.column].span) * axis.inverse_scale);
     let volume = if spans().all(|span| span == 0.0) { f64::MAX } else { spans().map(|span| span.max(1.0)).product() };
     let decays = match built_in(leaf).family.on_grid.rank {
         Rank::Bandlimited | Rank::Full => built_in(leaf).smoothness() > 0.0,
@@ -153,31 +156,71 @@ impl Sampler<'_> {
     }
 
     fn add_leaf(&mut self, kernel: &BuiltIn, axes: &[Axis], picks: &[Pick]) -> Vec<f64> {
-        let spacings = axes.iter().map(|axis| self.columns[axis.column].spacing * axis.inverse_scale);
+        let spacings = axes.iter().map(|axis| axis.lag.typical(self.columns[axis.column].spacing) * axis.inverse_scale);
         let finest = 1e-3 * spacings.filter(|spacing| *spacing > 0.0).fold(1.0, f64::min);
-        match (kernel.family.spectrum)(kernel, Resolution { columns: axes.len(), finest }) {
+        let columns = axes.iter().flat_map(|axis| Coordinate::along(*axis)).count();
+        match (kernel.family.spectrum)(kernel, Resolution { columns, finest }) {
             Spectrum::Constant => {}
             Spectrum::Lines { count, origin, variances } => {
                 (0..count).for_each(|_| self.add_line(axes, origin, variances, picks));
             }
-            // Uniform frequencies leave different whole numbers uncorrelated.
-            Spectrum::White => {
-                let frequencies = self.for_picks(picks, 0.0, |rng| 2.0 * rng.random::<f64>());
-                self.waves
-                    .phases
-                    .slopes
-                    .push((Input::Hash(axes.iter().map(|axis| axis.column).collect()), frequencies));
-            }
+            Spectrum::White => self.add_white(axes, picks),
+            Spectrum::Outputs => self.add_outputs(kernel, axes, picks),
+            Spectrum::Waves(_) if !kernel.categorical.is_empty() => return self.add_categories(kernel, axes, picks),
             Spectrum::Waves(spectrum) => return self.add_frequencies(kernel, axes, spectrum, picks),
         }
         vec![1.0; picks.len()]
+    }
+
+    /// Uniform frequencies leave different whole numbers uncorrelated.
+    fn add_white(&mut self, axes: &[Axis], picks: &[Pick]) {
+        let frequencies = self.for_picks(picks, 0.0, |rng| 2.0 * rng.random::<f64>());
+        self.waves.phases.slopes.push((Input::Hash(axes.iter().map(|axis| axis.column).collect()), frequencies));
+    }
+
+    /// A factor that is L times random signs. Independent outputs are white noise, which needs no list of their codes.
+    fn add_outputs(&mut self, kernel: &BuiltIn, axes: &[Axis], picks: &[Pick]) {
+        let loadings: Vec<_> = (0..kernel.codes.len()).map(|output| kernel.loadings(output)).collect();
+        if loadings.iter().enumerate().all(|(output, row)| row[output] == 1.0 && row.dot(row) == 1.0) {
+            return self.add_white(axes, picks);
+        }
+        let signs: Vec<_> = loadings.iter().map(|_| self.for_picks(picks, 0.0, random_sign)).collect();
+        let of_output = |(&code, row): (&f64, &Array1<f64>)| {
+            let coordinate = Coordinate::Indicator { column: axes[0].column, code };
+            let value = |wave: usize| signs.iter().zip(row).map(|(signs, loading)| signs[wave] * loading).sum();
+            (Input::Coordinate { coordinate, origin: 0.0, near: 1.0 }, (0..signs[0].len()).map(value).collect())
+        };
+        let (slopes, constants) =
+            (kernel.codes.iter().zip(&loadings).map(of_output), self.for_picks(picks, 1.0, |_| 0.0));
+        self.waves.factors.push(Affine { constants, slopes: slopes.collect() });
+    }
+
+    /// Each wave takes one of the Gaussians that the kernel is a mixture of. Under it two codes have some correlation ρ,
+    /// so the wave ignores a categorical column with the chance ρ, and is otherwise white noise in it.
+    fn add_categories(&mut self, kernel: &BuiltIn, axes: &[Axis], picks: &[Pick]) -> Vec<f64> {
+        let mut spreads = self.for_picks(picks, 1.0, |rng| match kernel.family.on_grid.separation {
+            Separation::GaussianMixture { shape, power } => (gamma(shape(kernel), rng) / shape(kernel)).powf(power),
+            Separation::Product | Separation::None => 1.0,
+        });
+        spreads.iter_mut().for_each(|spread| *spread = spread.min(1e12));
+        for axis in axes.iter().filter(|axis| axis.lag == Lag::Mismatch) {
+            let correlation = |pick: &Pick| (-0.5 * (spreads[pick.wave] * axis.inverse_scale).powi(2)).exp();
+            let white: Vec<_> = picks.iter().copied().filter(|pick| !self.rng.random_bool(correlation(pick))).collect();
+            self.add_white(&[*axis], &white);
+        }
+        let next = Cell::new(0);
+        let spectrum: Frequencies = Box::new(|tilt, rng, out| match out {
+            [] => 1.0,
+            _ => draw_gaussian(spreads[picks[next.replace(next.get() + 1)].wave], tilt, rng, out),
+        });
+        self.add_frequencies(kernel, axes, spectrum, picks)
     }
 
     /// A factor with random signs, and these variances of its constant and of each slope.
     fn add_line(&mut self, axes: &[Axis], origin: f64, [of_constant, of_slope]: [f64; 2], picks: &[Pick]) {
         let constants = self.for_picks(picks, 1.0, |rng| random_sign(rng) * of_constant.sqrt());
         let slopes = axes.iter().map(|&Axis { column, .. }| {
-            let input = Input::Column { column, origin, near: f64::INFINITY };
+            let input = Input::Coordinate { coordinate: Coordinate::Column(column), origin, near: f64::INFINITY };
             (input, self.for_picks(picks, 0.0, |rng| random_sign(rng) * of_slope.sqrt()))
         });
         let slopes = slopes.collect();
@@ -185,17 +228,22 @@ impl Sampler<'_> {
     }
 
     fn add_frequencies(&mut self, kernel: &BuiltIn, axes: &[Axis], spectrum: Frequencies, picks: &[Pick]) -> Vec<f64> {
-        let (mut slopes, mut radians) = (vec![self.for_picks(&[], 0.0, |_| 0.0); axes.len()], vec![0.0; axes.len()]);
+        let along = |(index, axis): (usize, &Axis)| Coordinate::along(*axis).into_iter().map(move |each| (index, each));
+        let coordinates: Vec<_> = axes.iter().enumerate().flat_map(along).collect();
+        let mut radians = vec![0.0; coordinates.len()];
+        let mut slopes = vec![self.for_picks(&[], 0.0, |_| 0.0); radians.len()];
         let draw = |pick: &Pick| {
             let ratio = spectrum(pick.tilt, self.rng, &mut radians);
             slopes.iter_mut().zip(&radians).for_each(|(slopes, radians)| slopes[pick.wave] = *radians);
             ratio
         };
         let ratios = picks.iter().map(draw).collect();
-        for (index, (&Axis { column, .. }, mut slopes)) in axes.iter().zip(slopes).enumerate() {
+        let corner: Array1<f64> = self.columns.iter().map(|column| column.origin).collect();
+        for ((index, coordinate), mut slopes) in coordinates.into_iter().zip(slopes) {
             let inverse_unit = kernel.unit(index).recip();
             slopes.iter_mut().for_each(|slope| *slope = *slope / PI * inverse_unit);
-            let input = Input::Column { column, origin: self.columns[column].origin, near: 1e3 / inverse_unit.abs() };
+            let input =
+                Input::Coordinate { coordinate, origin: coordinate.of(corner.view()), near: 1e3 / inverse_unit.abs() };
             self.waves.phases.slopes.push((input, slopes));
         }
         ratios

@@ -102,13 +102,14 @@ impl<'a> GridSampler<'a> {
     }
 }
 
-/// The terms of the kernel that have finite rank, and the others if they are stationary.
+/// The terms of the kernel that have finite rank, and the others if they depend only on the differences in each column.
 fn parts(kernel: &Covariance) -> (Option<Covariance>, Option<Covariance>) {
     let is_finite =
         |leaf: &&Leaf| leaf.part.built_in().is_some_and(|own| matches!(own.family.on_grid.rank, Rank::Finite));
     let (finite, others) = kernel.tree.terms().iter().cloned().partition(|term| term.leaves().iter().all(is_finite));
     let sum = |terms: Vec<_>| (!terms.is_empty()).then(|| Covariance { tree: Tree::Sum(terms), ..*kernel });
-    (sum(finite), sum(others).filter(Covariance::is_stationary))
+    let is_plain = |leaf: &&Leaf| built_in(leaf).geometries() == 0;
+    (sum(finite), sum(others).filter(|kernel| kernel.is_stationary() && kernel.tree.leaves().iter().all(is_plain)))
 }
 
 /// The most that a covariance changes when both its points move to their nodes, from the kernel along each axis.

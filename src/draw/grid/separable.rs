@@ -14,9 +14,9 @@ use crate::core::vectors::add_scaled;
 use crate::draw::{built_in, variance};
 use crate::error::Result;
 use crate::input::Span;
-use crate::kernel::covariance::{self, Leaf};
+use crate::kernel::covariance::Leaf;
 use crate::kernel::family::{Rank, Separation};
-use crate::kernel::{BuiltIn, Covariance, Form, Part, Rbf, Role, Tree};
+use crate::kernel::{self, BuiltIn, Covariance, Form, Part, Rbf, Role, Tree};
 
 /// Past this, a product of mixtures is left to padding.
 const MOST_TERMS: usize = 4096;
@@ -53,8 +53,7 @@ fn split_leaf(leaf: &Leaf, reach: &[(usize, f64)]) -> Option<Vec<Separable>> {
     };
     let gaussian = |(logarithm, weight): (f64, f64)| {
         let narrowing = f64::exp(power * logarithm);
-        let narrow =
-            |axis: &covariance::Axis| covariance::Axis { inverse_scale: axis.inverse_scale * narrowing, ..*axis };
+        let narrow = |axis: &kernel::Axis| kernel::Axis { inverse_scale: axis.inverse_scale * narrowing, ..*axis };
         (weight * (-0.5 * (nearest * narrowing).powi(2)).exp() > f64::EPSILON).then(|| {
             Separable::of(variance * weight, BuiltIn::new(Rbf::FAMILY), leaf.axes.iter().map(narrow).collect())
         })
@@ -103,9 +102,9 @@ pub(super) fn on_axis(tree: &Tree<Leaf>, axis: usize, a: &[f64], b: &[f64]) -> A
 }
 
 impl Separable {
-    fn of(variance: f64, kernel: BuiltIn, axes: Vec<covariance::Axis>) -> Self {
+    fn of(variance: f64, kernel: BuiltIn, axes: Vec<kernel::Axis>) -> Self {
         let part = Part { name: String::new(), columns: None, form: Form::BuiltIn(kernel.with(Role::Variance, 1.0)) };
-        Self { variance, product: Tree::Leaf(Leaf { part, axes, first_parameter: 0 }) }
+        Self { variance, product: Tree::Leaf(Leaf::new(part, axes, 0)) }
     }
 
     fn times(&self, other: &Self) -> Self {

@@ -21,12 +21,17 @@ pub(crate) fn checked_matrix(
 ) -> Result<Array2<f64>> {
     let too_large = Error::too_large("the covariance", "work on fewer points at a time");
     let (parts, shape) = (kernel.checked_parts()?, [a.nrows(), b.map_or(a.nrows(), |b| b.nrows())]);
-    ensure_points(if b.is_some() { "a" } else { "x" }, a, None)?;
+    let name = if b.is_some() { "a" } else { "x" };
+    ensure_points(name, a, None)?;
     b.map_or(Ok(()), |b| ensure_points("b", b, (a.nrows() > 0).then_some(a.ncols())))?;
     if shape.contains(&0) {
         return Ok(Array2::zeros(shape));
     }
     let (kernel, a) = (Covariance::new(&parts, a.ncols())?, Points::new(a));
+    for part in parts.leaves() {
+        part.ensure_inputs(name, a.view())?;
+        b.map_or(Ok(()), |b| part.ensure_inputs("b", b))?;
+    }
     let gram = kernel.gram(a.all())?;
     let matrix = if let Some(b) = b {
         let (mut matrix, b) = (linalg::zeros(shape[0], shape[1]).map_err(too_large)?, Points::new(b));

@@ -6,13 +6,18 @@ mod numerical;
 mod pairs;
 mod vectorised;
 
+use std::sync::Arc;
+
 pub(crate) use matrices::Gram;
 pub(super) use matrices::checked_matrix;
 use numerical::Numerical;
 pub(crate) use pairs::{Memo, Pairs, tiles};
 use vectorised::Vectorised;
 
-use super::{BuiltIn, Form, Part, Tree};
+use super::bessel::Octaves;
+use super::metric::Metric;
+use super::outputs::Outputs;
+use super::{Axis, BuiltIn, Form, Part, Tree};
 use crate::core::vectors::{add_scaled, multiply};
 use crate::error::{Error, Result};
 
@@ -35,13 +40,16 @@ pub(crate) struct Leaf {
     pub(crate) axes: Vec<Axis>,
     /// Where the part's parameters start in a gradient.
     pub(crate) first_parameter: usize,
+    /// What its tiles look up, if its profile or its metric has no formula.
+    octaves: Octaves,
+    outputs: Option<Arc<Outputs>>,
 }
 
-/// A column that a kernel sees, and the inverse of its scale there.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Axis {
-    pub(crate) column: usize,
-    pub(crate) inverse_scale: f64,
+impl Leaf {
+    pub(crate) fn new(part: Part, axes: Vec<Axis>, first_parameter: usize) -> Self {
+        let outputs = part.built_in().filter(|kernel| kernel.family.metric == Metric::Table).map(Outputs::new);
+        Self { part, axes, first_parameter, octaves: Octaves::default(), outputs: outputs.map(Arc::new) }
+    }
 }
 
 impl Covariance {
@@ -51,18 +59,15 @@ impl Covariance {
         let tree = parts.try_map(&mut |part| {
             let mut part = part.clone();
             part.adopt_width(width)?;
-            let scale = |index| part.built_in().map_or(1.0, |kernel| kernel.scale(index));
-            let columns = if part.is_constant() { Vec::new() } else { part.columns_of(width) };
-            let axis = |(index, column)| Axis { column, inverse_scale: scale(index).recip() };
-            let axes: Vec<Axis> = columns.into_iter().enumerate().map(axis).collect();
+            let axes = part.axes(width);
             flops_per_entry += match part.built_in() {
-                Some(kernel) => 40 + kernel.family.metric.flops() * axes.len(),
+                Some(kernel) => 40 + kernel.metric().flops() * axes.len(),
                 None => 400 + 40 * axes.len(),
             };
             has_custom_part |= part.built_in().is_none();
             let first_parameter = parameter_count;
             parameter_count += part.parameters_mut().len();
-            Ok::<_, Error>(Leaf { part, axes, first_parameter })
+            Ok::<_, Error>(Leaf::new(part, axes, first_parameter))
         })?;
         Ok(Self { tree, width, parameter_count, flops_per_entry, has_custom_part })
     }
@@ -120,7 +125,7 @@ impl Covariance {
         })
     }
 
-    /// The variance at every point, if the covariance is known to depend only on the difference of two points.
+    /// The variance at every point, if it is known to be the same everywhere.
     pub(crate) fn stationary_variance(&self) -> Option<f64> {
         let of_leaf = |leaf: &Leaf| leaf.part.built_in().filter(|kernel| kernel.is_stationary()).map(BuiltIn::variance);
         let variance = self.tree.evaluate(&|leaf| of_leaf(leaf).unwrap_or(f64::NAN));
@@ -134,13 +139,13 @@ impl Covariance {
 
 /// Where weighted derivatives are added up. Each parameter has `width` sums: one for the whole tile, or one for each of
 /// its columns.
-struct Sums<'a> {
+pub(super) struct Sums<'a> {
     values: &'a mut [f64],
-    width: usize,
+    pub(super) width: usize,
 }
 
 impl Sums<'_> {
-    fn of(&mut self, parameter: usize) -> &mut [f64] {
+    pub(super) fn of(&mut self, parameter: usize) -> &mut [f64] {
         &mut self.values[parameter * self.width..][..self.width]
     }
 

@@ -85,7 +85,7 @@ impl<'a> Numerical<'a> {
             let difference = self.difference((self.kernel, &above), (self.kernel, &below));
             for (pair, difference) in difference.into_iter().enumerate() {
                 let (row, at) = (pair / width, pair % width);
-                let moved = (self.pairs.runs.map_or(0, |starts| starts[row][1]) + at) * count + index;
+                let moved = self.pairs.places(row, at)[1] * count + index;
                 let slope = factor[pair] * difference / (above[moved] - below[moved]);
                 sets.iter_mut().for_each(|(weights, slopes)| slopes[axis.column * width + at] += weights[pair] * slope);
             }

@@ -11,10 +11,10 @@ use crate::input::Span;
 /// Rows of `width` pairs each. A tile holds one number for each pair, row after row.
 #[derive(Clone, Copy)]
 pub(crate) struct Pairs<'a> {
-    pub(super) a: Span<'a>,
-    pub(super) b: Span<'a>,
-    pub(super) runs: Option<&'a [[usize; 2]]>,
-    pub(super) width: usize,
+    pub(in crate::kernel) a: Span<'a>,
+    pub(in crate::kernel) b: Span<'a>,
+    pub(in crate::kernel) runs: Option<&'a [[usize; 2]]>,
+    pub(in crate::kernel) width: usize,
     pub(super) memo: Option<&'a Memo>,
 }
 
@@ -49,6 +49,12 @@ impl<'a> Pairs<'a> {
 
     pub(super) fn rows(self) -> usize {
         self.runs.map_or(self.a.len(), <[_]>::len)
+    }
+
+    /// The places in `a` and in `b` of one pair.
+    #[inline(always)]
+    pub(in crate::kernel) fn places(self, row: usize, at: usize) -> [usize; 2] {
+        self.runs.map_or([row, at], |starts| starts[row].map(|start| start + at))
     }
 
     /// The coordinates in `column` of the pairs of `row`, from the pair `at` on.

@@ -3,7 +3,7 @@
 use super::{Axis, Leaf, Pairs, Sums};
 use crate::core::simd::{Lanes, Real, Simd, in_lanes};
 use crate::core::vectors::{multiply, products};
-use crate::kernel::metric::{FAR, Metric, with_metric};
+use crate::kernel::metric::{FAR, Metric, Term, with_metric};
 use crate::kernel::{BuiltIn, Role};
 
 /// With fewer columns, summing a metric again is as quick as storing and fetching it.
@@ -24,7 +24,7 @@ impl<'a> Vectorised<'a> {
 
     pub(super) fn fill(self, pairs: Pairs, out: &mut [f64]) {
         self.sum_metric(pairs, out);
-        (self.kernel.family.profile.apply)(self.kernel.constants(), out);
+        (self.kernel.family.profile.apply)(self.kernel.constants(), &self.leaf.octaves, out);
     }
 
     /// Adds weights × ∂k/∂θ to the sums of each parameter θ.
@@ -37,7 +37,10 @@ impl<'a> Vectorised<'a> {
             position(role).into_iter().for_each(|parameter| sums.add_tile(parameter, tile));
         }
         position(Role::Bias).into_iter().for_each(|parameter| sums.add_tile(parameter, weights));
-        with_metric!(self.kernel.family.metric, |simd, M| self.pull_to_metric(simd, M, pairs, &by_metric, &mut sums));
+        if let Some((outputs, first)) = self.leaf.outputs.as_ref().zip(position(Role::Share)) {
+            return outputs.add_derivatives(pairs, self.leaf.axes[0].column, &by_metric, first, &mut sums);
+        }
+        with_metric!(self.kernel.metric(), |simd, M| self.pull_to_metric(simd, M, pairs, &by_metric, &mut sums));
     }
 
     /// See [`Covariance::add_slopes`](super::Covariance::add_slopes); `factor` multiplies every set of weights.
@@ -46,8 +49,10 @@ impl<'a> Vectorised<'a> {
         // Two sets share the work on the coordinates, and a lone one is no quicker.
         let mut tiles = [products(&by_metric, sets[0].0), by_metric];
         multiply(&mut tiles[1], sets[sets.len() - 1].0);
-        with_metric!(self.kernel.family.metric, |simd, M| for &axis in &self.leaf.axes {
-            if pairs.runs.is_none() && pairs.width == 1 {
+        with_metric!(self.kernel.metric(), |simd, M| for &axis in &self.leaf.axes {
+            if M == Metric::Geometric {
+                self.pull_through_lag(simd, pairs, axis, &tiles, sets);
+            } else if pairs.runs.is_none() && pairs.width == 1 {
                 for ((_, slopes), tile) in sets.iter_mut().zip(&tiles) {
                     slopes[axis.column] += self.pull_to_point(simd, M, pairs, axis, tile);
                 }
@@ -65,7 +70,10 @@ impl<'a> Vectorised<'a> {
         }
         // A single column of pairs is the same tile as a single row, which fills the lanes.
         let pairs = if pairs.runs.is_none() && pairs.width == 1 { Pairs::grid(pairs.b, pairs.a) } else { pairs };
-        with_metric!(self.kernel.family.metric, |simd, M| self.sum_terms(simd, M, pairs, out));
+        if let Some(outputs) = &self.leaf.outputs {
+            return outputs.fill(pairs, self.leaf.axes[0].column, out);
+        }
+        with_metric!(self.kernel.metric(), |simd, M| self.sum_terms(simd, M, pairs, out));
         memo.iter_mut().for_each(|memo| memo.push((key, out.to_vec())));
     }
 
@@ -75,8 +83,23 @@ impl<'a> Vectorised<'a> {
     fn pull_through_profile(self, pairs: Pairs, weights: &[f64], terms: &mut [f64]) -> (Vec<f64>, [f64; 2]) {
         let mut tile = vec![0.0; weights.len()];
         self.sum_metric(pairs, &mut tile);
-        let totals = (self.kernel.family.profile.differentiate)(self.kernel.constants(), weights, &mut tile, terms);
+        let differentiate = self.kernel.family.profile.differentiate;
+        let totals = differentiate(self.kernel.constants(), &self.leaf.octaves, weights, &mut tile, terms);
         (tile, totals)
+    }
+
+    /// An axis's term for the pairs of `row`, from the pair `at` on.
+    #[inline(always)]
+    fn term<S: Simd, const N: usize>(
+        self,
+        metric: Metric,
+        pairs: &Pairs,
+        axis: Axis,
+        (zero, row, at): (Lanes<S, N>, usize, usize),
+    ) -> Term<Lanes<S, N>> {
+        let own = pairs.load(zero, axis.column, row, at);
+        let other = if metric == Metric::Geometric { pairs.load(zero, axis.partner, row, at) } else { own };
+        axis.term(metric, own, other, self.shift)
     }
 
     #[inline(always)]
@@ -99,13 +122,11 @@ impl<'a> Vectorised<'a> {
 
     #[inline(always)]
     fn sum_rows<S: Simd, const N: usize>(self, simd: S, metric: Metric, pairs: Pairs, first: usize, out: &mut [f64]) {
-        let shift = self.shift;
         in_lanes!(simd, pairs.width, |at, zero| {
             let mut sums = [zero; N];
             for axis in &self.leaf.axes {
                 for (row, sum) in sums.iter_mut().enumerate() {
-                    let [a, b] = pairs.load(zero, axis.column, first + row, at);
-                    let [left, right] = metric.term(a, b, axis.inverse_scale, shift).factors;
+                    let [left, right] = self.term(metric, &pairs, *axis, (zero, first + row, at)).factors;
                     *sum = left.mul_add(right, *sum);
                 }
             }
@@ -118,7 +139,7 @@ impl<'a> Vectorised<'a> {
     /// Adds weights × the derivatives of each column's term to the sums of its scale and of the shift.
     #[inline(always)]
     fn pull_to_metric<S: Simd>(self, simd: S, metric: Metric, pairs: Pairs, weights: &[f64], sums: &mut Sums) {
-        let (shift, of_shift) = (self.shift, self.kernel.position(Role::Shift, 0));
+        let of_shift = self.kernel.position(Role::Shift, 0);
         let [of_first_scale, of_second_scale] = [0, 1].map(|axis| self.kernel.position(Role::Scale, axis));
         for (index, axis) in self.leaf.axes.iter().enumerate() {
             let of_scale = of_first_scale.zip(of_second_scale).map(|(first, second)| first + index * (second - first));
@@ -129,8 +150,8 @@ impl<'a> Vectorised<'a> {
             in_lanes!(simd, pairs.width, |at, zero| {
                 let mut columns = [zero; 2];
                 for (row, weights) in weights.chunks_exact(pairs.width).enumerate() {
-                    let ([a, b], weight) = (pairs.load(zero, axis.column, row, at), zero.load(&weights[at..]));
-                    let term = metric.term(a, b, 1.0, shift);
+                    let weight = zero.load(&weights[at..]);
+                    let term = self.term(metric, &pairs, Axis { inverse_scale: 1.0, ..*axis }, (zero, row, at));
                     columns[0] = (weight * term.factors[0]).mul_add(term.factors[1], columns[0]);
                     if metric.has_shift() {
                         columns[1] = weight.mul_add(term.by_shift, columns[1]);
@@ -183,6 +204,31 @@ impl<'a> Vectorised<'a> {
                 sum.mul_add(zero.splat(2.0 * axis.inverse_scale.powi(metric.power())), zero.load(slopes)).store(slopes);
             }
         });
+    }
+
+    /// As [`pull_to_points`](Self::pull_to_points), for an axis that may depend on two columns.
+    #[inline(always)]
+    fn pull_through_lag<S: Simd>(
+        self,
+        simd: S,
+        pairs: Pairs,
+        axis: Axis,
+        weights: &[Vec<f64>; 2],
+        sets: &mut [(&[f64], &mut [f64])],
+    ) {
+        let zero = Lanes::<S, 1>::zero(simd);
+        for at in (0..pairs.width).step_by(zero.width()) {
+            for row in 0..pairs.rows() {
+                let term = self.term(Metric::Geometric, &pairs, axis, (zero, row, at));
+                for ((_, slopes), weights) in sets.iter_mut().zip(weights) {
+                    let twice = zero.load(&weights[row * pairs.width..][at..pairs.width]) * 2.0;
+                    for (column, half) in [(axis.column, term.half_by_b), (axis.partner, term.half_by_partner)] {
+                        let slopes = &mut slopes[column * pairs.width..][at..pairs.width];
+                        twice.mul_add(half, zero.load(slopes)).store(slopes);
+                    }
+                }
+            }
+        }
     }
 
     /// As [`pull_to_points`](Self::pull_to_points) for one point, with the rows along the lanes.

@@ -1,6 +1,9 @@
 use libm::lgamma;
 
 use super::*;
+use crate::kernel::bessel;
+
+const NU: Range = Range { smooth: 2.0, rough: 0.8, bounds: (0.05, 100.0), median: 1.5, log_std_dev: 1.3 };
 
 /// The family with ν = `STATES` − ½.
 const fn half_integer<const STATES: usize>(name: &'static str, profile: CompiledProfile) -> Family {
@@ -31,6 +34,7 @@ family! {
     Matern12: MATERN12
 }
 constructors!(Matern12, length_scale or length_scales);
+geometries!(Matern12);
 
 static MATERN12: Family = half_integer::<1>(
     "matern12",
@@ -55,6 +59,7 @@ family! {
     Matern32: MATERN32
 }
 constructors!(Matern32, length_scale or length_scales);
+geometries!(Matern32);
 
 static MATERN32: Family = half_integer::<2>(
     "matern32",
@@ -78,6 +83,7 @@ family! {
     Matern52: MATERN52
 }
 constructors!(Matern52, length_scale or length_scales);
+geometries!(Matern52);
 
 static MATERN52: Family = half_integer::<3>(
     "matern52",
@@ -88,6 +94,37 @@ static MATERN52: Family = half_integer::<3>(
     }),
 );
 
+family! {
+    /// For functions whose smoothness ν is to be learned: σ² 2¹⁻ᵛ zᵛ Kᵥ(z)/Γ(ν), with z = √(2ν) r.
+    ///
+    /// Draws have every derivative of an order below ν, and a large ν gives [`Rbf`]. It costs about twice as much an
+    /// entry as [`Matern52`], and is solved in linear time only if ν is fixed at 0.5, 1.5 or 2.5. Parameters:
+    /// `variance`, `length_scale`, `nu`.
+    ///
+    /// ```
+    /// use gaussian_process::{Kernel, kernel::Matern};
+    ///
+    /// approx::assert_relative_eq!(Matern::new(1.0, 1.0).eval(&[0.0], &[1.0]), 0.4443425236, epsilon = 1e-10);
+    /// ```
+    Matern: MATERN
+}
+constructors!(Matern, length_scale or length_scales, nu: Shape);
+geometries!(Matern);
+
+static MATERN: Family = Family {
+    parameters: &[
+        Definition::VARIANCE,
+        Definition::LENGTH_SCALE,
+        Definition::new("nu", Role::Shape, Quantity::Unitless(NU)),
+    ],
+    smoothness: |kernel| kernel.value(Role::Shape).min(bessel::SMOOTHEST),
+    state_space: |kernel| {
+        let nu = Some(kernel.setting(Role::Shape)?.values.as_slice()[0]).filter(|nu| nu.is_fixed)?;
+        (1..=3).find(|states| *states as f64 - 0.5 == nu.value).map(|states| Dynamics::Cascade { states })
+    },
+    ..half_integer::<1>("matern", bessel::PROFILE)
+};
+
 /// The spectrum is Student's t, in which b = 1/(1 + ω²/2ν) is Beta(ν, d/2). Under q its logarithm is uniform.
 fn student(kernel: &BuiltIn, Resolution { columns, finest }: Resolution) -> Spectrum<'_> {
     let nu = kernel.smoothness();
@@ -97,6 +134,8 @@ fn student(kernel: &BuiltIn, Resolution { columns, finest }: Resolution) -> Spec
         out.fill_with(|| rng.sample(StandardNormal));
         let square: f64 = out.iter().map(|normal| normal * normal).sum();
         let odds = tilt.map_or_else(|| 0.5 * square / gamma(nu, rng), |share| (share * depth).exp_m1());
+        // A small ν reaches frequencies that no phase has the digits for, and that are white noise all the same.
+        let odds = odds.min(1e24);
         out.iter_mut().for_each(|normal| *normal *= (2.0 * nu * odds / square).sqrt());
         let fall = odds.ln_1p();
         if fall > depth { 0.0 } else { (constant + nu * fall + (1.0 - half) * (odds.ln() - fall)).exp() }

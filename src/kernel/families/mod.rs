@@ -1,6 +1,7 @@
 //! The built-in kernels: each is a public type, its constructors, its descriptor and its profile.
 
 mod constant;
+mod coregion;
 mod cosine;
 mod linear;
 mod matern;
@@ -9,15 +10,18 @@ mod periodic;
 mod rational_quadratic;
 mod rbf;
 mod spectral_mixture;
+mod spherical;
 
 pub(super) use constant::FACTOR;
 use rand::RngExt;
 use rand::rngs::SmallRng;
 use rand_distr::{Distribution as _, Gamma, StandardNormal};
+pub(crate) use rbf::draw_gaussian;
 pub use spectral_mixture::SpectralMixture;
 
 use super::composite::operators;
 use super::family::*;
+use super::geometry::geometries;
 use super::metric::Metric;
 use super::profile::{CompiledProfile, Constants, Curve, Profile, profile};
 use super::{BuiltIn, Composite, Kernel, Quantity, Range};
@@ -37,9 +41,11 @@ macro_rules! register {
 register! {
     constant::Constant,
     constant::White,
+    coregion::Coregion,
     cosine::Cosine,
     linear::Linear,
     linear::Polynomial,
+    matern::Matern,
     matern::Matern12,
     matern::Matern32,
     matern::Matern52,
@@ -47,9 +53,10 @@ register! {
     periodic::Periodic,
     rational_quadratic::RationalQuadratic,
     rbf::Rbf,
+    spherical::Spherical,
 }
 
-fn gamma(shape: f64, rng: &mut SmallRng) -> f64 {
+pub(crate) fn gamma(shape: f64, rng: &mut SmallRng) -> f64 {
     Gamma::new(shape, 1.0).expect("the shape is positive").sample(rng)
 }
 

@@ -1,4 +1,3 @@
-use super::rbf::draw_gaussian;
 use super::*;
 
 const ALPHA: Range = Range { smooth: 1.0, rough: 1.0, bounds: (1e-3, 1e6), median: 1.0, log_std_dev: 2.0 };
@@ -17,6 +16,7 @@ family! {
     RationalQuadratic: RATIONAL_QUADRATIC
 }
 constructors!(RationalQuadratic, length_scale or length_scales, alpha: Shape);
+geometries!(RationalQuadratic);
 
 static RATIONAL_QUADRATIC: Family = Family {
     name: "rational_quadratic",

@@ -15,6 +15,7 @@ family! {
     Rbf: RBF
 }
 constructors!(Rbf, length_scale or length_scales);
+geometries!(Rbf);
 
 static RBF: Family = Family {
     name: "rbf",
@@ -32,7 +33,7 @@ static RBF: Family = Family {
 };
 
 /// A Gaussian spectrum. Its q is wider, so that it reaches the frequencies whose variance is near rounding.
-pub(super) fn draw_gaussian(spread: f64, tilt: Tilt, rng: &mut SmallRng, out: &mut [f64]) -> f64 {
+pub(crate) fn draw_gaussian(spread: f64, tilt: Tilt, rng: &mut SmallRng, out: &mut [f64]) -> f64 {
     let (columns, mut square) = (out.len() as f64, 0.0);
     let widening = 1.0 + 20.0 / columns;
     for frequency in out {

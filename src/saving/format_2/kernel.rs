@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Parameter, Scales, old};
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Part {
     pub(crate) name: String,
@@ -13,6 +13,14 @@ pub(crate) struct Part {
     pub(crate) family: Option<String>,
     #[serde(default)]
     pub(crate) degree: u32,
+    #[serde(default)]
+    pub(crate) on_sphere: bool,
+    #[serde(default)]
+    pub(crate) categorical: Vec<usize>,
+    /// Those of its outputs.
+    #[serde(default)]
+    pub(crate) codes: Vec<f64>,
+    /// A rotated kernel's end with its angle.
     pub(crate) parameters: Vec<Setting>,
 }
 
@@ -55,6 +63,6 @@ impl From<old::Part> for Part {
             Factor => ("factor", vec![]),
         };
         parameters.insert(0, one("variance", variance));
-        Self { name, columns, family: Some(family.into()), degree, parameters }
+        Self { name, columns, family: Some(family.into()), degree, parameters, ..Self::default() }
     }
 }
