@@ -47,6 +47,7 @@
 //! opt-level = 2
 //! ```
 
+mod classifier;
 mod core;
 mod discover;
 mod draw;
@@ -54,6 +55,7 @@ mod error;
 mod fit;
 mod input;
 pub mod kernel;
+pub mod likelihood;
 pub mod linalg;
 #[cfg(any(doc, doctest))]
 pub mod manual;
@@ -66,10 +68,12 @@ mod plot;
 mod saving;
 mod solver;
 
+pub use classifier::Classifier;
 pub use draw::grid;
 pub use error::{Error, Result};
 pub use input::{AsPoints, AsValues};
 pub use kernel::Kernel;
+pub use likelihood::Likelihood;
 pub use model::{
     Builder, FitReport, GaussianProcess, Mean, Observations, Prediction, Progress, SampledFunction, Slopes, Stop,
 };

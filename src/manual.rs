@@ -14,6 +14,7 @@ pages! {
     kernels: "kernels.md",
     fitting: "fitting.md",
     discovery: "discovery.md",
+    likelihoods: "likelihoods.md",
     solvers: "solvers.md",
     time_series: "time-series.md",
     sampling: "sampling.md",

@@ -1,62 +1,100 @@
 //! The steps of a fit, in order: the rows that count, a least-squares mean, the scales of what it leaves, the search,
-//! and the spread around what it finds.
+//! any likelihood's second stage, and the spread around what they find.
 
-use super::monitor::{Callback, Monitor, Record};
-use super::newton::Curvature;
+use super::monitor::{Callback, Cancelled, Monitor, Probe, Record};
+use super::newton::{Curvature, LocalSearch};
 use super::objective::{Block, Objective};
 use super::priors::Priors;
-use super::scales::informative;
+use super::scales::{DataScales, informative};
 use super::search::{Effort, Search};
 use super::space::Space;
 use super::starts::Starts;
 use super::{prepare, spread};
 use crate::error::{Error, Result};
 use crate::kernel::Covariance;
-use crate::model::{Assumptions, FitReport, Observations, Stop, Uncertainty};
+use crate::likelihood::Level;
+use crate::model::{Assumptions, FitReport, Observations, Reducer, Start, Stop, Uncertainty};
 use crate::solver::Plan;
 
 /// The parameters for some rows.
 pub(super) struct Learned {
     pub(super) assumptions: Assumptions,
-    pub(super) plan: Option<Plan>,
+    pub(super) start: Start,
     pub(super) report: FitReport,
 }
 
 impl Learned {
+    /// With the start of an `earlier` solution, it refines the given values instead of searching.
     pub(super) fn new(
         given: &Assumptions,
         rows: Observations,
-        mut effort: Effort,
+        earlier: Option<Start>,
         on_progress: Callback,
     ) -> Result<Self> {
-        let mut assumptions = Assumptions { uncertainty: None, ..given.for_points(rows.x())? };
+        let mut assumptions = Assumptions { uncertainty: None, ..given.clone() }.for_points(rows.x())?;
         let counted = prepare::split_noise(&mut assumptions, rows);
-        if let Effort::Refine(plan) = &mut effort {
-            // All but inducing points list the rows, which are others once they are pooled.
-            let [before, now] = [given, &assumptions].map(|each| each.own_share.map(|share| share.is_fixed));
-            plan.take_if(|plan| before != now && !matches!(plan, Plan::Sparse(_)));
-        }
+        // All but inducing points list the rows, which are others once they are pooled.
+        let [before, now] = [given, &assumptions].map(|each| each.own_share.map(|share| share.is_fixed));
+        let earlier = earlier.map(|start| match start.plan {
+            Some(Plan::Sparse(_)) => start,
+            _ if before == now => start,
+            _ => Start::default(),
+        });
         let kernel = Covariance::new(&assumptions.kernel, counted.rows.x.width())?;
         kernel.spot_check(counted.rows.x())?;
-        let scales = prepare::least_squares(&mut assumptions.mean, informative(&counted.rows))?;
+        prepare::scale_likelihood(&mut assumptions, &counted.rows, earlier.is_none());
+        let stand_in =
+            Reducer::new(&assumptions, &counted).map(|rows| Ok::<_, Error>((rows.stand_in()?, rows.level())));
+        let (stand_in, level) = stand_in.transpose()?.map_or((None, None), |(sites, level)| (Some(sites), level));
+        let gaussian = stand_in.as_ref().map_or(&counted, |sites| &sites.counted);
+        let mut scales = prepare::least_squares(&mut assumptions.mean, informative(&gaussian.rows))?;
+        // Rows that are all alike still leave a latent function open.
+        level.inspect(|level| scales.variance = scales.variance.max(0.01 * level.swing.powi(2)));
         prepare::settle_unlearnable(&mut assumptions, &scales);
-        let starts = Starts { variables: scales.variables(&assumptions), assumptions: &assumptions, scales: &scales };
+        let starts = starts_of(&assumptions, &scales);
         if scales.variance == 0.0 {
             let (values, stop) = (prepare::without_residuals(&starts)?, Stop::NothingToLearn);
             let report = FitReport { stop, evaluations: 0, at_bounds: Vec::new() };
-            return Ok(Self::at(&assumptions, &values, unknown_spread(&starts, false), None, report));
+            return Ok(Self::at(&assumptions, &values, unknown_spread(&starts, false), Start::default(), report));
         }
 
-        let (space, block) = (Space::new(&starts), Block::new(&assumptions, counted)?);
-        let priors = Priors::new(&space, &starts, block.spare_rows());
-        let objective = Objective::new(assumptions.clone(), &kernel, &space, &priors, vec![block]);
-        let on_blocks = if let Effort::Search = effort { objective.on_blocks(&kernel, &starts)? } else { None };
-        let monitor = Monitor::new(on_progress);
+        let held = assumptions.likelihood.is_some().then(|| assumptions.with_likelihood_fixed());
+        let first_starts = held.as_ref().map(|held| starts_of(held, &scales));
+        let first_starts = first_starts.as_ref().unwrap_or(&starts);
+        let mut block = Block::new(&assumptions, gaussian.clone())?;
+        block.correction = stand_in.as_ref().map_or(0.0, |sites| sites.correction);
+        let (first_space, spare_rows) = (Space::new(first_starts), block.spare_rows());
+        let first_priors = priors_of(&first_space, first_starts, spare_rows, level);
+        let mut objective =
+            Objective::new(first_starts.assumptions.clone(), &kernel, &first_space, &first_priors, vec![block]);
+        let reducer = Reducer::new(&assumptions, &counted).filter(|rows| rows.moves());
+        objective.is_stand_in = reducer.is_some();
+        let on_blocks = if earlier.is_none() { objective.on_blocks(&kernel, first_starts)? } else { None };
+
+        let own_space = reducer.map(|rows| Space::new(&starts).with_scaling(rows.law.warp().is_some()));
+        let priors = own_space.as_ref().map(|space| priors_of(space, &starts, spare_rows, level));
+        let space = own_space.as_ref().unwrap_or(&first_space);
+        let settling = reducer.zip(stand_in.as_ref()).zip(priors.as_ref()).map(|((reducer, sites), priors)| {
+            let state = earlier.as_ref().and_then(|start| start.state.as_ref()).or(Some(&sites.state));
+            let block = Block::settling(reducer, &sites.counted.rows, reducer.first_state(state))?;
+            Ok::<_, Error>(Objective::new(assumptions.clone(), &kernel, space, priors, vec![block]))
+        });
+        let (settling, monitor) = (settling.transpose()?, Monitor::new(on_progress));
         let found = monitor.watch(|| {
-            let top = Search { objective: &objective, starts: &starts, monitor: &monitor, first: Curvature::Cheapest }
-                .run(effort, on_blocks.as_ref())?;
+            let search =
+                Search { objective: &objective, starts: first_starts, monitor: &monitor, first: Curvature::Cheapest };
+            let effort = earlier.map_or(Effort::Search, |start| Effort::Refine(start.plan));
+            let top = match &settling {
+                Some(settling) => in_two_stages(search, effort, on_blocks.as_ref(), settling)?,
+                None => search.run(effort, on_blocks.as_ref())?,
+            };
             Ok(top.map(|top| {
-                (spread::uncertainty(&objective, &top), top.stop.unwrap_or(Stop::IterationLimit), top.trial)
+                let held = settling.as_ref().and_then(|settling| settling.held_at(&top.trial, &kernel));
+                (
+                    spread::uncertainty(held.as_ref().unwrap_or(&objective), &top),
+                    top.stop.unwrap_or(Stop::IterationLimit),
+                    top.trial,
+                )
             }))
         });
 
@@ -73,19 +111,48 @@ impl Learned {
         let at_bounds = space.at_bounds(&trial.values).map(|index| slots[index].name.clone()).collect();
         let (mut values, report) = (space.with_floor(&trial.values), FitReport { stop, evaluations, at_bounds });
         values.extend(trial.coefficients.into_iter().filter(|_| is_on_all_rows));
-        Ok(Self::at(&assumptions, &values, uncertainty, is_on_all_rows.then_some(trial.plan), report))
+        let state = trial.sites.map(|sites| sites.state.clone());
+        let start = Start { plan: is_on_all_rows.then_some(trial.plan), state, is_settled: false };
+        Ok(Self::at(&assumptions, &values, uncertainty, start, report))
     }
 
-    fn at(
-        given: &Assumptions,
-        values: &[f64],
-        uncertainty: Uncertainty,
-        plan: Option<Plan>,
-        report: FitReport,
-    ) -> Self {
+    fn at(given: &Assumptions, values: &[f64], uncertainty: Uncertainty, start: Start, report: FitReport) -> Self {
         let mut assumptions = Assumptions { uncertainty: Some(uncertainty.into()), ..given.with_values(values) };
         assumptions.mean.coefficients.iter_mut().for_each(|bounded| bounded.value = bounded.clamped(bounded.value));
-        Self { assumptions, plan, report }
+        Self { assumptions, start, report }
+    }
+}
+
+fn starts_of<'a>(assumptions: &'a Assumptions, scales: &'a DataScales) -> Starts<'a> {
+    Starts { variables: scales.variables(assumptions), assumptions, scales }
+}
+
+fn priors_of<'a>(space: &'a Space, starts: &Starts, spare_rows: f64, level: Option<Level>) -> Priors<'a> {
+    Priors::new(space, starts, spare_rows).with_swing(level.map(|level| level.swing))
+}
+
+/// The basin on the stand-in rows of `search`, and the top of the `settling` objective from there.
+fn in_two_stages(
+    search: Search,
+    effort: Effort,
+    on_blocks: Option<&Objective>,
+    settling: &Objective,
+) -> Result<Option<LocalSearch>, Cancelled> {
+    let given = settling.space.without_floor(search.starts.given());
+    let basin = match effort {
+        // The current values are nearer than any that the stand-in would lead to, so it only gives a curvature.
+        Effort::Refine(plan) if search.starts.has_noise() || search.starts.assumptions.noise.is_fixed => {
+            let begin = |(), probe: &mut Probe| LocalSearch::new(probe, &given, plan.as_ref(), Curvature::Cheapest);
+            let found = search.monitor.each(search.objective, [()], &begin)?.pop().flatten();
+            found.map(|found| (given.clone(), found))
+        }
+        effort => search.run(effort, on_blocks)?.map(|found| (found.trial.values.clone(), found)),
+    };
+    match basin {
+        Some((values, found)) => {
+            settling.polish(search.monitor, &values, Some(&found.trial.plan), Some(&found.curvature))
+        }
+        None => settling.polish(search.monitor, &given, None, None),
     }
 }
 

@@ -11,6 +11,7 @@ mod priors;
 mod scales;
 mod screen;
 mod search;
+mod settled;
 mod space;
 mod spread;
 mod starts;
@@ -19,11 +20,10 @@ use std::ops::ControlFlow;
 
 use learned::Learned;
 use monitor::Callback;
-use search::Effort;
 
 use crate::error::Result;
 use crate::input::{AsPoints, AsValues};
-use crate::model::{GaussianProcess, Observations, Progress, Solved};
+use crate::model::{GaussianProcess, Observations, Progress, Start};
 
 impl GaussianProcess {
     /// Adds the observations, then learns every free parameter from all that the process holds. The result knows that
@@ -95,7 +95,7 @@ impl GaussianProcess {
         mut on_progress: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<Self> {
         let all = self.with_rows(rows)?.unwrap_or_else(|| self.observations.clone());
-        self.learn(all.joined().as_deref(), Effort::Search, &mut on_progress)
+        self.learn(all.joined().as_deref(), None, &mut on_progress)
     }
 
     /// Learns the free parameters again, from their current values. After a few new rows it is several times
@@ -112,14 +112,15 @@ impl GaussianProcess {
     /// # Errors
     /// As for [`fit`](Self::fit).
     pub fn refit_with(&self, mut on_progress: impl FnMut(Progress) -> ControlFlow<()>) -> Result<Self> {
-        self.learn(self.observations().as_ref(), Effort::Refine(self.solved().map(Solved::plan)), &mut on_progress)
+        self.learn(self.observations().as_ref(), Some(self.start()), &mut on_progress)
     }
 
-    fn learn(&self, rows: Option<&Observations>, effort: Effort, on_progress: Callback) -> Result<Self> {
+    fn learn(&self, rows: Option<&Observations>, earlier: Option<Start>, on_progress: Callback) -> Result<Self> {
         let Some(rows) = rows else { return Ok(self.clone()) };
-        let Learned { assumptions, plan, report } = Learned::new(&self.assumptions, rows.clone(), effort, on_progress)?;
+        let Learned { assumptions, start, report } =
+            Learned::new(&self.assumptions, rows.clone(), earlier, on_progress)?;
         assumptions.validate()?;
-        let mut fitted = Self::solve(assumptions, std::sync::Arc::new(rows.clone()).into(), plan)?;
+        let mut fitted = Self::solve_from(assumptions, std::sync::Arc::new(rows.clone()).into(), &start)?;
         fitted.report = Some(report.into());
         Ok(fitted)
     }

@@ -68,7 +68,7 @@ impl<'a> Monitor<'a> {
                 let mut probe = Probe { objective, log: Vec::new() };
                 (work(task, &mut probe), probe.log)
             }) {
-                log.into_iter().try_for_each(|outcome| self.0.borrow_mut().add(outcome, objective.blocks.len() > 1))?;
+                log.into_iter().try_for_each(|outcome| self.0.borrow_mut().add(outcome, objective.is_stand_in))?;
                 results.push(result);
             }
         }

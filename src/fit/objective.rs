@@ -8,9 +8,9 @@
 //! where Q is the misfit of the best trend. Multiplying A by c only rescales these terms, so each evaluation moves to
 //! the best c for nothing. Over several blocks of rows, taken as independent, the terms add.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock};
 
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, s};
 
 use super::newton::{NEGLIGIBLE, make_positive};
 use super::priors::{Density, Priors};
@@ -19,7 +19,7 @@ use crate::core::parallel;
 use crate::core::vectors::add_scaled;
 use crate::error::Result;
 use crate::kernel::Covariance;
-use crate::model::{Assumptions, Counted, Solved, Trend, pose};
+use crate::model::{Assumptions, Counted, Observations, Reducer, Sites, Solved, State, Trend, pose};
 use crate::solver::{NoiseFree, Plan, Problem};
 
 /// Above this many operations an evaluation keeps the threads busy by itself, and two at once would only take memory.
@@ -29,18 +29,48 @@ const SMALLEST: usize = 100_000;
 const FLOPS_A_ROW: usize = 5000;
 /// Where the likelihood has a steeper slope than this, the average information has the greater part of its curvature.
 const FLAT: f64 = 3.0;
+/// The change at which a likelihood's sites count as settled. The evidence is off by about its square.
+const SETTLED: f64 = 3e-3;
 
 /// Some rows, with what doesn't depend on the parameters.
 pub(super) struct Block {
     pub(super) counted: Counted,
     pub(super) trend: Trend,
     targets: Vec<Vec<f64>>,
+    /// What a likelihood adds to the evidence of these rows.
+    pub(super) correction: f64,
+    /// If the rows are still to be reduced to Gaussian ones, the state of the last evaluation. Only one search at a time
+    /// may use such a block.
+    state: Option<Mutex<State>>,
 }
 
 impl Block {
     pub(super) fn new(assumptions: &Assumptions, counted: Counted) -> Result<Self> {
         let trend = Trend::new(&assumptions.mean, &counted.rows)?;
-        Ok(Self { targets: trend.targets(&assumptions.mean, &counted.rows)?, counted, trend })
+        Ok(Self {
+            targets: trend.targets(&assumptions.mean, &counted.rows)?,
+            counted,
+            trend,
+            correction: 0.0,
+            state: None,
+        })
+    }
+
+    /// Of rows under a likelihood, whose Gaussian ones are like `stand_in`.
+    pub(super) fn settling(reducer: Reducer, stand_in: &Observations, state: State) -> Result<Self> {
+        let (counted, trend, state) = (reducer.given.clone(), reducer.trend(stand_in)?, Some(state.into()));
+        Ok(Self { counted, trend, targets: Vec::new(), correction: 0.0, state })
+    }
+
+    fn solve(&self, assumptions: &Assumptions, plan: Option<&Plan>) -> Result<(Problem, Solved, Option<Arc<Sites>>)> {
+        let Some((state, reducer)) = self.state.as_ref().zip(Reducer::new(assumptions, &self.counted)) else {
+            let posed = pose(assumptions, &self.counted)?;
+            return Ok((posed.problem.clone(), Solved::new(assumptions, posed, self.targets.clone(), plan)?, None));
+        };
+        let start = parallel::lock(state).clone();
+        let (sites, solved) = reducer.settle(&self.trend, start, plan, SETTLED)?;
+        *parallel::lock(state) = sites.state.clone();
+        Ok((pose(assumptions, &sites.counted)?.problem, solved, Some(sites.into())))
     }
 
     pub(super) fn spare_rows(&self) -> f64 {
@@ -58,6 +88,8 @@ pub(super) struct Trial {
     /// The best for the first block.
     pub(super) coefficients: Vec<f64>,
     pub(super) plan: Plan,
+    /// If they were settled for these values.
+    pub(super) sites: Option<Arc<Sites>>,
 }
 
 /// A trial with the factorisations that its derivatives need.
@@ -79,6 +111,8 @@ pub(super) struct Objective<'a> {
     /// A rough count for one evaluation.
     flops: usize,
     pub(super) is_dense: bool,
+    /// Whether it only serves to find the basin of another objective.
+    pub(super) is_stand_in: bool,
     /// The first that was made, if it serves all values.
     exact_plan: OnceLock<Plan>,
 }
@@ -104,13 +138,23 @@ impl<'a> Objective<'a> {
             n => parallel::flops([n + 100, FLOPS_A_ROW]),
         };
         let flops = blocks.iter().map(of_block).fold(SMALLEST, usize::saturating_add);
-        Self { assumptions, space, priors, blocks, flops, is_dense, exact_plan: OnceLock::new() }
+        let is_stand_in = blocks.len() > 1;
+        Self { assumptions, space, priors, blocks, flops, is_dense, is_stand_in, exact_plan: OnceLock::new() }
+    }
+
+    /// The Gaussian objective of the rows that were settled for a trial.
+    pub(super) fn held_at(&self, trial: &Trial, kernel: &Covariance) -> Option<Self> {
+        let (Sites { counted, correction, .. }, trend) = (trial.sites.as_deref()?, self.blocks[0].trend.clone());
+        let targets = trend.targets(&self.assumptions.mean, &counted.rows).ok()?;
+        let block = Block { counted: counted.clone(), trend, targets, correction: *correction, state: None };
+        Some(Self::new(self.assumptions.clone(), kernel, self.space, self.priors, vec![block]))
     }
 
     /// A gain that isn't worth another step. Small fits are cheap, and go on to rounding; blocks only find the basin.
     pub(super) fn tolerance(&self) -> f64 {
         let of_whole = (0.01 * (self.rows() as f64 / 1000.0).powi(4)).clamp(1e-10, NEGLIGIBLE);
-        if self.blocks.len() > 1 { 6.0 * NEGLIGIBLE } else { of_whole }
+        let least = if self.blocks[0].state.is_some() { SETTLED } else { 0.0 };
+        if self.is_stand_in { 6.0 * NEGLIGIBLE } else { of_whole.max(least) }
     }
 
     pub(super) fn rows(&self) -> usize {
@@ -133,13 +177,11 @@ impl<'a> Objective<'a> {
     /// `values` must lie in the box. Without a plan, the solver makes one for them.
     pub(super) fn evaluate(&self, values: &[f64], plan: Option<&Plan>, may_rescale: bool) -> Result<Evaluation> {
         let assumptions = self.assumptions.with_values(&self.space.with_floor(values));
-        let solved = self.each_block(&self.blocks, |Block { counted, trend, targets }| {
-            let posed = pose(&assumptions, counted)?;
-            let (problem, solved) =
-                (posed.0.clone(), Solved::new(&assumptions, posed, targets.clone(), plan.or(self.exact_plan.get()))?);
+        let solved = self.each_block(&self.blocks, |block| {
+            let (problem, solved, sites) = block.solve(&assumptions, plan.or(self.exact_plan.get()))?;
             let gram = solved.gram();
             solved.kernel.ensure_finite("the evidence", &gram)?;
-            Ok(((problem, solved), trend.posterior(&assumptions.mean, &gram)?))
+            Ok(((problem, solved, sites), block.trend.posterior(&assumptions.mean, &gram)?))
         })?;
         let (misfit, spare_rows): (f64, f64) =
             (solved.iter().map(|(_, amounts)| amounts.misfit).sum(), self.blocks.iter().map(Block::spare_rows).sum());
@@ -150,8 +192,10 @@ impl<'a> Objective<'a> {
         let prior = self.priors.at(&rescaled);
         let coefficients = self.blocks[0].trend.coefficients(&assumptions.mean, solved[0].1.mixing.column(0).to_vec());
         let (mut log_posterior, mut reported, mut blocks) = (prior.value, prior.given, Vec::new());
-        for (((problem, solved), mut amounts), block) in solved.into_iter().zip(&self.blocks) {
-            let evidence = amounts.log_prior - 0.5 * (solved.complexity() + amounts.misfit / scale);
+        let sites = solved[0].0.2.clone();
+        for (((problem, solved, sites), mut amounts), block) in solved.into_iter().zip(&self.blocks) {
+            let correction = sites.map_or(block.correction, |sites| sites.correction);
+            let evidence = correction + amounts.log_prior - 0.5 * (solved.complexity() + amounts.misfit / scale);
             reported += evidence - 0.5 * solved.rows as f64 * scale.ln();
             log_posterior += evidence - 0.5 * (amounts.log_determinant + block.spare_rows() * scale.ln());
             amounts.mixing.column_mut(0).mapv_inplace(|weight| weight / scale.sqrt());
@@ -159,7 +203,7 @@ impl<'a> Objective<'a> {
             ensure_reproduced(problem, &blocks[blocks.len() - 1]).map_err(|error| block.counted.explain(error))?;
         }
         blocks[0].kernel.ensure_finite("the evidence", [&log_posterior].into_iter().chain(&coefficients))?;
-        let trial = Trial { log_posterior, reported, values: rescaled, coefficients, plan: blocks[0].plan() };
+        let trial = Trial { log_posterior, reported, values: rescaled, coefficients, plan: blocks[0].plan(), sites };
         if trial.plan.is_exact() {
             self.exact_plan.get_or_init(|| trial.plan.clone());
         }
@@ -167,10 +211,19 @@ impl<'a> Objective<'a> {
     }
 
     /// By the coordinates, at the rescaled values.
-    pub(super) fn gradient(&self, Evaluation { factored, prior, blocks, .. }: &Evaluation) -> Result<Array1<f64>> {
+    pub(super) fn gradient(&self, Evaluation { trial, factored, prior, blocks }: &Evaluation) -> Result<Array1<f64>> {
         let mut by_values = vec![0.0; factored.len()];
         for gradient in self.each_block(blocks, Solved::gradient)? {
             add_scaled(&mut by_values, 1.0, &gradient);
+        }
+        if let Some(sites) = &trial.sites {
+            let (assumptions, first) = (
+                self.assumptions.with_values(&self.space.with_floor(factored)),
+                self.assumptions.first_of_likelihood(),
+            );
+            let of_law =
+                Reducer::new(&assumptions, &self.blocks[0].counted).map(|rows| rows.gradient(sites, &blocks[0]));
+            add_scaled(&mut by_values[first..], 1.0, &of_law.transpose()?.unwrap_or_default());
         }
         self.space.through_floor(&mut by_values);
         let slopes = self.space.coordinates.iter().map(|c| by_values[c.index] * c.unit(factored[c.index]));
@@ -180,16 +233,24 @@ impl<'a> Objective<'a> {
     /// A positive stand-in for minus the Hessian, where the solver has a cheap one.
     pub(super) fn information(
         &self,
-        Evaluation { factored, prior, blocks, .. }: &Evaluation,
+        Evaluation { trial, factored, prior, blocks }: &Evaluation,
         gradient: &Array1<f64>,
     ) -> Option<Array2<f64>> {
         gradient.first()?;
-        let wanted: Vec<_> = self.space.coordinates.iter().map(|c| (c.index, c.unit(factored[c.index]))).collect();
-        let each = self.each_block(blocks, |solved| Ok(solved.information(&wanted))).ok()?;
+        let count = if trial.sites.is_some() { self.first_of_likelihood() } else { gradient.len() };
+        let wanted: Vec<_> =
+            self.space.coordinates[..count].iter().map(|c| (c.index, c.unit(factored[c.index]))).collect();
+        let each =
+            self.each_block(blocks.iter().filter(|_| count > 0), |solved| Ok(solved.information(&wanted))).ok()?;
         // In its flat tails the likelihood is exponential, and so bends by its slope. The average misses that.
         let bend = (gradient - &prior.gradient).mapv(|slope| slope.abs().min(FLAT));
-        let start = Array2::from_diag(&bend) + &prior.curvature;
-        let mut sum = each.into_iter().try_fold(start, |sum, block| Some(sum + block?))?;
+        let mut sum = Array2::from_diag(&bend) + &prior.curvature;
+        for block in each {
+            sum.slice_mut(s![..count, ..count]).scaled_add(1.0, &block?);
+        }
+        if count < gradient.len() {
+            self.bend_by_likelihood(trial, gradient, &mut sum);
+        }
         make_positive(&mut sum);
         Some(sum)
     }

@@ -1,10 +1,13 @@
 //! What a fit settles before any search.
 
+use ndarray::Axis;
+
 use super::scales::{DataScales, Variable};
 use super::space::scaling;
 use super::starts::Starts;
 use crate::core::vectors::{dot, extremes, variance};
 use crate::error::{Error, Result};
+use crate::input::Points;
 use crate::kernel::{Covariance, Quantity, Tree};
 use crate::model::{Assumptions, Counted, Mean, MeanForm, Observations, Role, Trend};
 use crate::parameter::{Domain, Parameter};
@@ -12,11 +15,23 @@ use crate::solver::gram;
 
 /// Gives the noise its two parts if points repeat, and counts the rows accordingly.
 pub(super) fn split_noise(assumptions: &mut Assumptions, rows: Observations) -> Counted {
+    // Under sites, equal labels or counts at a point are data. Rows whose noises differ can't be pooled.
+    let law = assumptions.likelihood.as_deref().filter(|law| law.warp().is_none());
+    if law.is_some_and(|law| !law.has_noise()) {
+        return Counted::new(rows, None);
+    }
     let (whole, has_noise) = (Parameter::fixed(1.0), !assumptions.noise.is_fixed || assumptions.noise.value > 0.0);
     let share = assumptions.own_share.filter(|share| !share.is_fixed).unwrap_or(Parameter::new(0.75));
-    let counted = Counted::new(rows, Some(if has_noise { share } else { whole }));
+    let counted = Counted::new(rows, Some(if has_noise && law.is_none() { share } else { whole }));
     assumptions.own_share = counted.pools.as_ref().map(|_| share).or(counted.originals.as_ref().map(|_| whole));
     counted
+}
+
+/// Gives the likelihood's parameters the units of the rows.
+pub(super) fn scale_likelihood(assumptions: &mut Assumptions, rows: &Observations, is_afresh: bool) {
+    let columns = assumptions.columns_read(rows.x.width());
+    let read = || Points::new(rows.x().select(Axis(1), &columns).view());
+    assumptions.likelihood.iter_mut().for_each(|law| law.prepare(&read, &rows.y, is_afresh));
 }
 
 /// Moves the free coefficients to their least-squares values: from 0, so that a poor start costs no digits, and twice,

@@ -65,6 +65,9 @@ pub(super) struct Priors<'a> {
     fixed_noise: f64,
     /// The number of rows that are imagined where the mean leaves too few, and their variance.
     imagined: (f64, f64),
+    /// Where the likelihood sets the function's units, the mean of an exponential prior on its standard deviation. That
+    /// replaces the prior of the noise's share.
+    swing: Option<f64>,
 }
 
 /// A log density, with its gradient and a positive stand-in for minus its Hessian, by the coordinates.
@@ -118,6 +121,7 @@ impl<'a> Priors<'a> {
                         leaf,
                     }
                 }
+                Role::Kernel(Quantity::Power) => normal(0.5, VAGUE),
                 Role::Kernel(Quantity::Unitless(range)) => normal(range.median, range.log_std_dev),
                 Role::Kernel(Quantity::SquaredLength | Quantity::Position) => normal(typical[index], VAGUE),
                 Role::Kernel(Quantity::Share) => Term::OutputShare(leaf),
@@ -132,7 +136,11 @@ impl<'a> Priors<'a> {
             + if noise.is_fixed || noise.prior.is_some() { noise.value } else { 0.0 };
         let (terms, imagined) =
             (space.coordinates.iter().map(term).collect(), ((LEAST_FREEDOM - spare_rows).max(0.0), scales.variance));
-        Self { space, terms, fixed_noise, imagined }
+        Self { space, terms, fixed_noise, imagined, swing: None }
+    }
+
+    pub(super) fn with_swing(self, swing: Option<f64>) -> Self {
+        Self { swing, ..self }
     }
 
     /// The share of a kernel's variance that shows within the data, since a longer swing passes for a level. It is
@@ -248,6 +256,16 @@ impl<'a> Priors<'a> {
         for (i, part) in signal.iter().enumerate().filter(|(_, part)| **part > 0.0) {
             density.value += of_term * part.ln();
             density.gradient[i] += of_term;
+        }
+        if let Some(swing) = self.swing {
+            if terms > 0.0 {
+                let (pull, shares) = (whole_signal.sqrt() / swing, &signal / whole_signal);
+                density.add_log_sum(0.5 - terms * of_term, &signal, whole_signal);
+                density.value -= pull;
+                density.gradient.scaled_add(-0.5 * pull, &shares);
+                density.add_bend(0.5 * pull, -0.25 * pull, &shares);
+            }
+            return;
         }
         let of_noise = if noise.sum() > 0.0 { NOISE_SHARE.0 } else { 0.0 };
         let of_signal = if terms > 0.0 { NOISE_SHARE.1 } else { 0.0 };

@@ -100,6 +100,7 @@ impl Coordinate {
             Role::Kernel(Angle) => linear(0.0, 1.0),
             Role::Kernel(Share) => (Transform::Log, (1e-30, 1e30)),
             Role::Kernel(Correlation) => (Transform::Atanh, (1e-10 - 1.0, 1.0 - 1e-10)),
+            Role::Kernel(Power) => linear(0.0, 0.5),
             Role::Kernel(Unknown) if typical > 0.0 && parameter.bounds.is_none_or(|(lower, _)| lower >= 0.0) => {
                 around(1e-30, 1e30)
             }
@@ -168,6 +169,11 @@ impl Space {
         });
         let floored = Some(assumptions.noise).filter(|noise| !noise.is_fixed && noise.clamped(0.0) == 0.0);
         Self { coordinates, scaling, signal_weights, fixed_signal, noise, floored }
+    }
+
+    /// Sites that are settled for some variances don't serve their multiples.
+    pub(super) fn with_scaling(self, is_allowed: bool) -> Self {
+        Self { scaling: self.scaling.filter(|_| is_allowed), ..self }
     }
 
     pub(super) fn position(&self, values: &[f64]) -> Array1<f64> {

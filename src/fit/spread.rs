@@ -52,10 +52,12 @@ struct Laplace<'a> {
 pub(super) fn uncertainty(objective: &Objective, search: &LocalSearch) -> Uncertainty {
     let (space, mode) = (objective.space, &search.trial);
     let (centre, has_free_scale) = (space.position(&mode.values), space.has_free_scale(&mode.values));
-    let anchoring = objective.priors.anchoring(&centre);
+    let mut anchoring = objective.priors.anchoring(&centre);
     // A coordinate that a bound holds may have no curvature, and is then known to within 10.
     let mut precision = &search.curvature + Array2::from_diag(&anchoring);
     precision.diag_mut().mapv_inplace(|entry| entry.max(0.01));
+    // Rows that are held say nothing of the likelihood's parameters, so the normal approximation keeps those in place.
+    (objective.first_of_likelihood()..centre.len()).for_each(|i| anchoring[i] = precision[[i, i]]);
     let (root, scaling) = (make_positive(&mut precision), space.scaling.as_ref().filter(|_| has_free_scale));
     let std_devs = Array1::from(root.inverse_diagonal()).sqrt();
     let mut ends = [-STD_DEVS, STD_DEVS].map(|z| &centre + z * &std_devs);

@@ -43,12 +43,7 @@ impl Composite {
 
     /// Its name is that of its type, in snake case.
     pub(super) fn custom(kernel: Box<dyn Kernel>, path: &str) -> Self {
-        let mut name = String::new();
-        for letter in path.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or(path).chars() {
-            name.extend((letter.is_uppercase() && !name.is_empty()).then_some('_'));
-            name.extend(letter.to_lowercase());
-        }
-        Self::of(name, Form::Custom(kernel))
+        Self::of(name_of_type(path), Form::Custom(kernel))
     }
 
     pub(super) fn factor(number: Parameter) -> Self {
@@ -209,3 +204,13 @@ pub(super) use operators;
 
 operators!(Composite);
 operators!(Box<dyn Kernel>);
+
+/// The last part of a type's path, in snake case.
+pub(crate) fn name_of_type(path: &str) -> String {
+    let mut name = String::new();
+    for letter in path.split('<').next().and_then(|path| path.rsplit("::").next()).unwrap_or(path).chars() {
+        name.extend((letter.is_uppercase() && !name.is_empty()).then_some('_'));
+        name.extend(letter.to_lowercase());
+    }
+    name
+}

@@ -44,6 +44,7 @@ use std::fmt::Debug;
 
 pub(crate) use built_in::{BuiltIn, Setting, Values};
 pub use composite::Composite;
+pub(crate) use composite::name_of_type;
 pub use conformance::check_conformance;
 pub(crate) use coordinate::Coordinate;
 pub(crate) use covariance::{Covariance, Pairs};

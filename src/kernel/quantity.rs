@@ -24,6 +24,8 @@ pub(crate) enum Quantity {
     /// An output's variance, relative to another's.
     Share,
     Correlation,
+    /// An exponent, of either sign.
+    Power,
     /// A parameter of a user's kernel.
     Unknown,
 }
@@ -36,7 +38,7 @@ impl Quantity {
                 Domain::Positive
             }
             Self::Wavelength => Domain::NonZero,
-            Self::Position | Self::Angle | Self::Correlation | Self::Unknown => Domain::Real,
+            Self::Position | Self::Angle | Self::Correlation | Self::Power | Self::Unknown => Domain::Real,
         }
     }
 }

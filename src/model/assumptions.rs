@@ -1,5 +1,6 @@
 //! What a model assumes before it sees data, and the one layout of its parameters.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use ndarray::ArrayView2;
@@ -7,6 +8,7 @@ use ndarray::ArrayView2;
 use super::{Mean, Uncertainty};
 use crate::error::{Error, Result};
 use crate::kernel::{Entry, Part, Quantity, Tree};
+use crate::likelihood::{Law, Size};
 use crate::parameter::{Domain, NamedParameter, Parameter};
 use crate::solver::Solver;
 
@@ -17,6 +19,8 @@ pub(crate) struct Assumptions {
     /// The share of the noise that is each row's own. The rest is common to the rows at one point. A fit adds it if
     /// points repeat, and copies of a row then count once.
     pub(crate) own_share: Option<Parameter>,
+    /// Nothing for plain, normal noise.
+    pub(crate) likelihood: Option<Box<dyn Law>>,
     pub(crate) mean: Mean,
     pub(crate) solver: Solver,
     /// Nothing if the parameters are taken as known.
@@ -26,6 +30,7 @@ pub(crate) struct Assumptions {
 /// What a parameter is for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Role {
+    /// Of a kernel, or without a leaf, of the likelihood.
     Kernel(Quantity),
     Noise,
     OwnShare,
@@ -60,14 +65,14 @@ impl Slot {
     }
 }
 
-/// The order of every list with an item for each parameter.
+/// The order of every list with an item for each parameter. The `rest` are the likelihood's, and then the mean's.
 pub(crate) fn in_order<T>(
     of_kernel: impl IntoIterator<Item = T>,
     noise: T,
     own_share: Option<T>,
-    of_mean: impl IntoIterator<Item = T>,
+    rest: impl IntoIterator<Item = T>,
 ) -> Vec<T> {
-    of_kernel.into_iter().chain([noise]).chain(own_share).chain(of_mean).collect()
+    of_kernel.into_iter().chain([noise]).chain(own_share).chain(rest).collect()
 }
 
 impl Assumptions {
@@ -82,13 +87,36 @@ impl Assumptions {
         self.solver.validate()
     }
 
+    /// What rows and new readings may come with.
+    pub(crate) fn size(&self) -> Option<Size> {
+        self.likelihood.as_ref().map_or(Some(Size::NoiseVariance), |law| law.size())
+    }
+
+    /// Whether a user sees this parameter. Under a likelihood without noise, that stays in the layout, fixed at 0.
+    pub(crate) fn shows(&self, slot: &Slot) -> bool {
+        slot.role != Role::Noise || self.size() == Some(Size::NoiseVariance)
+    }
+
+    /// The columns that the kernel reads of points with `width` columns; all of them if it reads none.
+    pub(crate) fn columns_read(&self, width: usize) -> Vec<usize> {
+        let parts = self.kernel.leaves().into_iter().filter(|part| !part.is_constant());
+        let read: BTreeSet<usize> = parts.flat_map(|part| part.columns_of(width)).collect();
+        if read.is_empty() { (0..width).collect() } else { read.into_iter().collect() }
+    }
+
     /// These assumptions for points like `x`, of which there is at least one: automatic scales and the mean's
-    /// coefficients get their number.
+    /// coefficients get their number. New outputs are refused once a fit has found the spread of the others.
     pub(crate) fn for_points(&self, x: ArrayView2<f64>) -> Result<Self> {
         let mut adopted = self.clone();
-        adopted.kernel.leaves_mut().into_iter().try_for_each(|part| part.adopt_width(x.ncols()))?;
+        adopted.kernel.leaves_mut().into_iter().try_for_each(|part| part.adopt(x, self.uncertainty.is_none()))?;
         adopted.mean.adopt(x)?;
+        adopted.likelihood.iter_mut().for_each(|law| law.adopt(self.columns_read(x.ncols()).len()));
         Ok(adopted)
+    }
+
+    /// Checks the latitudes and outputs of points whose width suits the kernel.
+    pub(crate) fn ensure_inputs(&self, x: ArrayView2<f64>) -> Result<()> {
+        self.kernel.leaves().into_iter().try_for_each(|part| part.ensure_inputs("x", x))
     }
 
     pub(crate) fn slots(&self) -> Vec<Slot> {
@@ -102,18 +130,36 @@ impl Assumptions {
             })
         });
         let slot = |name: &str, role, parameter| Slot { name: name.into(), role, parameter, leaf: None, axis: None };
+        let of_law = self.likelihood.iter().flat_map(|law| law.entries());
+        let of_law = of_law.map(|(name, quantity, parameter)| slot(&name, Role::Kernel(quantity), parameter));
         let of_mean = self.mean.coefficients.iter().enumerate();
         in_order(
             of_kernel,
             slot("noise_variance", Role::Noise, self.noise),
             self.own_share.map(|share| slot("independent_noise_share", Role::OwnShare, share)),
-            of_mean.map(|(index, parameter)| slot(&self.mean.name_of(index), Role::Coefficient, *parameter)),
+            of_law.chain(
+                of_mean.map(|(index, parameter)| slot(&self.mean.name_of(index), Role::Coefficient, *parameter)),
+            ),
         )
     }
 
     pub(crate) fn parameters_mut(&mut self) -> Vec<&mut Parameter> {
         let of_kernel = self.kernel.leaves_mut().into_iter().flat_map(Part::parameters_mut);
-        in_order(of_kernel, &mut self.noise, self.own_share.as_mut(), &mut self.mean.coefficients)
+        let of_law = self.likelihood.iter_mut().flat_map(|law| law.listed()).map(|(.., parameter)| parameter);
+        in_order(of_kernel, &mut self.noise, self.own_share.as_mut(), of_law.chain(&mut self.mean.coefficients))
+    }
+
+    /// The place in the layout where the likelihood's parameters begin.
+    pub(crate) fn first_of_likelihood(&self) -> usize {
+        self.slots().iter().position(|slot| slot.role == Role::Noise).unwrap_or_default()
+            + 1
+            + self.own_share.iter().len()
+    }
+
+    pub(crate) fn with_likelihood_fixed(&self) -> Self {
+        let mut held = self.clone();
+        held.likelihood.iter_mut().flat_map(|law| law.listed()).for_each(|(.., parameter)| parameter.is_fixed = true);
+        held
     }
 
     /// These assumptions with other values for the leading parameters.

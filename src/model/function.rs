@@ -112,6 +112,7 @@ impl SampledFunction {
             correction.predict(kernel, x, &mut [&mut values], None)?;
         }
         add_scaled(&mut mean, self.scale, &values);
+        self.process.warp().inspect(|warp| mean.iter_mut().for_each(|z| *z = warp.backward(*z)));
         Error::ensure_in_range("a draw", &mean).map(|()| mean.into())
     }
 
@@ -122,6 +123,9 @@ impl SampledFunction {
             prior.add_slopes(x, slopes.view_mut());
             slopes =
                 slopes * self.scale + &self.mean.slopes(x, &[], |column| self.process.difference_step(x, column))?[0];
+            if let Some(warp) = self.process.warp() {
+                slopes *= &self.values(x)?.mapv(|y| (-warp.log_slope(y)).exp()).insert_axis(Axis(1));
+            }
             Error::ensure_in_range("a slope", &slopes)?;
         }
         Ok(slopes)
@@ -132,7 +136,10 @@ impl SampledFunction {
         ensure_points("x", x, self.process.input_columns())?;
         Ok(match self.prior.get() {
             _ if x.nrows() == 0 => None,
-            Some((width, features)) if *width == x.ncols() => Some(Cow::Borrowed(features)),
+            Some((width, features)) if *width == x.ncols() => {
+                self.process.assumptions.ensure_inputs(x)?;
+                Some(Cow::Borrowed(features))
+            }
             _ => {
                 let kernel = Covariance::new(&self.process.assumptions.for_points(x)?.kernel, x.ncols())?;
                 let Problem { kernel, x: observed, .. } = Problem::empty(kernel.into());

@@ -11,9 +11,11 @@ mod parameters;
 mod posterior;
 mod predict;
 mod prediction;
+mod readings;
 mod repeats;
 mod report;
 mod sample;
+mod sites;
 mod solved;
 mod trend;
 mod uncertainty;
@@ -28,11 +30,13 @@ pub(crate) use mean::MeanForm;
 pub use observations::Observations;
 pub(crate) use posterior::LEAST_FREEDOM;
 use posterior::Posterior;
-#[cfg(feature = "serde")]
-pub(crate) use prediction::Shape;
+pub(crate) use posterior::Start;
 pub use prediction::{Prediction, Slopes};
+#[cfg(feature = "serde")]
+pub(crate) use prediction::{Readings, Shape};
 pub(crate) use repeats::{Counted, resolution};
 pub use report::{FitReport, Progress, Stop};
+pub(crate) use sites::{Reducer, Sites, State};
 pub(crate) use solved::{Solved, pose};
 pub(crate) use trend::Trend;
 pub(crate) use uncertainty::{LEVEL, POINTS_A_PARAMETER, Uncertainty};
@@ -123,9 +127,10 @@ impl GaussianProcess {
     }
 
     /// The log density of the targets under the prior, also called the evidence; 0 without observations. It excludes
-    /// the priors of parameters, and takes their central values as known. An approximate solver gives its own objective.
+    /// the priors of parameters, and takes their central values as known. An approximate solver or a
+    /// likelihood gives its own approximation.
     pub fn log_marginal_likelihood(&self) -> f64 {
-        self.solved().map_or(0.0, Solved::evidence)
+        self.with_known_mean().posterior.as_deref().map_or(0.0, Posterior::evidence)
     }
 
     /// The share of each observation's variance that had to be added to it because the covariance was singular to
@@ -154,7 +159,7 @@ impl GaussianProcess {
         &self.assumptions.mean
     }
 
-    /// The noise variance that all observations share.
+    /// The noise variance that all observations share; 0 under a likelihood that has none.
     pub fn noise_variance(&self) -> f64 {
         self.assumptions.noise.value
     }

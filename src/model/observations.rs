@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use ndarray::{ArrayView1, ArrayView2, aview1};
 
+use super::Assumptions;
 use crate::core::segments::Segment;
-use crate::error::{Result, ensure_count};
+use crate::error::{Error, Result, ensure_count};
 use crate::input::{
-    AsPoints, AsValues, LARGEST_VARIANCE, Points, copied, ensure_points, ensure_room, ensure_values, ensure_within,
+    AsPoints, AsValues, LARGEST, LARGEST_VARIANCE, Points, copied, ensure_points, ensure_room, ensure_values,
+    ensure_within,
 };
-use crate::solver::join_known_noise;
+use crate::likelihood::Size;
 
 /// Checked rows, with whatever belongs to them. Clones share the data.
 ///
@@ -27,8 +29,15 @@ use crate::solver::join_known_noise;
 pub struct Observations {
     pub(crate) x: Arc<Points>,
     pub(crate) y: Arc<Vec<f64>>,
-    pub(crate) known_noise: Option<Arc<Vec<f64>>>,
+    pub(crate) known_noise: Column,
+    pub(crate) exposures: Column,
+    pub(crate) trials: Column,
+    /// What a likelihood multiplies the shared noise variance by.
+    pub(crate) noise_factors: Column,
 }
+
+/// A number for each row, if any row has one.
+type Column = Option<Arc<Vec<f64>>>;
 
 impl Observations {
     /// The targets `y` at the points `x`.
@@ -44,7 +53,11 @@ impl Observations {
         ensure_points("x", x, None)?;
         ensure_count("the length of y", y.len(), x.nrows(), "one target for each row of x, whose rows are the points")?;
         ensure_values("y", y, x.nrows())?;
-        Ok(Self { x: Points::new(x).into(), y: copied(y).into(), known_noise: None })
+        Ok(Self::plain(Points::new(x).into(), copied(y).into()))
+    }
+
+    pub(crate) fn plain(x: Arc<Points>, y: Arc<Vec<f64>>) -> Self {
+        Self { x, y, known_noise: None, exposures: None, trials: None, noise_factors: None }
     }
 
     /// Gives each row a known noise variance, on top of the one that all rows share.
@@ -52,11 +65,30 @@ impl Observations {
     /// # Errors
     /// Unless there is one for each row, finite and not negative.
     pub fn with_noise_variances(self, noise_variances: &(impl AsValues + ?Sized)) -> Result<Self> {
-        let known = noise_variances.as_values();
-        ensure_count("the length of noise_variances", known.len(), self.len(), "one value for each row")?;
-        ensure_within("noise_variances", known, 0.0, LARGEST_VARIANCE)?;
-        ensure_room(known.len(), 1)?;
-        Ok(Self { known_noise: Some(copied(known).into()), ..self })
+        Ok(Self { known_noise: self.column(Size::NoiseVariance, noise_variances.as_values())?, ..self })
+    }
+
+    /// Gives each count the time, area or population that it was counted over, for
+    /// [`Poisson`](crate::likelihood::Poisson) and [`NegativeBinomial`](crate::likelihood::NegativeBinomial).
+    ///
+    /// # Errors
+    /// Unless there is one for each row, finite and positive.
+    pub fn with_exposures(self, exposures: &(impl AsValues + ?Sized)) -> Result<Self> {
+        Ok(Self { exposures: self.column(Size::Exposure, exposures.as_values())?, ..self })
+    }
+
+    /// Gives each number of successes its number of trials, for [`Binomial`](crate::likelihood::Binomial).
+    ///
+    /// # Errors
+    /// Unless there is one for each row, a whole number from 1 on.
+    pub fn with_trials(self, trials: &(impl AsValues + ?Sized)) -> Result<Self> {
+        Ok(Self { trials: self.column(Size::Trials, trials.as_values())?, ..self })
+    }
+
+    fn column(&self, size: Size, values: ArrayView1<f64>) -> Result<Column> {
+        ensure_sizes(size, values, self.len())?;
+        ensure_room(values.len(), 1)?;
+        Ok(Some(copied(values).into()))
     }
 
     /// The points, one a row.
@@ -74,6 +106,16 @@ impl Observations {
         self.known_noise.as_ref().map(|known| aview1(known))
     }
 
+    /// The exposures, if any were given.
+    pub fn exposures(&self) -> Option<ArrayView1<'_, f64>> {
+        self.exposures.as_ref().map(|exposures| aview1(exposures))
+    }
+
+    /// The trials, if any were given.
+    pub fn trials(&self) -> Option<ArrayView1<'_, f64>> {
+        self.trials.as_ref().map(|trials| aview1(trials))
+    }
+
     /// The number of rows.
     pub fn len(&self) -> usize {
         self.y.len()
@@ -88,10 +130,62 @@ impl Observations {
         self.known_noise.as_ref().map_or(0.0, |known| known[row])
     }
 
+    /// Its trials or its exposure.
+    pub(crate) fn size_of(&self, row: usize) -> f64 {
+        self.trials.as_ref().or(self.exposures.as_ref()).map_or(1.0, |sizes| sizes[row])
+    }
+
+    pub(crate) fn noise_factor_of(&self, row: usize) -> f64 {
+        self.noise_factors.as_ref().map_or(1.0, |factors| factors[row])
+    }
+
     pub(crate) fn select(&self, rows: &[usize]) -> Self {
         let select = |values: &Arc<Vec<f64>>| Arc::new(rows.iter().map(|&row| values[row]).collect());
-        Self { x: self.x.select(rows).into(), y: select(&self.y), known_noise: self.known_noise.as_ref().map(select) }
+        self.with_columns(self.x.select(rows), select(&self.y), |column, _| column(self).as_ref().map(select))
     }
+
+    /// Other rows, each of whose columns is made from a way to find it, and the value of a row that has none.
+    fn with_columns(&self, x: Points, y: Arc<Vec<f64>>, make: impl Fn(fn(&Self) -> &Column, f64) -> Column) -> Self {
+        Self {
+            x: x.into(),
+            y,
+            known_noise: make(|rows| &rows.known_noise, 0.0),
+            exposures: make(|rows| &rows.exposures, 1.0),
+            trials: make(|rows| &rows.trials, 1.0),
+            noise_factors: make(|rows| &rows.noise_factors, 1.0),
+        }
+    }
+
+    /// Succeeds if a model with this likelihood takes all that the rows come with, and their targets.
+    pub(crate) fn ensure_suit(&self, assumptions: &Assumptions) -> Result<()> {
+        let kinds = [
+            (&self.known_noise, Size::NoiseVariance, "known noise variances", "a likelihood with a `noise_variance`"),
+            (&self.exposures, Size::Exposure, "exposures", "the likelihood `Poisson` or `NegativeBinomial`"),
+            (&self.trials, Size::Trials, "trials", "the likelihood `Binomial`"),
+        ];
+        if let Some((.., what, needs)) =
+            kinds.iter().find(|kind| kind.0.is_some() && assumptions.size() != Some(kind.1))
+        {
+            return Err(Error::unsupported(format!("take {what}"), format!("they need {needs}")));
+        }
+        let Some(law) = &assumptions.likelihood else { return Ok(()) };
+        let refused =
+            self.y.iter().enumerate().find_map(|(row, &y)| Some((row, y, law.refusal(y, self.size_of(row))?)));
+        refused.map_or(Ok(()), |(row, y, expected)| Err(Error::invalid_value(format!("y[{row}]"), y, expected)))
+    }
+}
+
+/// Checks what each of so many rows comes with.
+pub(crate) fn ensure_sizes(size: Size, values: ArrayView1<f64>, rows: usize) -> Result<()> {
+    let (name, least, most) = match size {
+        Size::NoiseVariance => ("noise_variances", 0.0, LARGEST_VARIANCE),
+        Size::Exposure => ("exposures", 1e-100, LARGEST),
+        Size::Trials => ("trials", 1.0, 1e12),
+    };
+    ensure_count(format!("the length of {name}"), values.len(), rows, "one value for each row")?;
+    ensure_within(name, values, least, most)?;
+    let broken = (size == Size::Trials).then(|| values.iter().position(|trials| trials.fract() != 0.0)).flatten();
+    broken.map_or(Ok(()), |row| Err(Error::invalid_value(format!("trials[{row}]"), values[row], "a whole number")))
 }
 
 impl Debug for Observations {
@@ -107,7 +201,10 @@ impl Segment for Observations {
     }
 
     fn join(&self, later: &Self) -> Self {
-        let known_noise = join_known_noise([self, later].map(|rows| (&rows.known_noise, rows.len())));
-        Self { x: self.x.join(&later.x).into(), y: [&self.y[..], &later.y].concat().into(), known_noise }
+        self.with_columns(self.x.join(&later.x), [&self.y[..], &later.y].concat().into(), |column, usual| {
+            let filled =
+                |rows: &Self| column(rows).as_ref().map_or_else(|| vec![usual; rows.len()], |own| own.to_vec());
+            column(self).as_ref().or(column(later).as_ref()).map(|_| [self, later].map(filled).concat().into())
+        })
     }
 }

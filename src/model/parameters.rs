@@ -2,13 +2,13 @@
 
 use ndarray::{Array1, Array2, s};
 
-use super::{Assumptions, GaussianProcess, Slot, Solved, Trend};
+use super::{Assumptions, Counted, GaussianProcess, Reducer, Slot, Trend};
 use crate::core::vectors::dot;
 use crate::error::{Result, ensure_count};
 use crate::parameter::NamedParameter;
 
 impl GaussianProcess {
-    /// The free parameters: the kernel's, the noise variance, then the mean's.
+    /// The free parameters: the kernel's, the noise variance, the likelihood's, then the mean's.
     pub fn parameters(&self) -> Vec<NamedParameter> {
         self.assumptions.slots().into_iter().filter(|slot| !slot.parameter.is_fixed).map(Slot::named).collect()
     }
@@ -16,7 +16,11 @@ impl GaussianProcess {
     /// The value of the parameter with this name, free or fixed. Printing the process lists the names; a length scale
     /// for each column has an index, as in `matern52.length_scale[0]`.
     pub fn parameter(&self, name: &str) -> Option<f64> {
-        self.assumptions.slots().into_iter().find(|slot| slot.name == name).map(|slot| slot.parameter.value)
+        self.assumptions
+            .slots()
+            .into_iter()
+            .find(|slot| slot.name == name && self.assumptions.shows(slot))
+            .map(|slot| slot.parameter.value)
     }
 
     /// The process on the same observations, with new values in the order of [`parameters`](Self::parameters).
@@ -41,7 +45,7 @@ impl GaussianProcess {
         ensure_count("the length of values", values.len(), free.len(), "one for each of `parameters()`")?;
         free.into_iter().zip(values).for_each(|(parameter, value)| parameter.value = *value);
         assumptions.validate()?;
-        Self::solve(assumptions, self.observations.clone(), self.solved().map(Solved::plan))
+        Self::solve_from(assumptions, self.observations.clone(), &self.start())
     }
 
     /// The sum of the log densities of the free parameters' priors.
@@ -57,11 +61,19 @@ impl GaussianProcess {
     /// # Errors
     /// If the solver needs too much memory, or a user's kernel is not finite near its parameters.
     pub fn log_marginal_likelihood_gradient(&self) -> Result<Array1<f64>> {
-        let Some((posterior, counted)) = self.counted() else { return Ok(Array1::zeros(self.parameters().len())) };
+        let Some((posterior, counted)) = self.with_known_mean().counted() else {
+            return Ok(Array1::zeros(self.parameters().len()));
+        };
         let (solved, columns) = (&posterior.central.solved, 1 + posterior.trend.directions.len());
         let of_residuals = (columns > 1).then(|| solved.combined(Array2::eye(columns).slice(s![.., ..1])));
         let (solved, free) = (of_residuals.as_ref().unwrap_or(solved), Trend::of_free_coefficients(self.mean()));
         let mut all = solved.gradient()?;
+        if let Some((sites, rows)) = posterior.sites.as_ref().zip(self.observations()) {
+            let given = Counted::new(rows, self.assumptions.own_share);
+            all.extend(
+                Reducer::new(&self.assumptions, &given).map_or(Ok(Vec::new()), |rows| rows.gradient(sites, solved))?,
+            );
+        }
         let (basis, weights) =
             (self.mean().evaluate(counted.points().view(), &free.directions)?, solved.solution.weights(0));
         let by_mean = free.change(self.mean().coefficients.len(), basis.iter().map(|column| dot(column, &weights)));

@@ -7,12 +7,13 @@
 
 use std::borrow::Cow;
 use std::iter::repeat_n;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ndarray::{Array2, ArrayView2, s};
 
+use super::sites::tolerance;
 use super::trend::Amounts;
-use super::{Assumptions, Counted, GaussianProcess, Mean, Observations, Solved, Trend, pose};
+use super::{Assumptions, Counted, GaussianProcess, Mean, Observations, Reducer, Sites, Solved, State, Trend, pose};
 use crate::core::parallel;
 use crate::core::segments::Segments;
 use crate::error::Result;
@@ -30,10 +31,23 @@ pub(crate) struct Posterior {
     pub(super) trend: Trend,
     /// n − q, if the scale is free.
     pub(super) spare_rows: Option<f64>,
-    /// Nothing unless the noise has two parts.
+    /// The Gaussian rows, unless they are just the observations.
     counted: Option<Counted>,
+    pub(crate) sites: Option<Arc<Sites>>,
+    /// The same model with its mean taken as known, once asked for, where that changes the sites.
+    known: OnceLock<Option<GaussianProcess>>,
     /// Nothing if noise keeps every row clear of rounding.
     noise_free: Option<NoiseFree>,
+}
+
+/// What is known of a solution beforehand.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Start {
+    pub(crate) plan: Option<Plan>,
+    /// Of a likelihood, for the leading rows.
+    pub(crate) state: Option<State>,
+    /// Whether the state is the answer, as in a saved model.
+    pub(crate) is_settled: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -71,15 +85,27 @@ pub(super) fn student_scale(spare_rows: Option<f64>, misfit: f64) -> (f64, f64) 
 }
 
 impl Posterior {
-    fn new(assumptions: &Assumptions, rows: &Observations, plan: Option<&Plan>) -> Result<Self> {
-        let (Assumptions { mean, own_share, uncertainty, .. }, rows) = (assumptions, rows.clone());
-        let counted = Counted::new(rows, *own_share);
-        let trend = if uncertainty.is_some() { Trend::new(mean, &counted.rows)? } else { Trend::default() };
+    fn new(assumptions: &Assumptions, rows: &Observations, start: &Start) -> Result<Self> {
+        let (Assumptions { mean, own_share, uncertainty, .. }, plan) = (assumptions, start.plan.as_ref());
+        let given = Counted::new(rows.clone(), *own_share);
+        let reducer = Reducer::new(assumptions, &given);
+        let trend = match reducer {
+            _ if uncertainty.is_none() => Trend::default(),
+            Some(reducer) => reducer.trend(&reducer.stand_in()?.counted.rows)?,
+            None => Trend::new(mean, &given.rows)?,
+        };
+        let tolerance = if start.is_settled { f64::INFINITY } else { tolerance(rows.len()) };
+        let settle =
+            |reducer: Reducer| reducer.settle(&trend, reducer.first_state(start.state.as_ref()), plan, tolerance);
+        let (sites, solved) = reducer.map(settle).transpose()?.unzip();
+        let counted = sites.as_ref().map_or(given, |sites| sites.counted.clone());
         let (targets, posed) = (trend.targets(mean, &counted.rows)?, pose(assumptions, &counted)?);
-        let noise_free = NoiseFree::of(None, &posed.0, &targets[0])?;
-        let draws = uncertainty.as_ref().map_or(&[][..], |known| known.draws_for(posed.0.len()));
+        let noise_free = NoiseFree::of(None, &posed.problem, &targets[0])?;
+        // The draws share the central values' sites.
+        let draws = uncertainty.as_ref().map_or(&[][..], |known| known.draws_for(posed.problem.len()));
         let copies: Vec<_> = draws.iter().map(|values| (assumptions.with_values(values), targets.clone())).collect();
-        let central = Member::new(Solved::new(assumptions, posed, targets, plan)?, &trend, mean)?;
+        let solved = solved.map_or_else(|| Solved::new(assumptions, posed, targets, plan), Ok)?;
+        let central = Member::new(solved, &trend, mean)?;
         let (plan, flops) =
             (central.solved.plan(), parallel::flops([draws.len(), central.solved.rows, central.solved.rows, 100]));
         // Values under which the rows can't be solved have no posterior density.
@@ -88,8 +114,25 @@ impl Posterior {
         });
         let has_free_scale = uncertainty.as_ref().is_some_and(|known| known.has_free_scale);
         let spare_rows = has_free_scale.then(|| (counted.rows.len() - trend.rank) as f64);
-        let (drawn, counted) = (drawn.into_iter().flatten().collect(), own_share.map(|_| counted));
-        Ok(Self { central, drawn, trend, spare_rows, counted, noise_free })
+        let (drawn, counted) =
+            (drawn.into_iter().flatten().collect(), (own_share.is_some() || sites.is_some()).then_some(counted));
+        Ok(Self { drawn, trend, spare_rows, counted, noise_free, sites: sites.map(Arc::new), ..Self::of(central) })
+    }
+
+    /// A plain Gaussian process.
+    fn of(central: Member) -> Self {
+        let (drawn, trend, known) = Default::default();
+        Self { central, drawn, trend, spare_rows: None, counted: None, sites: None, known, noise_free: None }
+    }
+
+    /// As that of its Gaussian rows.
+    pub(super) fn without_sites(&self) -> Self {
+        Self { sites: None, ..self.clone() }
+    }
+
+    /// With the mean as it is listed.
+    pub(super) fn evidence(&self) -> f64 {
+        self.central.solved.evidence() + self.sites.as_ref().map_or(0.0, |sites| sites.correction)
     }
 
     /// With some later rows, if the solver can build on its work, and the result is that of solving anew.
@@ -113,7 +156,7 @@ impl Posterior {
         let Some(drawn) = drawn.map(|member| extend(member).ok()?).collect() else { return Ok(None) };
         let noise_free = NoiseFree::of(self.noise_free, &later, &targets[0])?;
         let spare_rows = self.spare_rows.map(|spare| spare + rows.len() as f64);
-        Ok(Some(Self { central, drawn, trend: self.trend.clone(), spare_rows, counted: None, noise_free }))
+        Ok(Some(Self { drawn, trend: self.trend.clone(), spare_rows, noise_free, ..Self::of(central) }))
     }
 
     /// They have equal weights.
@@ -155,7 +198,7 @@ impl Posterior {
 impl GaussianProcess {
     pub(super) fn add(&self, rows: &Observations) -> Result<Self> {
         let Some(observations) = self.with_rows(rows)? else { return Ok(self.clone()) };
-        if let Some(earlier) = &self.posterior {
+        if let Some(earlier) = self.posterior.as_ref().filter(|_| self.assumptions.ensure_inputs(rows.x()).is_ok()) {
             let kernel = &earlier.central.solved.kernel;
             if let Some(all) = kernel.has_custom_part.then(|| observations.joined()).flatten() {
                 kernel.spot_check(all.x())?;
@@ -165,12 +208,13 @@ impl GaussianProcess {
                 return Self::accept(self.assumptions.clone(), observations, posterior);
             }
         }
-        Self::solve(self.assumptions.for_points(rows.x())?, observations, None)
+        Self::solve_from(self.assumptions.for_points(rows.x())?, observations, &Start { plan: None, ..self.start() })
     }
 
     /// Its observations followed by these, unless these are none.
     pub(crate) fn with_rows(&self, rows: &Observations) -> Result<Option<Segments<Observations>>> {
         ensure_width("x", rows.x(), self.input_columns())?;
+        rows.ensure_suit(&self.assumptions)?;
         Ok((!rows.is_empty()).then(|| {
             let mut observations = self.observations.clone();
             observations.push(rows.clone());
@@ -180,8 +224,12 @@ impl GaussianProcess {
 
     /// Conditions from scratch, by `plan` if there is one. `assumptions` must be valid, and suit the rows.
     pub(crate) fn solve(assumptions: Assumptions, rows: Segments<Observations>, plan: Option<Plan>) -> Result<Self> {
+        Self::solve_from(assumptions, rows, &Start { plan, ..Start::default() })
+    }
+
+    pub(crate) fn solve_from(assumptions: Assumptions, rows: Segments<Observations>, start: &Start) -> Result<Self> {
         let Some(rows) = rows.joined() else { return Ok(Self::prior(assumptions)) };
-        let posterior = Posterior::new(&assumptions, &rows, plan.as_ref())?;
+        let posterior = Posterior::new(&assumptions, &rows, start)?;
         Self::accept(assumptions.into(), rows.into(), posterior)
     }
 
@@ -193,7 +241,7 @@ impl GaussianProcess {
         let (noise_free, solution) = (posterior.noise_free, posterior.central.solved.solution.clone());
         let process = Self { assumptions, observations, posterior: Some(posterior.into()), report: None };
         let posed = || process.counted().map(|(_, rows)| pose(&process.assumptions, &rows)).expect("there are rows");
-        match noise_free.map_or(Ok(()), |rows| rows.ensure_reproduced(&*solution, || Ok(posed()?.0))) {
+        match noise_free.map_or(Ok(()), |rows| rows.ensure_reproduced(&*solution, || Ok(posed()?.problem))) {
             Err(error) => Err(process.counted().into_iter().fold(error, |error, (_, rows)| rows.explain(error))),
             Ok(()) => Ok(process),
         }
@@ -203,7 +251,26 @@ impl GaussianProcess {
         Self { assumptions: assumptions.into(), observations: Segments::default(), posterior: None, report: None }
     }
 
-    /// The posterior with its rows, if there are any.
+    /// For solving its rows again.
+    pub(crate) fn start(&self) -> Start {
+        let state = self.posterior.as_ref().and_then(|posterior| Some(posterior.sites.as_ref()?.state.clone()));
+        Start { plan: self.solved().map(Solved::plan), state, is_settled: false }
+    }
+
+    /// The model whose evidence is that of the central values. Sites that were settled with the mean's coefficients
+    /// integrated out are a little off for that.
+    pub(super) fn with_known_mean(&self) -> &Self {
+        let has_state = |posterior: &&Posterior| posterior.sites.as_ref().is_some_and(|sites| !sites.state.is_empty());
+        let solve = || {
+            let known = Assumptions { uncertainty: None, ..(*self.assumptions).clone() };
+            Self::solve_from(known, self.observations.clone(), &self.start()).ok()
+        };
+        let posterior =
+            self.posterior.as_deref().filter(has_state).filter(|posterior| !posterior.trend.directions.is_empty());
+        posterior.and_then(|posterior| posterior.known.get_or_init(solve).as_ref()).unwrap_or(self)
+    }
+
+    /// The posterior with its Gaussian rows, if there are any.
     pub(super) fn counted(&self) -> Option<(&Posterior, Counted)> {
         let posterior = self.posterior.as_deref()?;
         Some((posterior, posterior.counted.clone().or_else(|| Some(Counted::new(self.observations()?, None)))?))
@@ -218,6 +285,7 @@ impl GaussianProcess {
     pub(super) fn posterior_for(&self, queries: ArrayView2<f64>) -> Result<Option<Cow<'_, Posterior>>> {
         let Some(posterior) = &self.posterior else { return self.prior_for(queries) };
         ensure_points("x", queries, self.input_columns())?;
+        self.assumptions.ensure_inputs(queries)?;
         Ok((queries.nrows() > 0).then_some(Cow::Borrowed(posterior)))
     }
 
@@ -230,9 +298,7 @@ impl GaussianProcess {
         let (assumptions, trend) = (self.assumptions.for_points(queries)?, Trend::default());
         let kernel = Covariance::new(&assumptions.kernel, queries.ncols())?;
         kernel.spot_check(queries)?;
-        let solved = Solved::new(&assumptions, (Problem::empty(kernel.into()), None), vec![Vec::new()], None)?;
-        let central = Member::new(solved, &trend, &assumptions.mean)?;
-        let prior = Posterior { central, drawn: Vec::new(), trend, spare_rows: None, counted: None, noise_free: None };
-        Ok(Some(Cow::Owned(prior)))
+        let solved = Solved::new(&assumptions, Problem::empty(kernel.into()).into(), vec![Vec::new()], None)?;
+        Ok(Some(Cow::Owned(Posterior::of(Member::new(solved, &trend, &assumptions.mean)?))))
     }
 }

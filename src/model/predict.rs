@@ -16,27 +16,20 @@ use crate::normal::MultivariateNormal;
 const RUN: usize = 1 << 16;
 
 #[derive(Clone, Copy)]
-enum Asked<'a> {
+pub(super) enum Asked<'a> {
     Function,
     Reading,
     Component(&'a str),
 }
 
 impl GaussianProcess {
-    /// The mean and variance of the function at each of the points `x`, without measurement noise.
+    /// The mean and variance of the function at each of the points `x`, without measurement noise. Under a
+    /// [likelihood](crate::likelihood) that is the latent function, such as a log rate; a warped one is transformed back.
     ///
     /// # Errors
     /// If a coordinate is not finite, or the number of columns is wrong.
     pub fn predict(&self, x: &(impl AsPoints + ?Sized)) -> Result<Prediction> {
-        self.predict_moments(x.as_points()?.view(), Asked::Function)
-    }
-
-    /// The mean and variance of a new observation at each point: [`predict`](Self::predict) plus the shared noise.
-    ///
-    /// # Errors
-    /// As for `predict`.
-    pub fn predict_observations(&self, x: &(impl AsPoints + ?Sized)) -> Result<Prediction> {
-        self.predict_moments(x.as_points()?.view(), Asked::Reading)
+        self.unwarped(self.predict_moments(x.as_points()?.view(), Asked::Function, None)?)
     }
 
     /// The mean alone, which is much cheaper when there are many observations.
@@ -62,7 +55,8 @@ impl GaussianProcess {
     /// # Errors
     /// As for [`predict`](Self::predict), and if no term has this name.
     pub fn predict_component(&self, name: &str, x: &(impl AsPoints + ?Sized)) -> Result<Prediction> {
-        self.predict_moments(x.as_points()?.view(), Asked::Component(name))
+        self.ensure_unwarped("predict a component")?;
+        self.predict_moments(x.as_points()?.view(), Asked::Component(name), None)
     }
 
     /// The joint distribution of the function at the points `x`. After a fit, it is the normal one with the same mean
@@ -83,11 +77,17 @@ impl GaussianProcess {
         self.predict_slopes(x.as_points()?.view())
     }
 
-    fn predict_moments(&self, x: ArrayView2<f64>, asked: Asked) -> Result<Prediction> {
+    /// In the latent function's units, with any `known_noise` added.
+    pub(super) fn predict_moments(
+        &self,
+        x: ArrayView2<f64>,
+        asked: Asked,
+        known_noise: Option<ArrayView1<f64>>,
+    ) -> Result<Prediction> {
         let Some(posterior) = self.posterior_for(x)? else { return Ok(Prediction::default()) };
         let mut mixture = Mixture::new(posterior.freedom());
         let run = if posterior.is_known() { x.nrows() } else { RUN.max(self.observation_count()) };
-        for x in x.axis_chunks_iter(Axis(0), run) {
+        for (index, x) in x.axis_chunks_iter(Axis(0), run).enumerate() {
             let prior_means = self.mean().evaluate(x, &posterior.trend.directions)?;
             mixture = mixture.with(posterior.ask(x.nrows(), prior_means, |member, mut means| {
                 let (kernel, mut variance) = (&*member.solved.kernel, vec![0.0; x.nrows()]);
@@ -96,7 +96,9 @@ impl GaussianProcess {
                 let columns = member.predict(part.as_ref().unwrap_or(kernel), x, means, Some(&mut variance))?;
                 let (mean, deviations) = member.mix(columns);
                 let noise = if let Asked::Reading = asked { member.solved.noise } else { 0.0 };
-                let moments = Moments::new(mean, variance, deviations, noise, posterior.inflation(member));
+                let mut moments = Moments::new(mean, variance, deviations, noise, posterior.inflation(member));
+                let known = known_noise.iter().flat_map(|known| known.iter().skip(index * run));
+                moments.variance.iter_mut().zip(known).for_each(|(variance, known)| *variance += known);
                 kernel.ensure_finite("a prediction", &moments.mean)?;
                 kernel.ensure_finite("a prediction", &moments.variance).map(|()| moments)
             })?);
@@ -105,6 +107,9 @@ impl GaussianProcess {
     }
 
     fn predict_mean_of(&self, x: ArrayView2<f64>) -> Result<Array1<f64>> {
+        if self.warp().is_some() {
+            return Ok(self.predict(&x)?.mean);
+        }
         let Some(posterior) = self.posterior_for(x)? else { return Ok(Array1::zeros(0)) };
         let is_shifted = |member: &Member| member.mixing.column(0).iter().skip(1).any(|amount| *amount != 0.0);
         let directions = &posterior.trend.directions[..];
@@ -118,6 +123,7 @@ impl GaussianProcess {
     }
 
     fn predict_joint_of(&self, x: ArrayView2<f64>) -> Result<MultivariateNormal> {
+        self.ensure_unwarped("predict a joint normal distribution")?;
         let Some(posterior) = self.posterior_for(x)? else {
             return MultivariateNormal::new(Array1::zeros(0), Array2::zeros((0, 0)));
         };
@@ -152,6 +158,7 @@ impl GaussianProcess {
     }
 
     fn predict_slopes(&self, x: ArrayView2<f64>) -> Result<Slopes> {
+        self.ensure_unwarped("predict slopes")?;
         let zeros = || Array2::zeros(x.dim());
         let Some(posterior) = self.posterior_for(x)? else {
             return Ok(Slopes { of_mean: zeros(), of_variance: zeros() });
@@ -206,23 +213,24 @@ impl Member {
         self.predictor.predict(part, x, &mut slices(&mut means), variance).map(|()| means)
     }
 
-    /// From anything linear in the targets: its value at the best trend, and how far it moves with one standard
-    /// deviation of each of the trend's independent errors.
-    pub(super) fn mix(&self, mut columns: Vec<Vec<f64>>) -> (Vec<f64>, Vec<Vec<f64>>) {
-        let mut of_trend = columns.split_off(1);
-        let mut best = columns.swap_remove(0);
-        of_trend.iter().enumerate().for_each(|(i, column)| add_scaled(&mut best, self.mixing[[1 + i, 0]], column));
-        // The root is upper triangular, so from the last column on it can be applied in place.
-        for k in (0..of_trend.len()).rev() {
-            let (earlier, own) = of_trend.split_at_mut(k);
-            own[0].iter_mut().for_each(|value| *value *= self.mixing[[1 + k, 1 + k]]);
-            earlier
-                .iter()
-                .enumerate()
-                .for_each(|(i, column)| add_scaled(&mut own[0], self.mixing[[1 + i, 1 + k]], column));
-        }
-        (best, of_trend)
+    pub(super) fn mix(&self, columns: Vec<Vec<f64>>) -> (Vec<f64>, Vec<Vec<f64>>) {
+        mix(&self.mixing, columns)
     }
+}
+
+/// From anything linear in the targets: its value at the best trend, and how far it moves with one standard
+/// deviation of each of the trend's independent errors.
+pub(super) fn mix(mixing: &Array2<f64>, mut columns: Vec<Vec<f64>>) -> (Vec<f64>, Vec<Vec<f64>>) {
+    let mut of_trend = columns.split_off(1);
+    let mut best = columns.swap_remove(0);
+    of_trend.iter().enumerate().for_each(|(i, column)| add_scaled(&mut best, mixing[[1 + i, 0]], column));
+    // The root is upper triangular, so from the last column on it can be applied in place.
+    for k in (0..of_trend.len()).rev() {
+        let (earlier, own) = of_trend.split_at_mut(k);
+        own[0].iter_mut().for_each(|value| *value *= mixing[[1 + k, 1 + k]]);
+        earlier.iter().enumerate().for_each(|(i, column)| add_scaled(&mut own[0], mixing[[1 + i, 1 + k]], column));
+    }
+    (best, of_trend)
 }
 
 /// Leaves a component none of the prior mean, and its share of the trend's directions.

@@ -94,6 +94,7 @@ impl Display for GaussianProcess {
             ("solver".into(), self.solver().to_string()),
             ("observations".into(), self.observation_count().to_string()),
         ];
+        rows.splice(1..1, self.assumptions.likelihood.iter().map(|law| ("likelihood".into(), law.name().into())));
         if self.solved().is_some() {
             rows.push(("log marginal likelihood".into(), format!("{:.3}", self.log_marginal_likelihood())));
         }
@@ -103,7 +104,9 @@ impl Display for GaussianProcess {
             report.map(|report| ("fit".into(), format!("{} after {} evaluations", report.stop, report.evaluations))),
         );
         let intervals = self.intervals(LEVEL).unwrap_or_default().into_iter().map(Some).chain(std::iter::repeat(None));
-        for (slot, interval) in self.assumptions.slots().into_iter().zip(intervals) {
+        for (slot, interval) in
+            self.assumptions.slots().into_iter().zip(intervals).filter(|(slot, _)| self.assumptions.shows(slot))
+        {
             let note = match slot.parameter.is_fixed {
                 true => " (fixed)",
                 false if report.is_some_and(|report| report.at_bounds.contains(&slot.name)) => " (at a bound)",
@@ -133,8 +136,7 @@ impl Debug for GaussianProcess {
 fn formula(tree: &Tree<Part>) -> String {
     let factor = |tree| if let &Tree::Sum(_) = tree { format!("({})", formula(tree)) } else { formula(tree) };
     match tree {
-        Tree::Leaf(Part { name, columns: Some(columns), .. }) => format!("{name}{columns:?}"),
-        Tree::Leaf(part) => part.name.clone(),
+        Tree::Leaf(part) => part.to_string(),
         Tree::Sum(terms) => terms.iter().map(formula).collect::<Vec<_>>().join(" + "),
         Tree::Product(factors) => factors.iter().map(factor).collect::<Vec<_>>().join(" × "),
     }

@@ -26,7 +26,7 @@ impl GaussianProcess {
         mut rng: &mut (impl Rng + ?Sized),
     ) -> Result<Array2<f64>> {
         let x = x.as_points()?;
-        self.sample(self.prior_for(x.view())?.as_deref(), x.view(), count, &mut rng)
+        Ok(self.unwarp(self.sample(self.prior_for(x.view())?.as_deref(), x.view(), count, &mut rng)?.0))
     }
 
     /// `count` draws of the function at the points `x`, one a row, given the observations. They have no measurement
@@ -51,19 +51,26 @@ impl GaussianProcess {
         mut rng: &mut (impl Rng + ?Sized),
     ) -> Result<Array2<f64>> {
         let x = x.as_points()?;
-        self.sample(self.posterior_for(x.view())?.as_deref(), x.view(), count, &mut rng)
+        Ok(self.unwarp(self.sample(self.posterior_for(x.view())?.as_deref(), x.view(), count, &mut rng)?.0))
     }
 
-    fn sample(
+    fn unwarp(&self, mut draws: Array2<f64>) -> Array2<f64> {
+        self.warp().inspect(|warp| draws.mapv_inplace(|z| warp.backward(z)));
+        draws
+    }
+
+    /// Of the latent function, with the noise variance that goes with each draw.
+    pub(super) fn sample(
         &self,
         posterior: Option<&Posterior>,
         x: ArrayView2<f64>,
         count: usize,
         rng: &mut dyn Rng,
-    ) -> Result<Array2<f64>> {
+    ) -> Result<(Array2<f64>, Vec<f64>)> {
         let too_large = Error::too_large("the array of draws", "ask for fewer at a time");
         let mut draws = linalg::zeros(count, x.nrows()).map_err(too_large)?;
-        let Some(posterior) = posterior.filter(|_| count > 0) else { return Ok(draws) };
+        let Some(posterior) = posterior.filter(|_| count > 0) else { return Ok((draws, Vec::new())) };
+        let mut noises = vec![self.noise_variance(); count];
         let (kernel, members) = (&posterior.central.solved.kernel, posterior.members());
         kernel.spot_check(x)?;
         // The mean and the trend's directions, before and after the update by the rows.
@@ -72,7 +79,7 @@ impl GaussianProcess {
         if posterior.is_known() {
             draws.assign(&aview1(&prior_means[0]));
             posterior.central.add_draws(x, draws.view_mut(), rng)?;
-            return kernel.ensure_finite("a draw", &draws).map(|()| draws);
+            return kernel.ensure_finite("a draw", &draws).map(|()| (draws, noises));
         }
         let prior_mean = std::mem::replace(&mut prior_means[0], vec![0.0; x.nrows()]);
         // Draws from one member are made together, and put back in their order afterwards.
@@ -84,8 +91,9 @@ impl GaussianProcess {
             rest = later;
             member.add_draws(x, own.view_mut(), rng)?;
             let columns = member.predict(&member.solved.kernel, x, prior_means.clone(), None)?;
-            for mut draw in own.rows_mut() {
+            for (mut draw, (_, row)) in own.rows_mut().into_iter().zip(group) {
                 let (scale, weights) = posterior.draw_weights(member, rng);
+                noises[*row] = scale * scale * member.solved.noise;
                 draw.zip_mut_with(&aview1(&columns[0]), |value, mean| *value = scale * (*value - mean));
                 draw += &aview1(&prior_mean);
                 columns.iter().zip(weights).for_each(|(column, weight)| draw.scaled_add(weight, &aview1(column)));
@@ -99,7 +107,7 @@ impl GaussianProcess {
                 order.swap(place, row);
             }
         }
-        kernel.ensure_finite("a draw", &draws).map(|()| draws)
+        kernel.ensure_finite("a draw", &draws).map(|()| (draws, noises))
     }
 }
 

@@ -8,6 +8,7 @@ use ndarray::{Array2, ArrayView2, aview1};
 use super::{Assumptions, Counted, in_order};
 use crate::core::linalg::TILE;
 use crate::core::parallel::{self, blocks};
+use crate::core::vectors::dot;
 use crate::error::{Error, Result};
 use crate::kernel::{Covariance, Pairs};
 use crate::solver::{Gradient, Plan, Pooling, Problem, Solution};
@@ -23,29 +24,51 @@ pub(crate) struct Solved {
     /// With the residuals of the rows, times [`residual_weights`](Self::residual_weights) in each column of T.
     pooled: Option<Arc<(Pooling, Vec<f64>)>>,
     residual_weights: Vec<f64>,
+    noise_factors: Option<Arc<Vec<f64>>>,
 }
 
 /// What the solver is asked, before it has targets.
-pub(crate) fn pose(assumptions: &Assumptions, counted: &Counted) -> Result<(Problem, Option<Pooling>)> {
+pub(crate) struct Posed {
+    pub(crate) problem: Problem,
+    pooling: Option<Pooling>,
+    /// Rows that have them are never pooled.
+    noise_factors: Option<Arc<Vec<f64>>>,
+}
+
+impl From<Problem> for Posed {
+    fn from(problem: Problem) -> Self {
+        Self { problem, pooling: None, noise_factors: None }
+    }
+}
+
+pub(crate) fn pose(assumptions: &Assumptions, counted: &Counted) -> Result<Posed> {
     let (Counted { rows, pools, .. }, noise) = (counted, assumptions.noise.value);
     let kernel = Arc::new(Covariance::new(&assumptions.kernel, rows.x.width())?);
     kernel.spot_check(rows.x())?;
+    if let Some(factors) = &rows.noise_factors {
+        let own = factors.iter().enumerate().map(|(row, factor)| factor * noise + rows.known_noise_of(row));
+        let problem = Problem::new(kernel, rows.x.clone(), 0.0, Some(Arc::new(own.collect())));
+        return Ok(Posed { noise_factors: Some(factors.clone()), ..problem.into() });
+    }
     let (Some((points, point_of_row)), Some(share)) = (pools, assumptions.own_share) else {
-        return Ok((Problem::new(kernel, rows.x.clone(), noise, rows.known_noise.clone()), None));
+        return Ok(Problem::new(kernel, rows.x.clone(), noise, rows.known_noise.clone()).into());
     };
     // The least positive variance stands for none, under which readings that differ have no density.
     let own: Vec<f64> =
         (0..rows.len()).map(|row| (share.value * noise + rows.known_noise_of(row)).max(1e-300)).collect();
     let pooling = Pooling::new(point_of_row.clone(), points.len(), &own);
     let known_noise = Some(pooling.noise.clone().into());
-    Ok((Problem::new(kernel, points.clone(), (1.0 - share.value) * noise, known_noise), Some(pooling)))
+    Ok(Posed {
+        pooling: Some(pooling),
+        ..Problem::new(kernel, points.clone(), (1.0 - share.value) * noise, known_noise).into()
+    })
 }
 
 impl Solved {
     /// Without a plan, the solver makes one for these values.
     pub(crate) fn new(
         assumptions: &Assumptions,
-        (problem, pooling): (Problem, Option<Pooling>),
+        Posed { problem, pooling, noise_factors }: Posed,
         mut targets: Vec<Vec<f64>>,
         plan: Option<&Plan>,
     ) -> Result<Self> {
@@ -64,6 +87,7 @@ impl Solved {
             own_share: own_share.map(|s| s.value),
             pooled,
             residual_weights: vec![1.0],
+            noise_factors,
         })
     }
 
@@ -82,6 +106,20 @@ impl Solved {
 
     pub(crate) fn plan(&self) -> Plan {
         self.solution.factorisation().plan()
+    }
+
+    /// The columns of T, if it was combined or has only one.
+    pub(super) fn columns(&self) -> usize {
+        self.residual_weights.len()
+    }
+
+    /// Half the change in the misfit of the first column of T, to first order, if the residuals change by so much.
+    pub(super) fn along_residuals(&self, changes: &[f64]) -> f64 {
+        let (weights, scale) = (self.solution.weights(0), self.residual_weights[0]);
+        let Some((pooling, residuals)) = self.pooled.as_deref() else { return scale * dot(&weights, changes) };
+        let scatter =
+            |sign: f64| pooling.scatter(&residuals.iter().zip(changes).map(|(r, d)| r + sign * d).collect::<Vec<_>>());
+        scale * dot(&weights, &pooling.means(changes)) + 0.25 * scale * scale * (scatter(1.0) - scatter(-1.0))
     }
 
     /// log |2πA|
@@ -109,10 +147,12 @@ impl Solved {
         0.0 - 0.5 * (self.complexity() + self.gram()[[0, 0]])
     }
 
-    /// The derivatives of −½(log |A| + tr TᵀA⁻¹T) by each parameter but the mean's.
+    /// The derivatives of −½(log |A| + tr TᵀA⁻¹T) by each parameter but the likelihood's and the mean's.
     pub(crate) fn gradient(&self) -> Result<Vec<f64>> {
         let Gradient { kernel, noise: of_points } = self.solution.gradient()?;
-        let (by_common, share) = (aview1(&of_points).sum(), self.own_share.unwrap_or(1.0));
+        let by_common =
+            self.noise_factors.as_ref().map_or_else(|| aview1(&of_points).sum(), |factors| dot(factors, &of_points));
+        let share = self.own_share.unwrap_or(1.0);
         let by_own = self.pooled.as_deref().map_or(by_common, |(pooling, residuals)| {
             let columns = self.residual_weights.iter().enumerate().map(|(column, weight)| {
                 (self.solution.weights(column), residuals.iter().map(|value| weight * value).collect::<Vec<_>>())
@@ -137,6 +177,7 @@ impl Solved {
         let (share, pooled) = (self.own_share.unwrap_or(1.0), self.pooled.as_deref());
         let part =
             |point: usize| pooled.map_or(1.0, |(pooling, _)| (pooling.noise[point] / (share * self.noise)).min(1.0));
+        let factor = |point: usize| self.noise_factors.as_ref().map_or(1.0, |factors| factors[point]);
         let flops = parallel::flops([x.len(), x.len(), 2 * kernel.flops_per_entry]);
         let strips = parallel::map(flops, blocks(0..x.len(), 64), |columns| {
             let mut strip = vec![0.0; kernel.parameter_count * columns.len()];
@@ -147,7 +188,8 @@ impl Solved {
                     &mut strip,
                 );
             }
-            let by_noise = columns.clone().map(|point| alpha[point] * (1.0 - share * (1.0 - part(point))));
+            let by_noise =
+                columns.clone().map(|point| alpha[point] * factor(point) * (1.0 - share * (1.0 - part(point))));
             let by_share = columns.clone().map(|point| alpha[point] * self.noise * (part(point) - 1.0));
             in_order(strip.chunks(columns.len()).map(<[f64]>::to_vec), by_noise.collect(), Some(by_share.collect()), [])
         });

@@ -10,7 +10,9 @@ use super::{Mean, MeanForm, Observations};
 use crate::core::linalg::Factor;
 use crate::core::vectors::{add_scaled, dot, products, variance};
 use crate::error::{Error, Result};
+use crate::likelihood::Belief;
 use crate::parameter::Parameter;
+use crate::solver::gram;
 
 /// D. Timestamps make raw basis functions nearly parallel, so HD is orthogonal at the rows.
 #[derive(Clone, Debug, Default)]
@@ -18,6 +20,8 @@ pub(crate) struct Trend {
     pub(crate) directions: Vec<Vec<f64>>,
     /// How many of them the rows determine. The others vanish at the rows, and have standard normal amounts.
     pub(crate) rank: usize,
+    /// What a prior on the mean's values at the rows adds to G.
+    prior: Option<Array2<f64>>,
 }
 
 impl Trend {
@@ -68,14 +72,21 @@ impl Trend {
         directions.iter_mut().for_each(|direction| remove(direction, &open));
         let (rank, slopes) = (directions.len(), spreads.iter().filter(|spread| **spread > 0.0).count());
         directions.extend(open.iter().map(|unit| divided(unit, (slopes as f64 / variance(&rows.y)).sqrt())));
-        Ok(Self { directions, rank })
+        Ok(Self { directions, rank, prior: None })
+    }
+
+    /// Under a normal prior that is worth one row in all: Zellner's, by which each direction adds this variance to the
+    /// mean. Labels that a line separates would otherwise make it infinite.
+    pub(crate) fn with_prior(self, mean: &Mean, rows: &Observations, prior: Belief) -> Result<Self> {
+        let targets = self.targets(mean, &Observations::plain(rows.x.clone(), vec![prior.mean; rows.len()].into()))?;
+        Ok(Self { prior: Some(gram(&targets) / (rows.len() as f64 * prior.variance)), ..self })
     }
 
     /// One direction for each free coefficient.
     pub(super) fn of_free_coefficients(Mean { coefficients, .. }: &Mean) -> Self {
         let unit = |index: usize| (0..coefficients.len()).map(|other| f64::from(other == index)).collect();
         let directions: Vec<_> = (0..coefficients.len()).filter(|&j| !coefficients[j].is_fixed).map(unit).collect();
-        Self { rank: directions.len(), directions }
+        Self { rank: directions.len(), directions, prior: None }
     }
 
     /// T
@@ -103,6 +114,8 @@ impl Trend {
     /// The posterior of the amounts, given G. A user's priors and bounds enter by Laplace's approximation: each
     /// becomes a normal factor that has its slope and curvature at the mode.
     pub(crate) fn posterior(&self, mean: &Mean, gram: &Array2<f64>) -> Result<Amounts> {
+        let with_prior = self.prior.as_ref().map(|prior| prior + gram);
+        let gram = with_prior.as_ref().unwrap_or(gram);
         let constrained = mean.coefficients.iter().enumerate().filter(|(_, p)| !p.is_fixed && !p.is_unconstrained());
         let mut factors: Vec<NormalFactor> = constrained
             .map(|(index, &parameter)| {

@@ -61,10 +61,15 @@ impl GaussianProcess {
     /// If no parameter has this name, or `level` is not strictly between 0 and 1.
     pub fn parameter_interval(&self, name: &str, level: f64) -> Result<(f64, f64)> {
         let (slots, intervals) = (self.assumptions.slots(), self.intervals(level)?);
-        slots.iter().position(|slot| slot.name == name).map(|index| intervals[index]).ok_or_else(|| {
-            let names: Vec<&str> = slots.iter().map(|slot| &*slot.name).collect();
-            Error::unsupported(format!("give an interval for {name:?}"), format!("the parameters are {names:?}"))
-        })
+        slots
+            .iter()
+            .position(|slot| slot.name == name && self.assumptions.shows(slot))
+            .map(|index| intervals[index])
+            .ok_or_else(|| {
+                let names: Vec<&str> =
+                    slots.iter().filter(|slot| self.assumptions.shows(slot)).map(|slot| &*slot.name).collect();
+                Error::unsupported(format!("give an interval for {name:?}"), format!("the parameters are {names:?}"))
+            })
     }
 
     /// For every parameter.

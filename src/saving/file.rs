@@ -2,15 +2,13 @@
 
 use std::fmt::{self, Formatter};
 
-use ndarray::{Dimension, IntoDimension};
-use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::value::SeqAccessDeserializer;
 use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::format_2::{self as format, Array};
+use super::format_2::{self as format};
 use super::{Snapshot, format_1};
-use crate::model::{LEAST_FREEDOM, Prediction, Shape, Slopes};
 
 /// The format's number comes first, in order and in the alphabet, so a newer file is known before anything else fails.
 /// Format 2 follows it with `model`, and format 1 with the other fields.
@@ -40,7 +38,7 @@ impl Version {
     }
 }
 
-fn required<T, E: Error>(value: Option<T>, name: &'static str) -> Result<T, E> {
+pub(super) fn required<T, E: Error>(value: Option<T>, name: &'static str) -> Result<T, E> {
     value.ok_or_else(|| E::missing_field(name))
 }
 
@@ -96,85 +94,5 @@ impl<'de> Visitor<'de> for ModelVisitor {
         let (kernel, noise_variance) = (required(kernel, "kernel")?, required(noise, "noise_variance")?);
         let (mean, solver) = (required(mean, "mean")?, required(solver, "solver")?);
         Ok(format_1::Model { kernel, noise_variance, mean, solver, observations, report }.into())
-    }
-}
-
-impl Serialize for Prediction {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let [mean, variance] = [&self.mean, &self.variance].map(|all| Array::new([all.len()], all));
-        let (freedom, Shape { members, entries, .. }) =
-            (Some(self.shape.freedom()).filter(|nu| nu.is_finite()), &self.shape);
-        let shape = (self.shape != Shape::default()).then(|| format::Shape::Mixture {
-            freedom,
-            members: *members,
-            entries: entries.clone(),
-        });
-        let mut saved = format::Prediction { mean, variance, shape };
-        saved.mean.v += u8::from(saved.shape.is_some());
-        saved.serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Prediction {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let format::Prediction { mut mean, variance, shape } =
-            deserializer.deserialize_struct("Prediction", &["mean", "variance", "shape"], PredictionVisitor)?;
-        mean.v = mean.v.wrapping_sub(shape.is_some().into());
-        let shape = shape.map_or(Some(Shape::default()), |format::Shape::Mixture { freedom, members, entries }| {
-            let is_valid = freedom.is_none_or(|nu| nu >= LEAST_FREEDOM)
-                && entries.iter().all(|[at, width]| at.is_finite() && *width > 0.0 && width.is_finite());
-            is_valid.then(|| Shape::new(freedom.unwrap_or(f64::INFINITY), members, entries))
-        });
-        let shape = shape.ok_or_else(|| D::Error::custom("a prediction's shape is no distribution"))?;
-        Ok(Self { mean: mean.load()?, variance: variance.load()?, shape })
-    }
-}
-
-struct PredictionVisitor;
-
-impl<'de> Visitor<'de> for PredictionVisitor {
-    type Value = format::Prediction;
-
-    fn expecting(&self, formatter: &mut Formatter) -> fmt::Result {
-        formatter.write_str("a saved prediction")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut fields: A) -> Result<Self::Value, A::Error> {
-        let mean: Array<_> = required(fields.next_element()?, "mean")?;
-        let variance = required(fields.next_element()?, "variance")?;
-        let shape = if mean.v == 2 { required(fields.next_element()?, "shape")? } else { None };
-        Ok(format::Prediction { mean, variance, shape })
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Self::Value, A::Error> {
-        Deserialize::deserialize(MapAccessDeserializer::new(fields))
-    }
-}
-
-impl Serialize for Slopes {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let [of_mean, of_variance] = [&self.of_mean, &self.of_variance].map(|all| Array::new(all.dim().into(), all));
-        format::Slopes { of_mean, of_variance }.serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Slopes {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let saved = format::Slopes::deserialize(deserializer)?;
-        Ok(Self { of_mean: saved.of_mean.load()?, of_variance: saved.of_variance.load()? })
-    }
-}
-
-impl<D: Dimension, Dim: IntoDimension<Dim = D>> Array<Dim> {
-    fn new(dim: Dim, values: &ndarray::Array<f64, D>) -> Self {
-        Self { v: 1, dim, data: values.iter().copied().collect() }
-    }
-
-    fn load<E: Error>(self) -> Result<ndarray::Array<f64, D>, E> {
-        if self.v != 1 {
-            return Err(E::custom(format!("an array has the unknown version {}", self.v)));
-        }
-        ndarray::Array::from_shape_vec(self.dim, self.data)
-            .map_err(|_| E::custom("an array's data don't fill its shape"))
     }
 }

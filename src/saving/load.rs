@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use ndarray::Array2;
+use ndarray::{Array2, aview1};
 
-use super::{LOAD, LoadLimits, format_2 as format, is_code, kernel, solver};
+use super::{LOAD, LoadLimits, format_2 as format, is_code, kernel, likelihood, solver};
 use crate::core::parallel;
 use crate::error::{Result, ensure_count};
-use crate::model::{Assumptions, Counted, FitReport, GaussianProcess, Mean, MeanForm, Observations, Uncertainty};
+use crate::input::{LARGEST_VARIANCE, ensure_within};
+use crate::model::{
+    Assumptions, Counted, FitReport, GaussianProcess, Mean, MeanForm, Observations, Start, Uncertainty,
+};
 use crate::parameter::{Parameter, Prior};
 
 /// The user's own kernels and mean are taken from `code`.
@@ -29,6 +32,10 @@ pub(super) fn model(saved: format::Model, code: Option<&Assumptions>, limits: Lo
         kernel: kernel::load(saved.kernel, code, width)?.into_checked_parts()?,
         noise: saved.noise_variance.into(),
         own_share: saved.independent_noise_share.map(Into::into),
+        likelihood: saved
+            .likelihood
+            .map(|saved| likelihood::load(saved, code.and_then(|code| code.likelihood.as_deref())))
+            .transpose()?,
         mean: Mean { columns: saved.mean_columns, ..mean },
         solver: solver::load(&saved.solver)?,
         uncertainty: saved.uncertainty.map(uncertainty).map(Arc::new),
@@ -39,15 +46,27 @@ pub(super) fn model(saved: format::Model, code: Option<&Assumptions>, limits: Lo
         ensure_count("the number of observations", y.len(), y.len().max(1), "or more, or else none are listed")?;
         let rows = Observations::new(&points(&x)?, &y)?;
         let rows = noise_variances.into_iter().try_fold(rows, |rows, known| rows.with_noise_variances(&known))?;
+        let rows = saved.exposures.into_iter().try_fold(rows, |rows, exposures| rows.with_exposures(&exposures))?;
+        let rows = saved.trials.into_iter().try_fold(rows, |rows, trials| rows.with_trials(&trials))?;
         drop((x, y));
+        rows.ensure_suit(&assumptions)?;
+        let adopted = assumptions.for_points(rows.x())?;
+        adopted.validate_uncertainty()?;
+        let sites = saved.sites.filter(|sites| !sites.is_empty());
+        for [precision, shift] in sites.iter().flatten() {
+            ensure_within(
+                "sites",
+                aview1(&[*precision, precision.recip(), (shift / precision).abs()]),
+                0.0,
+                LARGEST_VARIANCE,
+            )?;
+        }
         let points = Counted::new(rows.clone(), assumptions.own_share).points().clone();
         let threads = limits.admit(&assumptions, &saved.solver, &points)?;
         parallel::with_at_most(threads, || {
-            GaussianProcess::solve(
-                assumptions.for_points(rows.x())?,
-                Arc::new(rows).into(),
-                solver::plan(saved.solver, &points)?,
-            )
+            let start =
+                Start { plan: solver::plan(saved.solver, &points)?, state: sites.map(Arc::new), is_settled: true };
+            GaussianProcess::solve_from(adopted, Arc::new(rows).into(), &start)
         })?
     } else {
         GaussianProcess::prior(assumptions)

@@ -4,8 +4,10 @@ mod file;
 mod format_1;
 mod format_2;
 mod kernel;
+mod likelihood;
 mod limits;
 mod load;
+mod predictions;
 mod save;
 mod solver;
 
@@ -20,7 +22,7 @@ use crate::model::GaussianProcess;
 
 const LOAD: &str = "load the model";
 
-/// All of a model but the code of your own kernels and mean. It needs the feature `serde`, and is saved as a model is.
+/// All of a model but the code of your own kernels, mean and likelihood. It needs the feature `serde`, and is saved as a model is.
 ///
 /// The [manual](crate::manual::saving) has an example.
 #[derive(Clone)]
@@ -38,7 +40,7 @@ impl GaussianProcess {
         Snapshot(save::model(self))
     }
 
-    /// The model of the snapshot. It takes from this one only code: the mean function, and kernels by their names.
+    /// The model of the snapshot. It takes from this one only code: the mean function, the likelihood, and kernels by their names.
     ///
     /// # Errors
     /// If some code is missing or lists other parameters, or the snapshot is damaged or past the default [`LoadLimits`].
@@ -60,7 +62,7 @@ fn is_code(what: &str, action: &'static str) -> Error {
     Error::unsupported(action, format!("its {what} is code of your own; {remedy}"))
 }
 
-/// With the feature `serde`. It fails if the kernel or the mean is code of your own.
+/// With the feature `serde`. It fails if the kernel, the mean or the likelihood is code of your own.
 impl Serialize for GaussianProcess {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         save::ensure_no_code(self).map_err(ser::Error::custom)?;

@@ -1,6 +1,6 @@
 //! From a model to the format.
 
-use super::{format_2 as format, is_code, kernel, solver};
+use super::{format_2 as format, is_code, kernel, likelihood, solver};
 use crate::error::Result;
 use crate::input::Points;
 use crate::model::{GaussianProcess, Mean, MeanForm, Solved, Stop, Uncertainty};
@@ -13,16 +13,27 @@ pub(super) fn ensure_no_code(process: &GaussianProcess) -> Result<()> {
     kernel
         .map(|part| format!("kernel {}", part.name))
         .or(mean)
+        .or(process
+            .assumptions
+            .likelihood
+            .as_ref()
+            .filter(|law| law.is_code())
+            .map(|law| format!("likelihood {}", law.name())))
         .map_or(Ok(()), |what| Err(is_code(&what, "save the model")))
 }
 
 pub(super) fn model(process: &GaussianProcess) -> format::Model {
+    let rows = process.observations.joined();
     format::Model {
+        likelihood: process.assumptions.likelihood.as_deref().map(likelihood::save),
+        exposures: rows.as_ref().and_then(|rows| rows.exposures.as_deref().cloned()),
+        trials: rows.as_ref().and_then(|rows| rows.trials.as_deref().cloned()),
+        sites: process.start().state.as_deref().cloned(),
         kernel: kernel::save(&process.assumptions.kernel),
         noise_variance: process.assumptions.noise.into(),
         mean: mean(process.mean()),
         solver: solver::save(&process.assumptions.solver, process.solved().map(Solved::plan)),
-        observations: process.observations.joined().map(|rows| format::Observations {
+        observations: rows.map(|rows| format::Observations {
             x: columns(&rows.x),
             y: rows.y.to_vec(),
             noise_variances: rows.known_noise.as_deref().cloned(),

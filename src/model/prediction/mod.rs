@@ -1,19 +1,25 @@
 //! What predictions return, and how they are scored.
 
+mod readings;
 mod shape;
 mod student;
 
+use std::sync::Arc;
+
 use ndarray::{Array1, Array2, ArrayView1};
+pub(crate) use readings::Readings;
+use readings::each;
 pub(crate) use shape::Shape;
 pub(super) use shape::{Mixture, Moments};
 
 use crate::error::{Error, Result, ensure_count};
 use crate::input::{AsValues, LARGEST_VARIANCE, ensure_values, ensure_within};
+use crate::likelihood::Standardised;
 
 /// A distribution for each point.
 ///
-/// It is normal if the parameters are known. After a fit it has heavier tails, and may be skewed; intervals, quantiles
-/// and densities follow that shape. Changing `mean` shifts it, and changing `variance` scales it.
+/// It is normal if the parameters are known. After a fit it has heavier tails, and under a likelihood it may be of counts
+/// or of positive values; intervals, quantiles and densities follow that shape. Changing `mean` shifts it, and changing `variance` scales it.
 ///
 /// ```
 /// use gaussian_process::{GaussianProcess, kernel::Rbf};
@@ -32,6 +38,8 @@ pub struct Prediction {
     /// The variance at each point.
     pub variance: Array1<f64>,
     pub(crate) shape: Shape,
+    /// In the place of the shape, under a likelihood.
+    pub(crate) readings: Option<Arc<Readings>>,
 }
 
 impl Prediction {
@@ -40,7 +48,7 @@ impl Prediction {
     /// # Errors
     /// If their lengths differ, a number is not finite, or a variance is negative.
     pub fn new(mean: Array1<f64>, variance: Array1<f64>) -> Result<Self> {
-        let prediction = Self { mean, variance, shape: Shape::default() };
+        let prediction = Self { mean, variance, ..Self::default() };
         prediction.ensure_consistent().map(|()| prediction)
     }
 
@@ -76,6 +84,74 @@ impl Prediction {
         self.beyond([probability.min(1.0 - probability), (probability - 0.5).abs()], (probability - 0.5).signum())
     }
 
+    /// The probability at each point of a value above this one.
+    ///
+    /// ```
+    /// use gaussian_process::{Prediction, ndarray::array};
+    ///
+    /// let chance = Prediction::new(array![10.0], array![4.0])?.exceedance(12.0)?;
+    /// approx::assert_relative_eq!(chance[0], 0.15865525393145707, max_relative = 1e-14);
+    /// # Ok::<(), gaussian_process::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `value` is not finite.
+    pub fn exceedance(&self, value: f64) -> Result<Array1<f64>> {
+        self.ensure_consistent()?;
+        ensure_finite("value", value)?;
+        Ok(each(self.mean.len(), &|point| self.exceedance_at(point, value)).into())
+    }
+
+    pub(crate) fn exceedance_at(&self, point: usize, value: f64) -> f64 {
+        match &self.readings {
+            _ if self.variance[point] == 0.0 => f64::from(self.mean[point] > value),
+            Some(readings) => {
+                let (shift, factor) = readings.change(point, self);
+                readings.ask(point, |law, at| law.exceedance((value - shift) / factor, at))
+            }
+            None => self.shape.at(point).tail(self.standardised(point, value)),
+        }
+    }
+
+    /// The logarithm of the expected improvement at each point, for a minimisation whose lowest value so far is `best`:
+    /// ln E max(`best` − f, 0). It stays accurate where the improvement itself underflows, so that it ranks all points.
+    /// It is −∞ only where a value is certain and no lower. To maximise, negate the targets.
+    ///
+    /// ```
+    /// use gaussian_process::{Prediction, ndarray::array};
+    ///
+    /// let gain = Prediction::new(array![0.0, 100.0], array![1.0, 1.0])?.log_expected_improvement(0.0)?;
+    /// approx::assert_relative_eq!(gain[0], -0.5 * std::f64::consts::TAU.ln(), max_relative = 1e-14);
+    /// approx::assert_relative_eq!(gain[1], -5010.129578800250, max_relative = 1e-12);
+    /// # Ok::<(), gaussian_process::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If `best` is not finite, or the prediction came through a likelihood.
+    pub fn log_expected_improvement(&self, best: f64) -> Result<Array1<f64>> {
+        self.ensure_consistent()?;
+        ensure_finite("best", best)?;
+        if self.readings.is_some() {
+            let reason =
+                "the prediction came through a likelihood; use that of `latent().predict`, with `best` in its units";
+            return Err(Error::unsupported("give the expected improvement", reason));
+        }
+        let at = |point: usize| match self.variance[point] {
+            0.0 => (best - self.mean[point]).max(0.0).ln(),
+            variance => self.shape.at(point).log_shortfall(self.standardised(point, best)) + 0.5 * variance.ln(),
+        };
+        Ok(each(self.mean.len(), &at).into())
+    }
+
+    /// The log density of each of the targets `y`, or its log probability if they are whole numbers by their
+    /// likelihood. It is −∞ for one that can't occur.
+    ///
+    /// # Errors
+    /// Unless there is one finite target for each point, and no variance is 0.
+    pub fn log_density(&self, y: &(impl AsValues + ?Sized)) -> Result<Array1<f64>> {
+        self.log_densities(y.as_values())
+    }
+
     /// The root of the mean squared error against the targets `y`.
     ///
     /// # Errors
@@ -90,11 +166,8 @@ impl Prediction {
     /// # Errors
     /// As for [`rmse`](Self::rmse), and if a variance is 0.
     pub fn log_predictive_density(&self, y: &(impl AsValues + ?Sized)) -> Result<f64> {
-        ensure_within("variance", self.variance.view(), f64::MIN_POSITIVE, f64::MAX)?;
-        self.average(y.as_values(), &|point, y| {
-            let std_dev = self.variance[point].sqrt();
-            self.shape.log_density(point, (y - self.mean[point]) / std_dev) - std_dev.ln()
-        })
+        let each = self.log_density(y)?;
+        self.average(y.as_values(), &|point, _| each[point])
     }
 
     /// The share of the targets `y` inside their [`interval`](Self::interval). It is near `level` if the
@@ -109,7 +182,40 @@ impl Prediction {
 
     fn beyond(&self, halves: [f64; 2], sign: f64) -> Result<Array1<f64>> {
         self.ensure_consistent()?;
-        Ok(Array1::from(self.shape.quantiles(self.mean.len(), halves, sign)) * self.std_dev() + &self.mean)
+        let Some(readings) = &self.readings else {
+            return Ok(Array1::from(self.shape.quantiles(self.mean.len(), halves, sign)) * self.std_dev() + &self.mean);
+        };
+        let at = |point: usize| {
+            let (shift, factor) = readings.change(point, self);
+            let probability = if sign < 0.0 { halves[0] } else { 1.0 - halves[0] };
+            shift + factor * readings.ask(point, |law, at| law.quantile(probability, at))
+        };
+        Ok(each(self.mean.len(), &at).into())
+    }
+
+    fn standardised(&self, point: usize, value: f64) -> f64 {
+        (value - self.mean[point]) / self.variance[point].sqrt()
+    }
+
+    fn log_densities(&self, y: ArrayView1<f64>) -> Result<Array1<f64>> {
+        self.ensure_consistent()?;
+        ensure_values("y", y, self.mean.len())?;
+        let Some(readings) = &self.readings else {
+            ensure_within("variance", self.variance.view(), f64::MIN_POSITIVE, f64::MAX)?;
+            let at = |point: usize| self.shape.at(point).log_density(self.standardised(point, y[point]));
+            return Ok((0..y.len()).map(|point| at(point) - 0.5 * self.variance[point].ln()).collect());
+        };
+        if readings.law.has_noise() {
+            ensure_within("variance", self.variance.view(), f64::MIN_POSITIVE, f64::MAX)?;
+        }
+        let at = |point: usize| {
+            let (shift, factor) = readings.change(point, self);
+            let y = (y[point] - shift) / factor;
+            let density =
+                readings.ask(point, |law, at| law.refusal(y, at.size).is_none().then(|| law.log_predictive(y, at)));
+            density.map_or(f64::NEG_INFINITY, |density| (density - factor.ln()).max(f64::NEG_INFINITY))
+        };
+        Ok(each(y.len(), &at).into())
     }
 
     fn average(&self, y: ArrayView1<f64>, score: &dyn Fn(usize, f64) -> f64) -> Result<f64> {
@@ -120,13 +226,18 @@ impl Prediction {
     }
 
     /// The fields are public, and so may have been changed.
-    fn ensure_consistent(&self) -> Result<()> {
-        let points = self.shape.entries.len().checked_div(self.shape.members).unwrap_or(self.mean.len());
+    pub(crate) fn ensure_consistent(&self) -> Result<()> {
+        let points = self.shape.entries.len().checked_div(self.shape.members);
+        let points = points.or(self.readings.as_ref().map(|readings| readings.sizes.len())).unwrap_or(self.mean.len());
         ensure_count("the length of mean", self.mean.len(), points, "the points that were predicted; or use `new`")?;
         ensure_count("the length of variance", self.variance.len(), points, "that of mean")?;
         ensure_within("mean", self.mean.view(), -LARGEST_VARIANCE, LARGEST_VARIANCE)?;
         ensure_within("variance", self.variance.view(), 0.0, f64::MAX)
     }
+}
+
+fn ensure_finite(name: &str, value: f64) -> Result<()> {
+    value.is_finite().then_some(()).ok_or_else(|| Error::invalid_value(name, value, "finite"))
 }
 
 fn ensure_probability(name: &str, value: f64) -> Result<()> {

@@ -5,6 +5,7 @@ use std::fmt::{self, Debug};
 use super::Prediction;
 use super::student::Student;
 use crate::core::parallel::{self, blocks};
+use crate::likelihood::Standardised;
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct Shape {
@@ -24,21 +25,16 @@ impl Shape {
         self.student.freedom
     }
 
-    fn at(&self, point: usize) -> &[[f32; 2]] {
-        if self.members == 0 { &[[0.0, 1.0]] } else { &self.entries[point * self.members..][..self.members] }
-    }
-
-    pub(super) fn log_density(&self, point: usize, z: f64) -> f64 {
-        let members = self.at(point).iter().map(|entry| entry.map(f64::from));
-        let logs = members.map(|[mean, std_dev]| self.student.log_density((z - mean) / std_dev) - std_dev.ln());
-        let highest = logs.clone().fold(f64::MIN, f64::max);
-        highest + (logs.map(|log| (log - highest).exp()).sum::<f64>() / self.at(point).len() as f64).ln()
+    pub(super) fn at(&self, point: usize) -> AtPoint<'_> {
+        let members =
+            if self.members == 0 { &[[0.0, 1.0]] } else { &self.entries[point * self.members..][..self.members] };
+        AtPoint { student: self.student, members }
     }
 
     /// For each point, the z that has the probability `tail`, at most ½, beyond it on the side of `sign`. `inner` is
     /// ½ − `tail`, with all its digits.
     pub(super) fn quantiles(&self, points: usize, [tail, inner]: [f64; 2], sign: f64) -> Vec<f64> {
-        let mut single = self.quantile(&[[0.0, 1.0]], tail, sign, (-2.0 * (2.0 * tail).ln()).sqrt(), 1e-15);
+        let mut single = AtPoint { student: self.student, members: &[[0.0, 1.0]] }.beyond(tail, sign, None, 1e-15);
         if inner < tail && self.freedom() == f64::INFINITY {
             single +=
                 (inner - 0.5 * libm::erf(single / std::f64::consts::SQRT_2)) / self.student.log_density(single).exp();
@@ -47,22 +43,67 @@ impl Shape {
             return vec![sign * single; points];
         }
         let of_block = |block: std::ops::Range<usize>| -> Vec<f64> {
-            block.map(|point| sign * self.quantile(self.at(point), tail, sign, single, 1e-5)).collect()
+            block.map(|point| sign * self.at(point).beyond(tail, sign, Some(single), 1e-5)).collect()
         };
         parallel::map(parallel::flops([self.entries.len(), 5000]), blocks(0..points, 64), of_block).concat()
+    }
+}
+
+/// The members of a shape at one point.
+pub(super) struct AtPoint<'a> {
+    student: Student,
+    members: &'a [[f32; 2]],
+}
+
+impl Standardised for AtPoint<'_> {
+    fn log_density(&self, z: f64) -> f64 {
+        self.log_mean(&|mean, std_dev| self.student.log_density((z - mean) / std_dev) - std_dev.ln())
+    }
+
+    fn tail(&self, z: f64) -> f64 {
+        let tails = self
+            .each()
+            .map(|[mean, std_dev]| self.student.tail_and_density(((z - mean) / std_dev).clamp(-1e150, 1e150)).0);
+        tails.sum::<f64>() / self.members.len() as f64
+    }
+
+    fn quantile(&self, probability: f64) -> f64 {
+        let sign = (probability - 0.5).signum();
+        sign * self.beyond(probability.min(1.0 - probability), sign, None, 1e-8)
+    }
+}
+
+impl AtPoint<'_> {
+    fn each(&self) -> impl Iterator<Item = [f64; 2]> + Clone {
+        self.members.iter().map(|entry| entry.map(f64::from))
+    }
+
+    /// The logarithm of an average, from that of each member's term given its mean and standard deviation.
+    fn log_mean(&self, log: &dyn Fn(f64, f64) -> f64) -> f64 {
+        let logs = self.each().map(|[mean, std_dev]| log(mean, std_dev));
+        let highest = logs.clone().fold(f64::MIN, f64::max);
+        highest + (logs.map(|log| (log - highest).exp()).sum::<f64>() / self.members.len() as f64).ln()
+    }
+
+    /// The logarithm of the mean of max(z − Z, 0).
+    pub(super) fn log_shortfall(&self, z: f64) -> f64 {
+        self.log_mean(&|mean, std_dev| {
+            self.student.log_excess(((mean - z) / std_dev).clamp(-1e150, 1e150)) + std_dev.ln()
+        })
     }
 
     /// Newton's method on the logarithm of the tail, until a step is within `tolerance`, which leaves an error of about
     /// its square. It keeps inside a bracket that starts from Chebyshev's inequality.
-    fn quantile(&self, members: &[[f32; 2]], tail: f64, sign: f64, mut z: f64, tolerance: f64) -> f64 {
+    fn beyond(&self, tail: f64, sign: f64, start: Option<f64>, tolerance: f64) -> f64 {
+        let mut z = start.unwrap_or_else(|| (-2.0 * (2.0 * tail).ln()).sqrt());
         let (mut low, mut high) = (-2.0, 2.0 / tail.sqrt());
         for _ in 0..200 {
             let (mut beyond, mut density) = (0.0, 0.0);
-            for [mean, std_dev] in members.iter().map(|entry| entry.map(f64::from)) {
+            for [mean, std_dev] in self.each() {
                 let (its_tail, its_density) = self.student.tail_and_density((z - sign * mean) / std_dev);
                 (beyond, density) = (beyond + its_tail, density + its_density / std_dev);
             }
-            let step = (beyond / members.len() as f64 / tail).ln() * beyond / density;
+            let step = (beyond / self.members.len() as f64 / tail).ln() * beyond / density;
             if step.abs() <= tolerance * z.abs().max(1e-3) {
                 return z + step;
             }
@@ -149,6 +190,11 @@ impl Mixture {
     }
 
     pub(in crate::model) fn finish(self) -> Prediction {
-        Prediction { mean: self.moments.mean.into(), variance: self.moments.variance.into(), shape: self.shape }
+        Prediction {
+            mean: self.moments.mean.into(),
+            variance: self.moments.variance.into(),
+            shape: self.shape,
+            readings: None,
+        }
     }
 }

@@ -1,6 +1,8 @@
 //! Student's t distribution, scaled to variance 1. With infinite freedom it is the normal one.
 
-use std::f64::consts::{PI, SQRT_2, TAU};
+use std::f64::consts::{PI, TAU};
+
+use crate::likelihood::normal;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Student {
@@ -31,21 +33,46 @@ impl Student {
     pub(super) fn tail_and_density(self, z: f64) -> (f64, f64) {
         let (nu, density) = (self.freedom, self.log_density(z).exp());
         if nu == f64::INFINITY {
-            return (0.5 * libm::erfc(z / SQRT_2), density);
+            return (normal::tail(z), density);
         }
-        let series = |lower: f64, x: f64| {
-            let (mut sum, mut term, mut n) = (0.0, 1.0, 0.0);
-            while term > 1e-16 * sum {
-                sum += term;
-                term *= x * (0.5 * (nu + 1.0) + n) / (lower + n);
-                n += 1.0;
-            }
-            sum
-        };
-        if z * z < (nu - 2.0).min(25.0) {
-            return (0.5 - z * density * series(1.5, z * z / (nu - 2.0 + z * z)), density);
+        if !self.is_far(z) {
+            return (0.5 - z * density * self.series(1.5, z * z / (nu - 2.0 + z * z)), density);
         }
-        let beyond = z.abs() * density / nu * series(0.5 * nu + 1.0, (nu - 2.0) / (nu - 2.0 + z * z));
+        let beyond = density * self.far_ratio(z);
         (if z > 0.0 { beyond } else { 1.0 - beyond }, density)
+    }
+
+    /// The logarithm of the mean of max(T − z, 0). Far out it is a multiple of the density, which may underflow.
+    pub(super) fn log_excess(self, z: f64) -> f64 {
+        let nu = self.freedom;
+        let lever = if nu == f64::INFINITY { 1.0 } else { (nu - 2.0 + z * z) / (nu - 1.0) };
+        if z < 0.0 || !self.is_far(z) {
+            let (tail, density) = self.tail_and_density(z);
+            return (lever * density - z * tail).ln();
+        }
+        let of_normal = |excess: f64| excess / (z + excess);
+        let multiple =
+            if nu == f64::INFINITY { of_normal(normal::mean_excess(z)) } else { lever - z * self.far_ratio(z) };
+        self.log_density(z) + multiple.ln()
+    }
+
+    fn is_far(self, z: f64) -> bool {
+        z * z >= (self.freedom - 2.0).min(25.0)
+    }
+
+    /// The probability beyond z over the density there.
+    fn far_ratio(self, z: f64) -> f64 {
+        let nu = self.freedom;
+        z.abs() / nu * self.series(0.5 * nu + 1.0, (nu - 2.0) / (nu - 2.0 + z * z))
+    }
+
+    fn series(self, lower: f64, x: f64) -> f64 {
+        let (mut sum, mut term, mut n) = (0.0, 1.0, 0.0);
+        while term > 1e-16 * sum {
+            sum += term;
+            term *= x * (0.5 * (self.freedom + 1.0) + n) / (lower + n);
+            n += 1.0;
+        }
+        sum
     }
 }

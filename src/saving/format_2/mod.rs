@@ -23,6 +23,30 @@ pub(super) struct Model {
     pub(super) mean_columns: Option<Vec<usize>>,
     pub(super) independent_noise_share: Option<Parameter>,
     pub(super) uncertainty: Option<Uncertainty>,
+    pub(super) likelihood: Option<Likelihood>,
+    /// One for each observation.
+    pub(super) exposures: Option<Vec<f64>>,
+    pub(super) trials: Option<Vec<f64>>,
+    /// What the likelihood's sweeps settled on, so that loading needs none.
+    pub(super) sites: Option<Vec<[f64; 2]>>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Likelihood {
+    pub(super) name: String,
+    /// Whether it is a user's.
+    pub(super) is_code: bool,
+    pub(super) parameters: Vec<Parameter>,
+}
+
+/// Each process is a whole file, with its own format number.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Classifier<Classes, Process, Processes> {
+    pub(super) classes: Classes,
+    pub(super) prior: Process,
+    pub(super) processes: Processes,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -61,8 +85,22 @@ pub(super) struct Prediction {
 /// The distributions of a prediction other than the normal.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Shape {
-    /// Without `freedom`, the members are normal.
-    Mixture { freedom: Option<f64>, members: usize, entries: Vec<[f32; 2]> },
+    Mixture(Mixture),
+    /// Through a likelihood, from a latent mean and variance and two sizes for each point.
+    Readings {
+        likelihood: Likelihood,
+        latent: [Vec<f64>; 2],
+        mixture: Mixture,
+        sizes: Vec<[f64; 2]>,
+    },
+}
+
+/// Without `freedom`, the members are normal.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Mixture {
+    pub(super) freedom: Option<f64>,
+    pub(super) members: usize,
+    pub(super) entries: Vec<[f32; 2]>,
 }
 
 impl From<old::Model> for Model {
@@ -77,18 +115,20 @@ impl From<old::Model> for Model {
             old::Mean::Constant(constant) => Mean::Constant(constant),
             old::Mean::Linear { constant, slopes } => Mean::Linear { constant, slopes },
         };
-        let (kernel, mean_columns, independent_noise_share, uncertainty) =
-            (kernel.into_iter().map(node).collect(), None, None, None);
         Self {
-            kernel,
+            kernel: kernel.into_iter().map(node).collect(),
             noise_variance,
             mean,
             solver: solver.into(),
             observations,
             report,
-            mean_columns,
-            independent_noise_share,
-            uncertainty,
+            mean_columns: None,
+            independent_noise_share: None,
+            uncertainty: None,
+            likelihood: None,
+            exposures: None,
+            trials: None,
+            sites: None,
         }
     }
 }
