@@ -152,6 +152,8 @@ pub(crate) enum Dynamics {
     Oscillator { damping: f64 },
     /// Two states that turn once a period.
     Rotation,
+    /// A level, and a rotation for each multiple j of the frequency, with the weights of exp(x cos θ − x) in cos jθ.
+    Harmonics { concentration: f64 },
     /// One state that is kept across gaps below `memory`, and drawn anew across others.
     Level { memory: f64 },
 }

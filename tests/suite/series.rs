@@ -21,6 +21,8 @@ pub fn kernels() -> Vec<(Composite, usize)> {
         0.5 * (Matern32::new(0.6) * Oscillator::new(0.5, 2.0)).named("part") + Matern32::new(0.2) * White::new(0.1),
         (Matern52::new(0.9) * Matern32::new(0.4)).named("part") + Cosine::new(0.7) + Matern32::new(3.0),
         cycles(7).fold(Matern12::new(0.2).named("part"), |sum, cycle| sum + cycle),
+        Periodic::new(3.0, 0.6).named("part") + Matern12::new(2.0),
+        (Periodic::new(1.5, 0.4) * Matern32::new(2.0)).named("part") + Matern12::new(0.5) + White::new(0.1),
     ];
     kernels.map(|kernel| (kernel, 1)).into()
 }
@@ -70,6 +72,10 @@ fn the_default_picks_it_for_one_column_and_few_states() -> Result<()> {
     assert_eq!(chosen(power(1) + Rbf::new(1.0), 10, 1)?, Solver::dense());
     assert_eq!(chosen(power(2), 10, 1)?, Solver::dense());
     assert_eq!(chosen(power(2), 224, 1)?, Solver::dense());
+    assert_eq!(chosen(power(1).on_columns([1]), 10, 2)?, Solver::state_space());
+    assert_eq!(chosen(1.0 * Periodic::new(0.3, 0.2), 100, 1)?, Solver::dense());
+    assert_eq!(chosen(1.0 * Periodic::new(0.3, 0.2), 700, 1)?, Solver::state_space());
+    assert_eq!(chosen(1.0 * Periodic::new(0.03, 0.2), 700, 1)?, Solver::dense());
     assert_eq!(chosen(power(3), 700, 1)?, Solver::state_space());
     assert_eq!(chosen(power(60), 10, 1)?, Solver::dense());
 
@@ -90,6 +96,8 @@ fn asking_for_it_in_vain_names_the_cause() -> Result<()> {
     assert_error_mentions(ask(1.0 * Matern12::new(1.0), 2), &["2 columns"]);
     let square = Matern52::new(1.0) * Matern52::new(2.0);
     assert_error_mentions(ask(square.clone() * square, 1), &["81 states", "48"]);
+    assert_error_mentions(ask(1.0 * Periodic::new(1e-100, 1.0), 1), &["4096 states", "Periodic"]);
+    assert_error_mentions(ask(1.0 * Matern12::new(1.0).categorical([0]), 1), &["categorical"]);
     Ok(())
 }
 
@@ -217,8 +225,8 @@ fn on_threads(count: usize, work: impl Fn() -> Result<Array1<f64>> + Send) -> Re
 #[test]
 fn draws_at_many_queries_have_the_joint_moments() -> Result<()> {
     let (x, at) = (array![0.9, 0.2, 0.5, 0.5], ndarray::concatenate![Axis(0), uniform(33, 2), array![0.5, 0.2, 0.2]]);
-    for (kernel, _) in kernels().into_iter().take(6) {
-        let gp = prior(kernel, 0.05, Solver::default())?.condition(&x, &x.cos())?;
+    for (kernel, _) in kernels().into_iter().take(6).chain(kernels().pop()) {
+        let gp = prior(kernel, 0.05, Solver::state_space())?.condition(&x, &x.cos())?;
         let (joint, draws) = (gp.predict_joint(&at)?, gp.sample_posterior(&at, 3000, &mut rng(1))?);
         assert_moments(&draws, joint.mean(), joint.covariance());
         assert_close(&draws.column(34), &draws.column(35), 1e-12);

@@ -87,12 +87,8 @@ fn inverse_scale(leaf: &Leaf, axis: usize) -> f64 {
 
 /// The kernel, for points that differ only on this axis and have only that column.
 fn restrict(tree: &Tree<Leaf>, axis: usize) -> Covariance {
-    let mut tree = tree.clone();
-    for leaf in tree.leaves_mut() {
-        leaf.axes.retain(|own| own.column == axis);
-        leaf.axes.iter_mut().for_each(|own| own.column = 0);
-    }
-    Covariance { flops_per_entry: 50 * tree.size().1, tree, width: 1, parameter_count: 0, has_custom_part: false }
+    let (tree, flops_per_entry) = (tree.clone(), 50 * tree.size().1);
+    Covariance { tree, flops_per_entry, width: 1, parameter_count: 0, has_custom_part: false }.along(axis)
 }
 
 pub(super) fn on_axis(tree: &Tree<Leaf>, axis: usize, a: &[f64], b: &[f64]) -> Array2<f64> {

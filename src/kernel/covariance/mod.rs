@@ -72,6 +72,16 @@ impl Covariance {
         Ok(Self { tree, width, parameter_count, flops_per_entry, has_custom_part })
     }
 
+    /// The kernel for points that differ only in this column, and have no other. Its lags must be differences.
+    pub(crate) fn along(&self, column: usize) -> Self {
+        let mut tree = self.tree.clone();
+        for leaf in tree.leaves_mut() {
+            leaf.axes.retain(|axis| axis.column == column);
+            leaf.axes.iter_mut().for_each(|axis| (axis.column, axis.partner) = (0, 0));
+        }
+        Self { tree, width: 1, ..*self }
+    }
+
     /// Writes the covariance of each pair. Tiles of about [`TILE`](crate::core::linalg::TILE) pairs are fastest.
     pub(crate) fn fill(&self, pairs: Pairs, out: &mut [f64]) {
         if pairs.len() > 0 {

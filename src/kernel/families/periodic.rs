@@ -9,9 +9,9 @@ const DETAIL: Range = Range { smooth: 1.5, rough: 0.45, bounds: (1e-2, 1e3), med
 family! {
     /// For smooth functions that repeat exactly with period p in each column: σ² exp(−2 Σⱼ sin²(π δⱼ/p)/ℓⱼ²).
     ///
-    /// The length scale has no unit: below 1, each cycle has finer detail. Multiply by an [`Rbf`] to let the shape of
-    /// the cycle change. It costs a sine for each column, and has no linear-time solver; for a long series there
-    /// are [substitutes](crate::manual::time_series). Parameters: `variance`, `length_scale`, `period`.
+    /// The length scale has no unit: below 1, each cycle has finer detail. Multiply by a Matérn kernel to let the
+    /// shape of the cycle change. It costs a sine for each column. In one dimension it is solved in
+    /// [linear time](crate::manual::time_series). Parameters: `variance`, `length_scale`, `period`.
     ///
     /// ```
     /// use gaussian_process::{Kernel, kernel::Periodic};
@@ -38,7 +38,7 @@ static PERIODIC: Family = Family {
     }),
     smoothness: |_| f64::INFINITY,
     spectrum: |kernel, _| Spectrum::Waves(Box::new(|tilt, rng, out| draw_harmonics(kernel, tilt.is_some(), rng, out))),
-    state_space: |_| None,
+    state_space: |kernel| Some(Dynamics::Harmonics { concentration: kernel.scale(0).powi(-2) }),
     on_grid: OnGrid {
         separation: Separation::Product,
         rank: Rank::Harmonics(|inverse_scale| 10.0 + 16.0 * inverse_scale),

@@ -8,12 +8,12 @@ pub(super) const SMALL: usize = 8;
 /// Evaluates `$body` with the constant `$N`, the least size with compiled passes that holds this many states.
 macro_rules! with_size {
     ($states:expr, $N:ident => $body:expr) => {
-        with_size!($states, $N => $body; 1 2 3 4 5 6 8 12 16 24)
+        with_size!($states, $N => $body; 1 2 3 4 5 6 8 12 16)
     };
     ($states:expr, $N:ident => $body:expr; $($size:literal)*) => {
         match $states {
             $(states if states <= $size => { const $N: usize = $size; $body })*
-            _ => { const $N: usize = super::MAX_STATES; $body }
+            _ => { const $N: usize = super::FEW_STATES; $body }
         }
     };
 }

@@ -17,8 +17,8 @@ use crate::core::linalg::{self, Root, rounding_tolerances};
 use crate::core::parallel::{self, blocks};
 use crate::error::{Error, Result};
 use crate::input::Points;
-use crate::solver::Problem;
 use crate::solver::columns::join;
+use crate::solver::{Predictor, Problem};
 
 /// The most draws that share one pass of the filter, and the most numbers that they may hold between them.
 const GROUP: usize = 32;
@@ -74,7 +74,7 @@ impl Series {
         {
             let mut mean = vec![0.0; width];
             let tolerances = rounding_tolerances(&vec![self.system.variance; width]);
-            if let Ok(root) = Root::new(&self.covariance(queries, &mut [&mut mean])?.view(), &tolerances)
+            if let Ok(root) = Root::new(&self.joint(queries, &mut [&mut mean])?.view(), &tolerances)
                 && root.defect().is_none()
             {
                 draws += &aview1(&mean);
@@ -89,7 +89,7 @@ impl Series {
         let terms: Vec<_> = self.system.apart().collect();
         if observed == 0 {
             crate::solver::ensure_room(width, 2)?;
-            let times = queries.column(0).to_vec();
+            let times = queries.column(self.system.column).to_vec();
             let order = Order::of(&times)?;
             let times = order.sort(times);
             parallel::map(flops, groups, |(mut rngs, mut draws)| {
@@ -103,7 +103,7 @@ impl Series {
         let rows = self.merge(queries, 1)?;
         let at_once = parallel::threads(flops).min(count.div_ceil(size));
         ensure_room(&self.system, rows.len().saturating_mul(at_once), size, size)?;
-        parallel::map(flops, groups, |(mut rngs, draws)| {
+        let outcomes = parallel::map(flops, groups, |(mut rngs, draws)| {
             let mut residuals = vec![rows.targets[0].clone(); rngs.len()];
             simulate(&terms, rows.times(), Input::Noise(&mut rngs), &mut |draw, ranks, values| {
                 residuals[draw][ranks].iter_mut().zip(values).for_each(|(residual, value)| *residual -= value);
@@ -114,15 +114,19 @@ impl Series {
                     residuals[rank] -= std_dev * rng.sample::<f64, _>(StandardNormal);
                 }
             }
+            if self.system.is_blocked() {
+                return self.add_corrected_by_blocks(rows.with_targets(residuals), queries, draws);
+            }
             with_size!(self.system.size, N => self.add_corrected::<N>(rows.with_targets(residuals), draws));
+            Ok(())
         });
-        Ok(())
+        outcomes.into_iter().collect()
     }
 
     /// The rows with the leading columns of their targets, then the queries with targets of 0 and infinite noise.
     pub(super) fn merge(&self, queries: ArrayView2<f64>, columns: usize) -> Result<Rows> {
         self.ensure_room(0)?;
-        ensure_room(&self.system, self.runs.rows() + queries.nrows(), columns, 4 + 2 * columns)?;
+        ensure_room(&self.system, self.runs.rows() + queries.nrows(), columns, 2 + 2 * queries.ncols() + 2 * columns)?;
         let (Rows { problem, targets, .. }, x) = (&self.all().rows, Arc::new(Points::new(queries)));
         let targets = join(targets, &vec![vec![0.0; x.len()]; columns]);
         let known_noise = Some(Arc::new(vec![f64::INFINITY; x.len()]));

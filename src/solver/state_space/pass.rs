@@ -19,14 +19,14 @@ use crate::core::segments::Segment;
 #[derive(Debug)]
 pub(super) struct Run {
     pub(super) rows: Rows,
-    /// At most [`BLOCK`] rows each.
+    /// None is longer than the system's.
     pub(super) blocks: Vec<Range<usize>>,
     /// The filter's, at the row before each block.
     pub(super) states: Vec<f64>,
 }
 
 impl Run {
-    fn state(&self, index: usize) -> &[f64] {
+    pub(super) fn state(&self, index: usize) -> &[f64] {
         let len = self.states.len() / self.blocks.len();
         &self.states[index * len..][..len]
     }

@@ -1,16 +1,16 @@
 //! Means, variances and their slopes. The state at a query follows from the filter at the row before it and the
 //! smoother at the row after it.
 
-use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, aview_mut1};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, aview_mut1, s};
 use rand::Rng;
 
-use super::BLOCK;
 use super::algebra::{Matrix, SMALL, Vector, sized, with_size};
 use super::pass::{Column, Pass};
 use super::rows::Order;
 use super::series::Series;
 use super::stack::OfGap;
 use super::transitions::Transitions;
+use super::{BLOCK, FEW_STATES};
 use crate::core::parallel;
 use crate::core::vectors::extremes;
 use crate::error::Result;
@@ -23,13 +23,13 @@ const TASK: usize = 4096;
 
 /// The side of a row on which a query at the same time lies.
 #[derive(Clone, Copy, PartialEq)]
-enum Side {
+pub(super) enum Side {
     Before,
     After,
 }
 
 impl Side {
-    fn is_past(self, row: f64, query: f64) -> bool {
+    pub(super) fn is_past(self, row: f64, query: f64) -> bool {
         row < query || (row == query && self == Self::After)
     }
 }
@@ -74,12 +74,12 @@ impl<const N: usize> Between<'_, N> {
 
 /// Some queries in the order of time, and what to find for them.
 #[derive(Clone, Copy)]
-struct Task<'a> {
-    times: &'a [f64],
-    smoothed: &'a [f64],
+pub(super) struct Task<'a> {
+    pub(super) times: &'a [f64],
+    pub(super) smoothed: &'a [f64],
     /// How many means.
-    columns: usize,
-    has_variance: bool,
+    pub(super) columns: usize,
+    pub(super) has_variance: bool,
 }
 
 impl Predictor for Series {
@@ -93,18 +93,29 @@ impl Predictor for Series {
         let (reader, prior) = (self.system.reader(part), part.stationary_variance().unwrap_or(self.system.variance));
         // Means all along a series with many states are quicker from A⁻¹T than from filtering each block again.
         let is_whole = reader.iter().enumerate().all(|(i, entry)| *entry == f64::from(i == 0));
-        let blocks = || queries.nrows().min(self.depth(extremes(queries).0, Side::Before));
-        if variance.is_none() && self.system.size > SMALL && is_whole && 2 * BLOCK * blocks() > self.runs.rows() {
+        let blocks = || queries.nrows().min(self.depth(extremes(queries.column(self.system.column)).0, Side::Before));
+        if variance.is_none()
+            && (SMALL + 1..=FEW_STATES).contains(&self.system.size)
+            && is_whole
+            && 2 * BLOCK * blocks() > self.runs.rows()
+        {
             return self.add_means(queries, means);
         }
-        let find = |task: Task| with_size!(reader.len(), N => self.moments::<N>(task, &reader, prior));
+        let find = |task: Task| match self.system.is_blocked() {
+            true => self.moments_by_blocks(task, part, prior),
+            false => with_size!(reader.len(), N => self.moments::<N>(task, &reader, prior)),
+        };
         let columns = means.len();
         let outputs = means.iter_mut().map(|mean| &mut **mean).chain(variance.map(|all| &mut *all));
         self.answer(queries, outputs.map(|output| aview_mut1(output).insert_axis(Axis(1))).collect(), columns, &find)
     }
 
     fn joint(&self, queries: ArrayView2<f64>, means: &mut [&mut [f64]]) -> Result<Array2<f64>> {
-        self.covariance(queries, means)
+        if self.system.is_blocked() {
+            self.covariance_by_blocks(queries, means)
+        } else {
+            self.covariance(queries, means)
+        }
     }
 
     fn sample(&self, queries: ArrayView2<f64>, draws: ArrayViewMut2<f64>, rng: &mut dyn Rng) -> Result<()> {
@@ -117,8 +128,12 @@ impl Predictor for Series {
         of_means: &mut [ArrayViewMut2<f64>],
         mut of_variance: ArrayViewMut2<f64>,
     ) -> Result<()> {
-        let (columns, find) = (of_means.len(), |task: Task| with_size!(self.system.size, N => self.changes::<N>(task)));
-        let outputs = of_means.iter_mut().map(|out| out.view_mut()).chain([of_variance.view_mut()]);
+        let (columns, time) = (of_means.len(), s![.., self.system.column..=self.system.column]);
+        let find = |task: Task| match self.system.is_blocked() {
+            true => self.changes_by_blocks(task),
+            false => with_size!(self.system.size, N => self.changes::<N>(task)),
+        };
+        let outputs = of_means.iter_mut().map(|out| out.slice_mut(time)).chain([of_variance.slice_mut(time)]);
         self.answer(queries, outputs.collect(), columns, &find)
     }
 }
@@ -132,13 +147,13 @@ impl Series {
         columns: usize,
         find: &(dyn Fn(Task) -> Vec<f64> + Sync),
     ) -> Result<()> {
-        let (times, width, rows) = (queries.column(0), outputs.len(), self.runs.rows());
+        let (times, width, rows) = (queries.column(self.system.column), outputs.len(), self.runs.rows());
         let smoothed = self.smoothed(self.depth(extremes(times).0, Side::Before))?;
         // Queries in no order may fall in every block, so as many are sorted together as repay smoothing them all.
         let size = if times.iter().is_sorted() { TASK } else { rows.min(times.len()).div_ceil(2).max(TASK) };
         crate::solver::ensure_room(size, 2 * (6 + width))?;
         let depth = smoothed.len() / self.end.len();
-        let flops = |count: usize| self.system.flops(count.saturating_add(count.min(depth) * BLOCK));
+        let flops = |count: usize| self.system.flops(count.saturating_add(count.min(depth) * self.system.block));
         let tasks = times.axis_chunks_iter(Axis(0), size).zip(row_blocks_of(&mut outputs, size));
         let outcomes = parallel::map(flops(times.len()), tasks, |(times, mut outputs)| {
             let times = times.to_vec();
@@ -147,7 +162,7 @@ impl Series {
             let task = |times| Task { times, smoothed: &smoothed, columns, has_variance: width > columns };
             let found = parallel::map(flops, times.chunks(share).map(task), find);
             for (index, output) in outputs.iter_mut().enumerate() {
-                let output = output.as_slice_mut().expect("a column of the caller's is contiguous");
+                let mut output = output.column_mut(0);
                 for (start, found) in (0..).step_by(share).zip(&found) {
                     for (rank, values) in (start..).zip(found.chunks_exact(width)) {
                         let output = &mut output[order.original(rank)];
@@ -238,7 +253,7 @@ impl Series {
     }
 
     /// How many blocks have a row after this time.
-    fn depth(&self, time: f64, side: Side) -> usize {
+    pub(super) fn depth(&self, time: f64, side: Side) -> usize {
         let later = self.runs.iter().rev().take_while(|run| !side.is_past(run.rows.time_before(run.rows.len()), time));
         let in_runs = later.map(|run| {
             let times = run.rows.times();

@@ -5,8 +5,8 @@
 
 use std::f64::consts::TAU;
 
-use super::BLOCK;
 use super::stack::Batch;
+use super::{BLOCK, MAX_STATES};
 use crate::core::simd::{Lanes, Real, Simd};
 use crate::kernel::covariance::Leaf;
 use crate::kernel::families::oscillator::Motion;
@@ -15,17 +15,22 @@ use crate::kernel::family::{Dynamics, Role};
 /// e⁻ᵘ counts as 0 from here on, which keeps subnormal numbers out of the recursions.
 const FORGOTTEN: f64 = 80.0;
 
-/// The leaf of a kernel, for a variance of 1.
+/// The leaf of a kernel or one of its harmonics, for a variance of 1.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Process {
     dynamics: Dynamics,
+    /// The multiple of the kernel's frequency at which it turns.
+    pub(super) harmonic: f64,
     pub(super) dimension: usize,
     pub(super) variance: f64,
+    /// The derivative of that by the kernel's variance, and by a parameter at this place in a gradient.
+    weight: f64,
+    by_detail: Option<(usize, f64)>,
     /// The length scale or the period. In one column its sign makes no difference.
     scale: f64,
     /// Turns a gap into u.
     pub(super) rate: f64,
-    /// The place of its variance in a gradient, which also tells it from other processes.
+    /// The place of its variance in a gradient, which also tells its kernel from others.
     pub(super) first_parameter: usize,
     /// The place of its first cell among those of a system.
     pub(super) first_cell: usize,
@@ -50,26 +55,61 @@ impl Cell {
 }
 
 impl Process {
-    /// Nothing if the kernel has no state-space form.
-    pub(super) fn of(leaf: &Leaf) -> Option<Self> {
-        let kernel = leaf.part.built_in().filter(|_| leaf.axes.len() <= 1)?;
-        let dynamics = (kernel.family.state_space)(kernel)?;
-        let (dimension, rate) = match dynamics {
-            Dynamics::Cascade { states } => (states, ((2 * states - 1) as f64).sqrt()),
-            Dynamics::Oscillator { .. } | Dynamics::Rotation => (2, TAU),
-            Dynamics::Level { .. } => (1, 0.0),
+    /// Independent processes that add up to the kernel: none if it has no state-space form.
+    pub(super) fn of(leaf: &Leaf) -> Vec<Self> {
+        let kernel = leaf.part.built_in().filter(|kernel| leaf.axes.len() <= 1 && kernel.geometries() == 0);
+        let Some((kernel, dynamics)) = kernel.and_then(|kernel| Some((kernel, (kernel.family.state_space)(kernel)?)))
+        else {
+            return Vec::new();
         };
         let position = |role| Some(leaf.first_parameter + kernel.position(role, 0)?);
-        Some(Self {
+        let (dimension, rate) = match dynamics {
+            Dynamics::Cascade { states } => (states, ((2 * states - 1) as f64).sqrt()),
+            Dynamics::Oscillator { .. } | Dynamics::Rotation | Dynamics::Harmonics { .. } => (2, TAU),
+            Dynamics::Level { .. } => (1, 0.0),
+        };
+        let whole = Self {
             dynamics,
+            harmonic: 1.0,
             dimension,
             variance: kernel.variance(),
-            scale: kernel.scale(0),
-            rate: rate / kernel.scale(0).abs(),
-            first_parameter: position(Role::Variance)?,
+            weight: 1.0,
+            by_detail: None,
+            scale: kernel.unit(0),
+            rate: rate / kernel.unit(0).abs(),
+            first_parameter: leaf.first_parameter,
             first_cell: 0,
             scale_and_shape: [Role::Scale, Role::Shape].map(position),
-        })
+        };
+        let Dynamics::Harmonics { concentration } = dynamics else { return vec![whole] };
+        let by_length = -2.0 * concentration / kernel.scale(0) * whole.variance;
+        let harmonic = |(j, [weight, slope]): (usize, [f64; 2])| Self {
+            dynamics: if j == 0 { Dynamics::Level { memory: f64::INFINITY } } else { dynamics },
+            harmonic: j as f64,
+            dimension: if j == 0 { 1 } else { 2 },
+            variance: whole.variance * weight,
+            weight,
+            by_detail: position(Role::Scale).map(|place| (place, slope * by_length)),
+            rate: whole.rate * j as f64,
+            scale_and_shape: [position(Role::Shift), None],
+            ..whole
+        };
+        harmonic_weights(concentration).into_iter().enumerate().map(harmonic).collect()
+    }
+
+    /// Whether a long gap makes its state independent of what it was.
+    pub(super) fn forgets(&self) -> bool {
+        match self.dynamics {
+            Dynamics::Cascade { .. } | Dynamics::Oscillator { .. } => true,
+            Dynamics::Rotation | Dynamics::Harmonics { .. } => false,
+            Dynamics::Level { memory } => memory.is_finite(),
+        }
+    }
+
+    /// Passes on a derivative by its variance.
+    pub(super) fn pull_back_variance(&self, by_variance: f64, gradient: &mut [f64]) {
+        let places = [(self.first_parameter, self.weight)].into_iter().chain(self.by_detail);
+        places.for_each(|(place, slope)| gradient[place] += by_variance * slope);
     }
 
     /// The row and the column of each cell.
@@ -85,7 +125,11 @@ impl Process {
             (Dynamics::Cascade { .. }, 2) => [[1.0, 1.0], [1.0, 2.0]][i][j],
             (Dynamics::Cascade { .. }, 3) => [[3.0, 3.0, 2.0], [3.0, 4.0, 4.0], [2.0, 4.0, 8.0]][i][j] / 3.0,
             (
-                Dynamics::Cascade { .. } | Dynamics::Oscillator { .. } | Dynamics::Rotation | Dynamics::Level { .. },
+                Dynamics::Cascade { .. }
+                | Dynamics::Oscillator { .. }
+                | Dynamics::Rotation
+                | Dynamics::Harmonics { .. }
+                | Dynamics::Level { .. },
                 _,
             ) => f64::from(i == j),
         }
@@ -96,7 +140,7 @@ impl Process {
         match self.dynamics {
             Dynamics::Cascade { .. } => f64::from(i + 1 == j) - f64::from(i == j),
             Dynamics::Oscillator { damping } => [[0.0, 1.0], [-1.0, -2.0 * damping]][i][j],
-            Dynamics::Rotation => [[0.0, 1.0], [-1.0, 0.0]][i][j],
+            Dynamics::Rotation | Dynamics::Harmonics { .. } => [[0.0, 1.0], [-1.0, 0.0]][i][j],
             Dynamics::Level { .. } => 0.0,
         }
     }
@@ -138,9 +182,11 @@ impl Process {
                     let across = sin * u + lag * zeta;
                     store!(by_damping = [-lag, -across, across, across * (2.0 * zeta) - sin * 2.0 - lag]);
                 }
-                Dynamics::Rotation => {
-                    let ((sin, cos), kept) =
-                        ((gap * (2.0 / self.scale.abs())).sin_cos_pi(), gap.if_below(f64::INFINITY, one, zero));
+                Dynamics::Rotation | Dynamics::Harmonics { .. } => {
+                    let ((sin, cos), kept) = (
+                        (gap * (2.0 * self.harmonic / self.scale.abs())).sin_cos_pi(),
+                        gap.if_below(f64::INFINITY, one, zero),
+                    );
                     store!(transition = [cos * kept, sin * kept, -sin * kept, cos * kept]);
                     store!(noise = [one - kept, zero, zero, one - kept]);
                 }
@@ -169,6 +215,28 @@ impl Process {
             gradient[scale] += by_u * u * -self.scale.recip();
         }
     }
+}
+
+/// The coefficients of cos jθ in exp(x cos θ − x), with their derivatives by x, until the rest is rounding (Solin and
+/// Särkkä, 2014). They are e⁻ˣI₀(x) and then 2e⁻ˣIⱼ(x), whose ratios follow from Miller's backward recurrence. Far past the
+/// limit of the states, only their number has any meaning.
+fn harmonic_weights(x: f64) -> Vec<[f64; 2]> {
+    let x = x.min((MAX_STATES as f64 / 8.0).powi(2));
+    let count = (12.0 * x.sqrt()) as usize + 24;
+    let mut bessels = vec![0.0; count + 1];
+    (1..count).rev().for_each(|j| bessels[j] = x / (2.0 * j as f64 + x * bessels[j + 1]));
+    bessels[0] = 1.0;
+    (1..count).for_each(|j| bessels[j] *= bessels[j - 1]);
+    let (total, mut tail) = (2.0 * bessels.iter().rev().sum::<f64>() - 1.0, 0.0);
+    let last = bessels.iter().rposition(|bessel| {
+        tail += 2.0 * bessel / total;
+        tail > 0.5 * f64::EPSILON
+    });
+    let weight = |j: usize| {
+        let slope = 0.5 * (bessels[j.abs_diff(1)] + bessels[j + 1]) - bessels[j];
+        [bessels[j], slope].map(|each| each / total * if j == 0 { 1.0 } else { 2.0 })
+    };
+    (0..=last.unwrap_or(0)).map(weight).collect()
 }
 
 /// A finite stand-in for u, and e⁻ᵘ.

@@ -1,8 +1,8 @@
 //! The filter's or the smoother's recursion on several threads.
 //!
 //! Both forget where they started. So each thread but the first starts its share of the steps from a blank state, and
-//! the true state then redoes only the pieces that come before the two agree to rounding. Under a kernel that never
-//! forgets, such as `Cosine`, that is all of them, and nothing is gained or lost.
+//! the true state then redoes only the pieces that come before the two agree to rounding. Under a kernel that forgets
+//! slowly that is all of them, and nothing is gained or lost.
 
 use std::ops::Range;
 

@@ -58,20 +58,23 @@ pub(super) struct Rows {
     pub(super) problem: Problem,
     pub(super) targets: Targets,
     pub(super) order: Order,
+    /// That of the time.
+    column: usize,
     /// The time of the row before the first, or −∞.
     since: f64,
 }
 
 impl Rows {
     pub(super) fn new(mut problem: Problem, mut targets: Targets, order: Option<Order>, since: f64) -> Result<Self> {
-        let order = order.map_or_else(|| Order::of(problem.x.column(0)), Ok)?;
+        let column = super::column_of(&problem.kernel);
+        let order = order.map_or_else(|| Order::of(problem.x.column(column)), Ok)?;
         if let Some(indices) = &order.0 {
-            ensure_room(indices.len(), 2 + targets.len())?;
+            ensure_room(indices.len(), 1 + problem.x.width() + targets.len())?;
             problem = problem.select(indices);
             targets =
                 Arc::new(targets.iter().map(|column| collected(indices.iter().map(|&row| column[row]))).collect());
         }
-        Ok(Self { problem, targets, order, since })
+        Ok(Self { problem, targets, order, column, since })
     }
 
     /// `targets` are in the order of time.
@@ -85,7 +88,7 @@ impl Rows {
 
     #[inline]
     pub(super) fn times(&self) -> &[f64] {
-        self.problem.x.column(0)
+        self.problem.x.column(self.column)
     }
 
     #[inline]
@@ -107,6 +110,6 @@ impl Rows {
         let indices = indices.chain((0..later.len()).map(|rank| self.len() + later.order.original(rank)));
         let order = Order(self.order.0.as_ref().or(later.order.0.as_ref()).map(|_| Arc::new(indices.collect())));
         let targets = columns::join(&self.targets, &later.targets);
-        Self { problem: self.problem.join(&later.problem), targets, order, since: self.since }
+        Self { problem: self.problem.join(&later.problem), targets, order, ..*self }
     }
 }

@@ -12,7 +12,6 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use ndarray::{Array2, ArrayView2};
 
-use super::BLOCK;
 use super::algebra::with_size;
 use super::pass::{Pass, Run};
 use super::recursion::recurse;
@@ -49,22 +48,21 @@ pub(super) struct Cache {
 
 /// What the filter adds up over some rows.
 #[derive(Clone, Debug)]
-struct Sums {
-    log_determinant: f64,
+pub(super) struct Sums {
+    pub(super) log_determinant: f64,
     /// Only the lower triangle is read.
-    gram: Array2<f64>,
+    pub(super) gram: Array2<f64>,
     /// Whether each S stood clear of rounding.
-    is_clear: bool,
+    pub(super) is_clear: bool,
 }
 
 impl Sums {
-    fn zero(columns: usize) -> Self {
+    pub(super) fn zero(columns: usize) -> Self {
         Self { log_determinant: 0.0, gram: Array2::zeros((columns, columns)), is_clear: true }
     }
 }
 
-pub(in crate::solver) fn solve(problem: Problem, targets: Targets, order: Option<Order>) -> Result<Arc<dyn Solution>> {
-    super::dimension(&problem.kernel)?;
+pub(super) fn solve(problem: Problem, targets: Targets, order: Option<Order>) -> Result<Arc<dyn Solution>> {
     let (system, rows) =
         (Arc::new(System::new(&problem.kernel)), Rows::new(problem, targets, order, f64::NEG_INFINITY)?);
     // The room includes that of the calls which can't fail, such as `weights`.
@@ -75,7 +73,7 @@ pub(in crate::solver) fn solve(problem: Problem, targets: Targets, order: Option
 
 /// Fails without memory for a pass that keeps its states twice over, and further `lists` of a number for each row.
 pub(super) fn ensure_room(system: &System, rows: usize, columns: usize, lists: usize) -> Result<()> {
-    linalg::ensure_available(rows.div_ceil(BLOCK), 2 * (system.state_len(columns) + 1) + lists * BLOCK)
+    linalg::ensure_available(rows.div_ceil(system.block), 2 * (system.state_len(columns) + 1) + lists * system.block)
         .map_err(Error::too_large("the state-space solver", "use fewer rows, terms or factors"))
 }
 
@@ -92,13 +90,17 @@ impl Series {
 
     /// With later rows too.
     fn with(self, rows: Rows) -> Self {
-        let (blocks, size): (Vec<_>, _) = (blocks(0..rows.len(), BLOCK).collect(), self.system.size);
+        let (blocks, size): (Vec<_>, _) = (blocks(0..rows.len(), self.system.block).collect(), self.system.size);
         let filter = |indices: Range<usize>, state: &[f64]| {
             let blocks = &blocks[indices];
-            with_size!(size, N => self.filter::<N>(&rows, blocks, state))
+            match self.system.is_blocked() {
+                true => self.filter_blocks(&rows, blocks, state),
+                false => with_size!(size, N => self.filter::<N>(&rows, blocks, state)),
+            }
         };
         let blank = self.system.prior(self.columns());
-        let (end, pieces) = recurse(blocks.len(), self.system.flops(rows.len()), size, [&self.end, &blank], &filter);
+        let (end, pieces) =
+            recurse(blocks.len(), self.system.flops_to_share(rows.len()), size, [&self.end, &blank], &filter);
         let (Self { system, mut runs, mut sums, .. }, mut states) =
             (self, Vec::with_capacity(blocks.len() * end.len()));
         for (more, Sums { log_determinant, gram, is_clear }) in pieces {
@@ -247,7 +249,7 @@ impl Solution for Series {
 
     fn extend(&self, later: &Problem, targets: &[Vec<f64>]) -> Result<Option<Arc<dyn Solution>>> {
         let since = self.last_time();
-        if later.x.column(0).iter().any(|time| *time < since) {
+        if later.x.column(self.system.column).iter().any(|time| *time < since) {
             return Ok(None);
         }
         ensure_room(&self.system, later.len(), targets.len(), 2 + targets.len())?;

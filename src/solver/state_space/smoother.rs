@@ -15,7 +15,7 @@ use crate::error::Result;
 
 /// What a pass back collects, as lists of numbers. Rows and blocks come from the last back.
 #[derive(Clone, Copy, PartialEq)]
-enum Collect {
+pub(super) enum Collect {
     /// The smoother's state before each block.
     States,
     /// The diagonal of A⁻¹, and each column of A⁻¹T.
@@ -51,7 +51,7 @@ impl Series {
         while known.len() < depth * len {
             // Doubling makes the pieces, and so the last bits, the same whichever queries came before.
             let depths = known.len() / len - 1..(self.block_count() - 1).min(2 * known.len() / len);
-            ensure_room(&self.system, depths.end * BLOCK, self.columns(), 0)?;
+            ensure_room(&self.system, depths.end * self.system.block, self.columns(), 0)?;
             let found = self.smooth_back(depths, Some(&known[known.len() - len..]), Collect::States);
             let pieces = [&known[..]].into_iter().chain(found.iter().map(|piece| &piece[0][..]));
             *known = Arc::new(pieces.collect::<Vec<_>>().concat());
@@ -77,9 +77,12 @@ impl Series {
         let (size, blank) = (self.system.size, vec![0.0; self.end.len()]);
         let piece = |steps: Range<usize>, later: &[f64]| {
             let depths = depths.start + steps.start..depths.start + steps.end;
-            with_size!(size, N => self.smooth_piece::<N>(depths, later, what))
+            match self.system.is_blocked() {
+                true => self.smooth_blocks(depths, later, what),
+                false => with_size!(size, N => self.smooth_piece::<N>(depths, later, what)),
+            }
         };
-        let flops = self.system.flops(3 * depths.len() * BLOCK);
+        let flops = self.system.flops_to_share(3 * depths.len() * self.system.block);
         recurse(depths.len(), flops, size, [latest.unwrap_or(&blank), &blank], &piece).1
     }
 

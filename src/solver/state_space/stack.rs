@@ -3,7 +3,7 @@
 use std::ops::Mul;
 
 use super::algebra::{Matrix, SMALL, Vector};
-use super::{BLOCK, MAX_STATES};
+use super::{BLOCK, MAX_IN_A_TERM};
 
 /// One number for each gap of a block.
 pub(super) type Batch = Vector<BLOCK>;
@@ -14,11 +14,11 @@ struct Aligned(Batch);
 
 /// The entries that may differ from 0: a set of bits for each row, and one for each column.
 #[derive(Debug)]
-pub(super) struct Support([[u64; MAX_STATES]; 2]);
+pub(super) struct Support([[u64; MAX_IN_A_TERM]; 2]);
 
 impl Support {
     pub(super) fn new(places: impl Iterator<Item = [usize; 2]>) -> Self {
-        let (mut rows, mut columns) = ([0; MAX_STATES], [0; MAX_STATES]);
+        let (mut rows, mut columns) = ([0; MAX_IN_A_TERM], [0; MAX_IN_A_TERM]);
         places.for_each(|[i, j]| (rows[i], columns[j]) = (rows[i] | 1 << j, columns[j] | 1 << i));
         Self([rows, columns])
     }
@@ -62,7 +62,7 @@ impl<'a> Stack<'a> {
     #[inline(always)]
     pub(super) fn clear(&mut self) {
         for i in 0..self.size {
-            self.support.line::<MAX_STATES>(false, i).for_each(|j| *self.entry([i, j]) = Batch::ZERO);
+            self.support.line::<MAX_IN_A_TERM>(false, i).for_each(|j| *self.entry([i, j]) = Batch::ZERO);
         }
     }
 

@@ -8,11 +8,11 @@ use rand::RngExt;
 use rand::rngs::SmallRng;
 use rand_distr::StandardNormal;
 
-use super::BLOCK;
 use super::algebra::{Matrix, Vector, with_size};
 use super::series::{Series, ensure_room};
 use super::system::System;
 use super::transitions::Transitions;
+use super::{BLOCK, FEW_STATES, MAX_IN_A_TERM};
 use crate::core::parallel::{self, blocks};
 use crate::core::vectors::add_scaled;
 use crate::error::Result;
@@ -30,7 +30,12 @@ pub(super) enum Input<'a> {
 type Visit<'a> = &'a mut dyn FnMut(usize, Range<usize>, &[f64]);
 
 pub(super) fn simulate(terms: &[System], times: &[f64], mut input: Input, visit: Visit) {
-    terms.iter().for_each(|term| with_size!(term.size, N => simulate_term::<N>(term, times, &mut input, visit)));
+    for term in terms {
+        match term.size {
+            ..=FEW_STATES => with_size!(term.size, N => simulate_term::<N>(term, times, &mut input, visit)),
+            _ => simulate_term::<MAX_IN_A_TERM>(term, times, &mut input, visit),
+        }
+    }
 }
 
 fn simulate_term<const N: usize>(term: &System, times: &[f64], input: &mut Input, visit: Visit) {

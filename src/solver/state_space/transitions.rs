@@ -19,7 +19,8 @@ pub(super) struct Transitions<'a> {
 
 impl<'a> Transitions<'a> {
     pub(super) fn new(system: &'a System) -> Self {
-        let [transition, noise] = system.supports.each_ref().map(|support| Stack::new(support, system.size));
+        let [transition, noise] =
+            system.supports.each_ref().map(|support| Stack::new(support, system.covariance.len().isqrt()));
         Self { system, gaps: Batch::ZERO, cells: vec![Cell::ZERO; system.stationary.len()], transition, noise }
     }
 
@@ -31,11 +32,22 @@ impl<'a> Transitions<'a> {
         self.discretise();
     }
 
+    /// Only the processes' own matrices, from which any [`entry`](Self::entry) follows.
+    pub(super) fn discretise_cells(&mut self) {
+        with_simd!(|simd| for process in &self.system.processes {
+            process.discretise(simd, &self.gaps, &mut self.cells[process.first_cell..]);
+        });
+    }
+
+    /// An entry of A₁ ⊗ A₂, and so on through the factors.
+    #[inline(always)]
+    pub(super) fn entry(&self, entry: &Entry) -> Batch {
+        self.kronecker(entry)[0]
+    }
+
     pub(super) fn discretise(&mut self) {
-        with_simd!(|simd| {
-            for process in &self.system.processes {
-                process.discretise(simd, &self.gaps, &mut self.cells[process.first_cell..]);
-            }
+        self.discretise_cells();
+        with_simd!(|_simd| {
             self.transition.clear();
             self.noise.clear();
             for entry in &self.system.entries {
@@ -71,13 +83,15 @@ pub(super) struct PullBack<'a> {
     pub(super) by_transition: Stack<'a>,
     pub(super) by_noise: Stack<'a>,
     by_cells: Vec<Batch>,
-    by_terms: Vec<Batch>,
+    /// By each term's variance.
+    pub(super) by_terms: Vec<Batch>,
     by_parameters: Vec<Batch>,
 }
 
 impl<'a> PullBack<'a> {
     pub(super) fn new(system: &'a System) -> Self {
-        let [by_transition, by_noise] = system.supports.each_ref().map(|support| Stack::new(support, system.size));
+        let [by_transition, by_noise] =
+            system.supports.each_ref().map(|support| Stack::new(support, system.covariance.len().isqrt()));
         let counts = [system.stationary.len(), system.terms.len(), system.parameter_count];
         let [by_cells, by_terms, by_parameters] = counts.map(|count| vec![Batch::ZERO; count]);
         Self { system, by_transition, by_noise, by_cells, by_terms, by_parameters }
@@ -86,7 +100,6 @@ impl<'a> PullBack<'a> {
     /// Gaps of 0 add nothing, whatever derivatives an earlier block left for them.
     pub(super) fn add(&mut self, block: &Transitions) {
         with_simd!(|_simd| {
-            self.by_cells.fill(Batch::ZERO);
             for entry in &self.system.entries {
                 let ([_, noise], mut by_entry) = (block.kronecker(entry), Batch::ZERO);
                 for &at in &entry.in_covariance {
@@ -95,17 +108,31 @@ impl<'a> PullBack<'a> {
                 for &(at, sign) in &entry.in_transition {
                     by_entry += *self.by_transition.entry(at) * sign;
                 }
-                for &cell in &entry.cells {
-                    let mut by_cell = by_entry;
-                    for &other in entry.cells.iter().filter(|other| **other != cell) {
-                        by_cell = by_cell * block.cells[other].transition;
-                    }
-                    self.by_cells[cell] += by_cell;
-                }
+                self.add_entry(block, entry, by_entry);
             }
+        });
+        self.add_cells(block);
+    }
+
+    /// Passes a derivative by an entry of A on to its cells.
+    #[inline(always)]
+    pub(super) fn add_entry(&mut self, block: &Transitions, entry: &Entry, by_entry: Batch) {
+        for &cell in &entry.cells {
+            let mut by_cell = by_entry;
+            for &other in entry.cells.iter().filter(|other| **other != cell) {
+                by_cell = by_cell * block.cells[other].transition;
+            }
+            self.by_cells[cell] += by_cell;
+        }
+    }
+
+    /// Passes what the cells have gathered on to the parameters.
+    pub(super) fn add_cells(&mut self, block: &Transitions) {
+        with_simd!(|_simd| {
             for process @ &Process { first_cell: first, .. } in &self.system.processes {
                 process.pull_back(&block.gaps, &block.cells[first..], &self.by_cells[first..], &mut self.by_parameters);
             }
+            self.by_cells.fill(Batch::ZERO);
         });
     }
 
@@ -114,9 +141,9 @@ impl<'a> PullBack<'a> {
         let mut gradient: Vec<f64> = self.by_parameters.iter().map(|sums| sums.0.iter().sum()).collect();
         for (Term { factors, .. }, sums) in self.system.terms.iter().zip(self.by_terms) {
             let by_term = sums.0.iter().sum::<f64>();
-            for &Process { first_parameter, .. } in factors {
+            for factor @ &Process { first_parameter, .. } in factors {
                 let others = factors.iter().filter(|other| other.first_parameter != first_parameter);
-                gradient[first_parameter] += by_term * others.map(|other| other.variance).product::<f64>();
+                factor.pull_back_variance(by_term * others.map(|other| other.variance).product::<f64>(), &mut gradient);
             }
         }
         gradient
