@@ -46,6 +46,19 @@ pub(super) const PROFILE: CompiledProfile = CompiledProfile {
             Curve { value, slope, by_shape: value * squared.load(&moments[2][at..]) }
         }))
     },
+    // The kth derivative by s is f times the mean of (−u/s)ᵏ.
+    derivatives: |Constants { shape, .. }, octaves, squares| {
+        let [mut values, u, q, u2, u3, qu, qu2] = octaves.moments(shape, squares);
+        values.iter_mut().for_each(|value| *value = value.min(0.0).exp());
+        let derivative = |(mut tile, order): (Vec<f64>, i32)| {
+            let factors = values.iter().zip(squares).map(|(value, squared)| value * (-squared.recip()).powi(order));
+            tile.iter_mut().zip(factors).for_each(|(moment, factor)| *moment *= factor);
+            tile
+        };
+        let [slope, bend, third, by_shape, its_slope, its_bend] =
+            [(u, 1), (u2, 2), (u3, 3), (q, 0), (qu, 1), (qu2, 2)].map(derivative);
+        [values, slope, bend, third, by_shape, its_slope, its_bend]
+    },
 };
 
 /// The trapezoid rule for s from `low` to about twice that.

@@ -32,6 +32,7 @@ mod erased;
 pub(crate) mod families;
 pub(crate) mod family;
 mod geometry;
+mod jet;
 mod metric;
 mod outputs;
 mod part;

@@ -1,6 +1,7 @@
 //! The correlation as a function of the summed metric: written once, and compiled for one pair and for tiles.
 
 use super::bessel::Octaves;
+use super::jet::Jet;
 use crate::core::simd::{Lanes, Real, Simd, in_lanes, with_simd};
 
 pub(super) trait Profile {
@@ -51,7 +52,12 @@ pub(super) struct CompiledProfile {
     /// Replaces a tile of summed metrics by covariances.
     pub(super) apply: fn(Constants, &Octaves, &mut [f64]),
     pub(super) differentiate: Differentiate,
+    pub(super) derivatives: fn(Constants, &Octaves, &[f64]) -> Derivatives,
 }
+
+/// Tiles of the profile and its first three derivatives by the metric, and then of its derivative by the shape and the
+/// first two of that.
+pub(super) type Derivatives = [Vec<f64>; 7];
 
 /// Replaces a tile of summed metrics by weights × ∂k/∂metric. The last argument receives two tiles, of weights × ∂k by
 /// the variance and by the shape. If it is empty, the sums of those tiles are returned instead.
@@ -87,6 +93,7 @@ impl CompiledProfile {
             differentiate: |constants, _, weights, tile, terms| {
                 with_simd!(|simd| weigh!(simd, constants, weights, tile, terms, |_at, sum| P::at(sum, constants)))
             },
+            derivatives: |constants, _, sums| with_simd!(|simd| derivatives::<_, P>(simd, constants, sums)),
         }
     }
 }
@@ -97,4 +104,19 @@ fn apply<S: Simd, P: Profile>(simd: S, constants: Constants, tile: &mut [f64]) {
         let correlation = P::at(zero.load(&tile[at..]), constants).value;
         correlation.mul_add(zero.splat(constants.variance), zero.splat(constants.bias)).store(&mut tile[at..]);
     });
+}
+
+/// The higher ones come from the slope's formula, since that of the value cancels near a distance of 0.
+#[inline(always)]
+fn derivatives<S: Simd, P: Profile>(simd: S, constants: Constants, sums: &[f64]) -> Derivatives {
+    let (mut tiles, zero) = (Derivatives::default().map(|_| vec![0.0; sums.len()]), Lanes::<S, 1>::zero(simd));
+    for at in (0..sums.len()).step_by(zero.width()) {
+        let Curve { value: Jet(value), slope: Jet(slope), by_shape: Jet(by_shape) } =
+            P::at(Jet([zero.load(&sums[at..]), zero.splat(1.0), zero.splat(1.0), zero]), constants);
+        let all = [value[0], slope[0], slope[1], slope[3], by_shape[0], by_shape[1], by_shape[3]];
+        for (tile, derivative) in tiles.iter_mut().zip(all) {
+            derivative.store(&mut tile[at..]);
+        }
+    }
+    tiles
 }

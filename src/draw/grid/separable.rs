@@ -88,7 +88,8 @@ fn inverse_scale(leaf: &Leaf, axis: usize) -> f64 {
 /// The kernel, for points that differ only on this axis and have only that column.
 fn restrict(tree: &Tree<Leaf>, axis: usize) -> Covariance {
     let (tree, flops_per_entry) = (tree.clone(), 50 * tree.size().1);
-    Covariance { tree, flops_per_entry, width: 1, parameter_count: 0, has_custom_part: false }.along(axis)
+    Covariance { tree, flops_per_entry, width: 1, parameter_count: 0, has_custom_part: false, has_slopes: false }
+        .along(axis)
 }
 
 pub(super) fn on_axis(tree: &Tree<Leaf>, axis: usize, a: &[f64], b: &[f64]) -> Array2<f64> {

@@ -4,6 +4,7 @@ mod component;
 mod matrices;
 mod numerical;
 mod pairs;
+mod slopes;
 mod vectorised;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ pub(crate) use matrices::Gram;
 pub(super) use matrices::checked_matrix;
 use numerical::Numerical;
 pub(crate) use pairs::{Memo, Pairs, tiles};
+use slopes::{Differentiated, multiply_jets};
 use vectorised::Vectorised;
 
 use super::bessel::Octaves;
@@ -31,6 +33,8 @@ pub(crate) struct Covariance {
     pub(crate) flops_per_entry: usize,
     /// Whether a user's kernel is among the parts, so that the values can't be trusted.
     pub(crate) has_custom_part: bool,
+    /// Whether the last column of a point says if the value or one of the [`slopes`] is read there.
+    pub(crate) has_slopes: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -69,7 +73,7 @@ impl Covariance {
             parameter_count += part.parameters_mut().len();
             Ok::<_, Error>(Leaf::new(part, axes, first_parameter))
         })?;
-        Ok(Self { tree, width, parameter_count, flops_per_entry, has_custom_part })
+        Ok(Self { tree, width, parameter_count, flops_per_entry, has_custom_part, has_slopes: false })
     }
 
     /// The kernel for points that differ only in this column, and have no other. Its lags must be differences.
@@ -84,8 +88,15 @@ impl Covariance {
 
     /// Writes the covariance of each pair. Tiles of about [`TILE`](crate::core::linalg::TILE) pairs are fastest.
     pub(crate) fn fill(&self, pairs: Pairs, out: &mut [f64]) {
-        if pairs.len() > 0 {
-            fill(&self.tree, pairs, &mut out[..pairs.len()]);
+        let pairs = self.mark(pairs);
+        match pairs.readings {
+            _ if pairs.len() == 0 => {}
+            None => fill(&self.tree, pairs, &mut out[..pairs.len()]),
+            Some(readings) => {
+                let mut jets = vec![0.0; 4 * pairs.len()];
+                fill(&self.tree, pairs, &mut jets);
+                pairs.select(readings, &jets, out);
+            }
         }
     }
 
@@ -103,8 +114,14 @@ impl Covariance {
     }
 
     fn add_derivatives(&self, pairs: Pairs, weights: &[f64], out: &mut [f64], width: usize) {
-        descend(&self.tree, pairs, weights, &mut |leaf, weights| {
+        let pairs = self.mark(pairs);
+        let jets = pairs.readings.map(|readings| pairs.spread(readings, weights));
+        descend(&self.tree, pairs, jets.as_deref().unwrap_or(weights), &mut |leaf, weights| {
             let sums = Sums { values: &mut out[leaf.first_parameter * width..], width };
+            if let Some(jets) = Differentiated::new(leaf, pairs) {
+                return jets.add_derivatives(weights, sums);
+            }
+            let weights = &weights[weights.len() - pairs.len()..];
             match &leaf.part.form {
                 Form::BuiltIn(kernel) => Vectorised::new(kernel, leaf).add_derivatives(pairs, weights, sums),
                 Form::Custom(kernel) => Numerical::new(&**kernel, &leaf.axes, pairs).add_derivatives(weights, sums),
@@ -115,10 +132,25 @@ impl Covariance {
     /// For one or two sets of a tile of weights and slopes, adds weights × ∂k(a, b)/∂b, summed over the tile's rows.
     /// The slopes hold one run of the tile's width for each column of the points.
     pub(crate) fn add_slopes(&self, pairs: Pairs, sets: &mut [(&[f64], &mut [f64])]) {
-        descend(&self.tree, pairs, &vec![1.0; pairs.len()], &mut |leaf, factor| match &leaf.part.form {
+        let (pairs, ones) = (self.mark(pairs), vec![1.0; pairs.len()]);
+        let of_values = |leaf: &Leaf, factor: &[f64], sets: &mut [(&[f64], &mut [f64])]| match &leaf.part.form {
             Form::BuiltIn(kernel) => Vectorised::new(kernel, leaf).add_slopes(pairs, factor, sets),
             Form::Custom(kernel) => Numerical::new(&**kernel, &leaf.axes, pairs).add_slopes(factor, sets),
-        });
+        };
+        let Some(readings) = pairs.readings else {
+            return descend(&self.tree, pairs, &ones, &mut |leaf, factor| of_values(leaf, factor, sets));
+        };
+        for (weights, slopes) in sets {
+            descend(
+                &self.tree,
+                pairs,
+                &pairs.spread(readings, weights),
+                &mut |leaf, weights| match Differentiated::new(leaf, pairs) {
+                    Some(jets) => jets.add_slopes(weights, Sums { values: slopes, width: pairs.width }),
+                    None => of_values(leaf, &weights[3 * pairs.len()..], &mut [(&ones, slopes)]),
+                },
+            );
+        }
     }
 
     /// Succeeds if values that came from this kernel are finite. Only a user's kernel or an overflow makes others.
@@ -139,7 +171,7 @@ impl Covariance {
     pub(crate) fn stationary_variance(&self) -> Option<f64> {
         let of_leaf = |leaf: &Leaf| leaf.part.built_in().filter(|kernel| kernel.is_stationary()).map(BuiltIn::variance);
         let variance = self.tree.evaluate(&|leaf| of_leaf(leaf).unwrap_or(f64::NAN));
-        (!variance.is_nan()).then_some(variance)
+        (!variance.is_nan() && !self.has_slopes).then_some(variance)
     }
 
     pub(crate) fn is_stationary(&self) -> bool {
@@ -167,18 +199,28 @@ impl Sums<'_> {
     }
 }
 
+/// How tiles of these pairs are multiplied.
+fn multiplication(pairs: Pairs) -> fn(&mut [f64], &[f64]) {
+    if pairs.readings.is_some() { multiply_jets } else { multiply }
+}
+
 fn fill(tree: &Tree<Leaf>, pairs: Pairs, out: &mut [f64]) {
     match tree {
-        Tree::Leaf(leaf) => match &leaf.part.form {
-            Form::BuiltIn(kernel) => Vectorised::new(kernel, leaf).fill(pairs, out),
-            Form::Custom(kernel) => Numerical::new(&**kernel, &leaf.axes, pairs).fill(out),
-        },
+        Tree::Leaf(leaf) if let Some(jets) = Differentiated::new(leaf, pairs) => jets.fill(out),
+        Tree::Leaf(leaf) => {
+            let (values, slopes) = out.split_at_mut(pairs.len());
+            slopes.fill(0.0);
+            match &leaf.part.form {
+                Form::BuiltIn(kernel) => Vectorised::new(kernel, leaf).fill(pairs, values),
+                Form::Custom(kernel) => Numerical::new(&**kernel, &leaf.axes, pairs).fill(values),
+            }
+        }
         Tree::Sum(children) | Tree::Product(children) => {
             fill(&children[0], pairs, out);
             let mut next = vec![0.0; out.len()];
             for child in &children[1..] {
                 fill(child, pairs, &mut next);
-                if let Tree::Sum(_) = tree { add_scaled(out, 1.0, &next) } else { multiply(out, &next) }
+                if let Tree::Sum(_) = tree { add_scaled(out, 1.0, &next) } else { multiplication(pairs)(out, &next) }
             }
         }
     }
@@ -192,14 +234,15 @@ fn descend(tree: &Tree<Leaf>, pairs: Pairs, weights: &[f64], visit: &mut dyn FnM
         Tree::Sum(terms) => terms.iter().for_each(|term| descend(term, pairs, weights, visit)),
         Tree::Product(factors) => {
             // Products of the factors before and after each one: dividing by it would fail where it is 0.
-            let (mut values, mut before) = (Vec::new(), vec![weights.to_vec()]);
+            let (mut values, mut before, multiply) = (Vec::new(), vec![weights.to_vec()], multiplication(pairs));
             for (index, factor) in factors.iter().enumerate() {
                 values.push(vec![0.0; weights.len()]);
                 fill(factor, pairs, &mut values[index]);
                 before.push(before[index].clone());
                 multiply(&mut before[index + 1], &values[index]);
             }
-            let mut after = vec![1.0; weights.len()];
+            let mut after = vec![1.0; pairs.len()];
+            after.resize(weights.len(), 0.0);
             for ((factor, value), mut others) in factors.iter().zip(values).zip(before).rev() {
                 multiply(&mut others, &after);
                 descend(factor, pairs, &others, visit);

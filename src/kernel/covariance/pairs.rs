@@ -16,6 +16,8 @@ pub(crate) struct Pairs<'a> {
     pub(in crate::kernel) runs: Option<&'a [[usize; 2]]>,
     pub(in crate::kernel) width: usize,
     pub(super) memo: Option<&'a Memo>,
+    /// The column that says what each point reads, if tiles hold [jets](super::slopes).
+    pub(super) readings: Option<usize>,
 }
 
 /// Each leaf's summed metric over one tile, by its first parameter. With many columns that is most of the work.
@@ -25,12 +27,12 @@ pub(crate) struct Memo(pub(super) RefCell<Vec<(usize, Vec<f64>)>>);
 impl<'a> Pairs<'a> {
     /// Each point of `a`, one a row, with each point of `b`.
     pub(crate) fn grid(a: Span<'a>, b: Span<'a>) -> Self {
-        Self { a, b, runs: None, width: b.len(), memo: None }
+        Self { a, b, runs: None, width: b.len(), memo: None, readings: None }
     }
 
     /// One row for each `[i, j]` of `starts`, which pairs `a[i + k]` with `b[j + k]` for k below `width`.
     pub(crate) fn runs(a: Span<'a>, b: Span<'a>, starts: &'a [[usize; 2]], width: usize) -> Self {
-        Self { a, b, runs: Some(starts), width, memo: None }
+        Self { a, b, runs: Some(starts), width, memo: None, readings: None }
     }
 
     /// Each point with itself.

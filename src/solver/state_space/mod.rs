@@ -49,6 +49,7 @@ pub(crate) fn dimension(kernel: &Covariance) -> Result<usize> {
     let (states, widest, columns) =
         (kernel.tree.evaluate(&of_leaf), system::widest_term(&kernel.tree), kernel.columns());
     let reason = match kernel.tree.leaves().into_iter().find(|leaf| Process::of(leaf).is_empty()) {
+        _ if kernel.has_slopes => "some rows are slopes; use `Solver::dense`".into(),
         _ if columns.len() > 1 => {
             format!("the kernel reads {} columns, and a series has one; choose it with `on_columns`", columns.len())
         }

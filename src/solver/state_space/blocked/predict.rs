@@ -25,6 +25,9 @@ const CHUNK: usize = 128;
 /// u, k and v, with a column for each query; or their slopes.
 type Queries = [Array2<f64>; 3];
 
+/// The means of some queries, one a row, and perhaps one more number for each.
+type Found = (Array2<f64>, Option<Array1<f64>>);
+
 /// A block, given all rows.
 struct Surroundings<'a> {
     block: Block<'a>,
@@ -107,12 +110,12 @@ impl Series {
         Surroundings { block, until, coefficients: [sums, weights, after.vectors], information: after.matrix }
     }
 
-    /// Lists the means of each query and then any further number, all of which `find` gives for a chunk of them.
+    /// Lists what `find` gives for each chunk of the queries, query after query.
     fn each_chunk(
         &self,
         Task { mut times, smoothed, columns, has_variance }: Task,
         side: Side,
-        find: &dyn Fn(&Surroundings, &[f64]) -> (Array2<f64>, Option<Array1<f64>>),
+        find: &dyn Fn(&Surroundings, &[f64]) -> Found,
     ) -> Vec<f64> {
         let mut found = Vec::with_capacity(times.len() * (columns + usize::from(has_variance)));
         while let Some(&first) = times.first() {

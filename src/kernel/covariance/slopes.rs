@@ -1,0 +1,339 @@
+//! The covariances of values and slopes of a function (Rasmussen and Williams, section 9.4).
+//!
+//! The last column of a point says what is read there: 0 for the value, and j + 1 for the slope along column j. With
+//! a + ε₁ and b + ε₂ in those columns, k(a, b) is a [`Jet`], one of whose four parts is the covariance. Sums and products
+//! of kernels are those of jets. So are weights: Σ weights × covariances is the last part of a product of jets.
+
+use super::{Axis, Covariance, Leaf, Pairs, Sums};
+use crate::core::simd::{Lanes, Real, Simd, with_simd};
+use crate::error::{Error, Result};
+use crate::kernel::jet::Jet;
+use crate::kernel::metric::{FAR, Metric, Term};
+use crate::kernel::profile::Derivatives;
+use crate::kernel::{BuiltIn, Role};
+
+/// A profile's higher derivatives are infinite at a distance of 0, where they multiply 0. They are taken here instead.
+const NEAR: f64 = 1e-100;
+
+impl Covariance {
+    /// The kernel for points with one more column, if the function has slopes along all the others.
+    #[allow(dead_code)]
+    pub(crate) fn with_slopes(self) -> Result<Self> {
+        self.with_slopes_along(|_| true)
+    }
+
+    /// The same where only the slopes along some columns are read.
+    pub(crate) fn with_slopes_along(self, is_read: impl Fn(usize) -> bool) -> Result<Self> {
+        for Leaf { part, axes, .. } in self.tree.leaves() {
+            let Some(Axis { column, .. }) = axes.iter().find(|axis| is_read(axis.column)) else { continue };
+            let fault = match part.built_in() {
+                None => "is not a built-in kernel, so its derivatives are unknown",
+                Some(kernel) if kernel.smoothness() <= 1.0 => "is too rough to have any",
+                Some(_) => continue,
+            };
+            let reason = format!("{} {fault}; use `Matern32`, `Matern52` or `Rbf` there", part.name);
+            return Err(Error::unsupported(format!("observe slopes along column {column}"), reason));
+        }
+        Ok(Self { width: self.width + 1, flops_per_entry: 6 * self.flops_per_entry, has_slopes: true, ..self })
+    }
+
+    /// The pairs, marked for tiles of jets if any of them reads a slope.
+    pub(super) fn mark<'a>(&self, pairs: Pairs<'a>) -> Pairs<'a> {
+        let reads_slopes =
+            |column: &usize| [pairs.a, pairs.b].iter().any(|x| x.column(*column).iter().any(|r| *r != 0.0));
+        Pairs { readings: self.has_slopes.then(|| self.width - 1).filter(reads_slopes), ..pairs }
+    }
+}
+
+impl Pairs<'_> {
+    /// Visits each pair's place in a tile, and the part of its jet that is its covariance.
+    fn each_part(self, readings: usize, mut visit: impl FnMut(usize, usize)) {
+        let [a, b] = [self.a, self.b].map(|x| x.column(readings));
+        for row in 0..self.rows() {
+            for at in 0..self.width {
+                let [i, j] = self.places(row, at);
+                visit(row * self.width + at, usize::from(a[i] != 0.0) + 2 * usize::from(b[j] != 0.0));
+            }
+        }
+    }
+
+    /// Writes the covariances among a tile of `jets`.
+    pub(super) fn select(self, readings: usize, jets: &[f64], out: &mut [f64]) {
+        self.each_part(readings, |place, part| out[place] = jets[part * self.len() + place]);
+    }
+
+    /// The jets whose products with others have as their last parts `weights` × the covariances.
+    pub(super) fn spread(self, readings: usize, weights: &[f64]) -> Vec<f64> {
+        let mut jets = vec![0.0; 4 * self.len()];
+        self.each_part(readings, |place, part| jets[(3 - part) * self.len() + place] = weights[place]);
+        jets
+    }
+}
+
+/// Multiplies each jet of a tile by its factor.
+pub(super) fn multiply_jets(jets: &mut [f64], factors: &[f64]) {
+    let len = jets.len() / 4;
+    with_simd!(|simd| for (zero, at) in steps(simd, len) {
+        (Jet::load(zero, jets, at, len) * Jet::load(zero, factors, at, len)).store(jets, at, len);
+    });
+}
+
+#[inline(always)]
+fn steps<S: Simd>(simd: S, len: usize) -> impl Iterator<Item = (Lanes<S, 1>, usize)> {
+    std::iter::repeat(Lanes::zero(simd)).zip((0..len).step_by(S::F64_LANES))
+}
+
+/// Takes the index of an axis, the axis, and two tiles.
+type Visit<'a> = &'a mut dyn FnMut(usize, Axis, [&[f64]; 2]);
+
+/// A built-in kernel's jets on one tile.
+pub(super) struct Differentiated<'a> {
+    kernel: &'a BuiltIn,
+    leaf: &'a Leaf,
+    pairs: Pairs<'a>,
+    readings: usize,
+    /// The jets of the summed metric.
+    sums: Vec<f64>,
+    profile: Derivatives,
+}
+
+impl<'a> Differentiated<'a> {
+    /// Nothing for a tile of values, or for a kernel that no slope is taken of, whose jets are its values.
+    pub(super) fn new(leaf: &'a Leaf, pairs: Pairs<'a>) -> Option<Self> {
+        let (readings, kernel) = (pairs.readings?, leaf.part.built_in().filter(|_| leaf.outputs.is_none())?);
+        let (metric, shift, mut sums) = (kernel.metric(), kernel.value(Role::Shift), vec![0.0; 4 * pairs.len()]);
+        with_simd!(|simd| for row in 0..pairs.rows() {
+            for (zero, at) in steps(simd, pairs.width) {
+                let mut sum = Jet([zero; 4]);
+                for axis in &leaf.axes {
+                    let [left, right] = term(pairs, readings, (*axis, metric, shift), (zero, row, at)).factors;
+                    sum = left * right + sum;
+                }
+                sum.store(&mut sums, row * pairs.width + at, (row + 1) * pairs.width);
+            }
+        });
+        let least = if metric.power() == 2 { NEAR } else { f64::MIN };
+        sums[..pairs.len()].iter_mut().for_each(|sum| *sum = sum.clamp(least, FAR));
+        let profile = (kernel.family.profile.derivatives)(kernel.constants(), &leaf.octaves, &sums[..pairs.len()]);
+        Some(Self { kernel, leaf, pairs, readings, sums, profile })
+    }
+
+    /// The jets of `factor` × the function of the metric whose derivatives start at this place in the profile's.
+    fn composed(&self, first: usize, factor: f64) -> Vec<f64> {
+        let (len, mut jets, tiles) = (self.pairs.len(), vec![0.0; self.sums.len()], &self.profile[first..first + 3]);
+        with_simd!(|simd| for (zero, at) in steps(simd, len) {
+            let derivatives = [zero.load(&tiles[0][at..]), zero.load(&tiles[1][at..]), zero.load(&tiles[2][at..])];
+            (Jet::load(zero, &self.sums, at, len).compose(derivatives) * factor).store(&mut jets, at, len);
+        });
+        jets
+    }
+
+    pub(super) fn fill(&self, out: &mut [f64]) {
+        let bias = self.kernel.value(Role::Bias);
+        out.copy_from_slice(&self.composed(0, self.kernel.variance()));
+        out[..self.pairs.len()].iter_mut().for_each(|value| *value += bias);
+    }
+
+    /// Adds weights × ∂k/∂θ to the sums of each parameter θ.
+    pub(super) fn add_derivatives(&self, weights: &[f64], mut sums: Sums) {
+        let (last, kernel) = (3 * self.pairs.len(), self.kernel);
+        for (role, first, factor) in [(Role::Variance, 0, 1.0), (Role::Shape, 4, kernel.variance())] {
+            if let Some(parameter) = kernel.position(role, 0) {
+                let mut jets = self.composed(first, factor);
+                multiply_jets(&mut jets, weights);
+                sums.add_tile(parameter, &jets[last..]);
+            }
+        }
+        kernel.position(Role::Bias, 0).into_iter().for_each(|parameter| sums.add_tile(parameter, &weights[last..]));
+        self.pull_to_terms(weights, false, &mut |index, _, [by_scale, by_shift]| {
+            let targets =
+                [(kernel.position(Role::Scale, index), by_scale), (kernel.position(Role::Shift, 0), by_shift)];
+            targets
+                .into_iter()
+                .for_each(|(parameter, tile)| parameter.into_iter().for_each(|at| sums.add_tile(at, tile)));
+        });
+    }
+
+    /// Adds weights × ∂k/∂b to the sums of each column.
+    pub(super) fn add_slopes(&self, weights: &[f64], mut sums: Sums) {
+        self.pull_to_terms(weights, true, &mut |_, axis, [by_own, by_partner]| {
+            sums.add_tile(axis.column, by_own);
+            sums.add_tile(axis.partner, by_partner);
+        });
+    }
+
+    /// Visits each axis with two tiles of weights × ∂k through its term: by b in its column and in its partner, or else
+    /// by its scale and by the shift.
+    fn pull_to_terms(&self, weights: &[f64], is_by_b: bool, visit: Visit) {
+        let (pairs, metric, shift) = (self.pairs, self.kernel.metric(), self.kernel.value(Role::Shift));
+        let (mut by_metric, mut tiles) =
+            (self.composed(1, self.kernel.variance()), [(); 2].map(|()| vec![0.0; pairs.len()]));
+        multiply_jets(&mut by_metric, weights);
+        for (index, &axis) in self.leaf.axes.iter().enumerate() {
+            let by_scale = axis.inverse_scale * f64::from(-metric.power());
+            with_simd!(|simd| for row in 0..pairs.rows() {
+                for (zero, at) in steps(simd, pairs.width) {
+                    let (start, end) = (row * pairs.width + at, (row + 1) * pairs.width);
+                    let term = term(pairs, self.readings, (axis, metric, shift), (zero, row, at));
+                    let changes = match is_by_b {
+                        true => [term.half_by_b * 2.0, term.half_by_partner * 2.0],
+                        false => [term.factors[0] * term.factors[1] * by_scale, term.by_shift],
+                    };
+                    for (tile, change) in tiles.iter_mut().zip(changes) {
+                        (Jet::load(zero, &by_metric, start, end) * change).0[3].store(&mut tile[start..end]);
+                    }
+                }
+            });
+            visit(index, axis, [&tiles[0], &tiles[1]]);
+        }
+    }
+}
+
+/// An axis's term for the pairs of `row`, from the pair `at` on.
+#[inline(always)]
+fn term<S: Simd>(
+    pairs: Pairs,
+    readings: usize,
+    (axis, metric, shift): (Axis, Metric, f64),
+    (zero, row, at): (Lanes<S, 1>, usize, usize),
+) -> Term<Jet<Lanes<S, 1>>> {
+    let read = pairs.load(zero, readings, row, at);
+    let own = seeded(pairs.load(zero, axis.column, row, at), read, axis.column);
+    let other = if axis.partner == axis.column {
+        own
+    } else {
+        seeded(pairs.load(zero, axis.partner, row, at), read, axis.partner)
+    };
+    axis.term(metric, own, other, shift)
+}
+
+/// a + ε₁ and b + ε₂, each only where it reads the slope along this column.
+#[inline(always)]
+fn seeded<R: Real>([a, b]: [R; 2], [read_at_a, read_at_b]: [R; 2], column: usize) -> [Jet<R>; 2] {
+    let (zero, one, code) = (a.splat(0.0), a.splat(1.0), (column + 1) as f64);
+    [
+        Jet([a, (read_at_a - code).abs().if_below(0.5, one, zero), zero, zero]),
+        Jet([b, zero, (read_at_b - code).abs().if_below(0.5, one, zero), zero]),
+    ]
+}
+
+#[cfg(test)]
+mod tests {
+    use ndarray::Array2;
+
+    use super::*;
+    use crate::core::simd::on_each_instruction_set;
+    use crate::input::Points;
+    use crate::kernel::*;
+
+    /// Four points, of which two are the same, each with its value and both slopes. Column 2 holds codes.
+    fn readings() -> Array2<f64> {
+        let points = [[0.3, 0.9, 0.0], [0.8, 0.2, 1.0], [0.3, 0.9, 0.0], [0.5, 0.4, 1.0]];
+        Array2::from_shape_fn((12, 4), |(i, j)| if j < 3 { points[i / 3][j] } else { (i % 3) as f64 })
+    }
+
+    fn kernels() -> Vec<Composite> {
+        let plane = [
+            1.0 * Rbf::ard([0.7, 0.4]).rotated(0.4),
+            1.0 * Matern52::new(90.0).on_sphere(),
+            Matern32::ard([0.6, 1.1]) + Constant::new(0.5),
+            Matern::new(0.8, 2.7) * Cosine::ard([1.3, -2.0]),
+            RationalQuadratic::new(0.7, 1.2) * (Periodic::ard([0.9, 1.4], 0.8) + Polynomial::new(3).with_offset(0.2)),
+            Oscillator::new(3.0, 2.0).on_columns([1]) * Linear::new().with_bias_variance(0.3).with_offset(0.1),
+        ];
+        let of_codes = (Coregion::new() + Matern12::new(2.0)).on_columns([2]) * Rbf::new(0.6).on_columns([0, 1]);
+        let others = [of_codes, 1.0 * Matern52::ard([0.6, 0.9, 1.5]).categorical([2])];
+        plane.into_iter().map(|kernel| kernel.on_columns([0, 1])).chain(others).collect()
+    }
+
+    fn prepared(parts: &Tree<Part>) -> Covariance {
+        Covariance::new(parts, 3).unwrap().with_slopes_along(|column| column < 2).unwrap()
+    }
+
+    fn matrix(kernel: &Covariance, a: &Array2<f64>, b: &Array2<f64>) -> Array2<f64> {
+        let mut matrix = Array2::zeros((a.nrows(), b.nrows()));
+        kernel.fill_block(Points::new(a.view()).all(), Points::new(b.view()).all(), matrix.view_mut());
+        matrix
+    }
+
+    #[track_caller]
+    fn assert_near(found: f64, expected: f64, tolerance: f64, kernel: &Composite) {
+        assert!(
+            (found - expected).abs() <= tolerance * (1.0 + expected.abs()),
+            "{found} is not {expected}: {kernel:?}"
+        );
+    }
+
+    #[test]
+    fn covariances_are_differences_of_eval() {
+        // Matern32's second difference at one point is only of the first order in the step.
+        const STEP: f64 = 2e-5;
+        let (x, stencil) = (readings(), |row: ndarray::ArrayView1<f64>| {
+            let moved = |step: f64| -> Vec<f64> {
+                (0..3).map(|j| row[j] + f64::from(row[3] == (j + 1) as f64) * step).collect()
+            };
+            let ends = [(moved(STEP), 0.5 / STEP), (moved(-STEP), -0.5 / STEP)];
+            if row[3] == 0.0 { vec![(moved(0.0), 1.0)] } else { ends.to_vec() }
+        });
+        on_each_instruction_set(|| {
+            for kernel in kernels() {
+                let prepared = prepared(&kernel.clone().into_checked_parts().unwrap());
+                let (matrix, variances) = (matrix(&prepared, &x, &x), prepared.variances(Points::new(x.view()).all()));
+                for ((i, j), found) in matrix.indexed_iter() {
+                    let of_left = |(a, left): &(Vec<f64>, f64)| -> f64 {
+                        stencil(x.row(j)).iter().map(|(b, right)| left * right * kernel.eval(a, b)).sum()
+                    };
+                    assert_near(*found, stencil(x.row(i)).iter().map(of_left).sum(), 1e-4, &kernel);
+                }
+                assert_eq!(variances.unwrap(), matrix.diag().to_vec());
+            }
+        });
+    }
+
+    #[test]
+    fn derivatives_by_parameters_and_points_are_differences_of_tiles() {
+        const STEP: f64 = 1e-6;
+        let x = readings();
+        let u = ndarray::Array1::from_shape_fn(12, |i| (3.0 * i as f64).cos());
+        let weights: Vec<f64> = u.iter().flat_map(|u| [*u; 12]).collect();
+        for kernel in kernels() {
+            let (mut parts, points) = (kernel.clone().into_checked_parts().unwrap(), Points::new(x.view()));
+            parts.leaves_mut().into_iter().for_each(|part| part.adopt(x.slice(ndarray::s![.., ..3]), true).unwrap());
+            let (pairs, whole) = (Pairs::grid(points.all(), points.all()), prepared(&parts));
+            let [mut gradient, mut products] = [1, 12].map(|width| vec![0.0; whole.parameter_count * width]);
+            whole.add_gradient(pairs, &weights, &mut gradient);
+            whole.add_products(pairs, u.as_slice().unwrap(), &mut products);
+            for (index, products) in products.chunks(12).enumerate() {
+                let [above, below] = [STEP, -STEP].map(|step| {
+                    let mut moved = parts.clone();
+                    moved.leaves_mut().into_iter().flat_map(Part::parameters_mut).nth(index).unwrap().value += step;
+                    u.dot(&matrix(&prepared(&moved), &x, &x))
+                });
+                let expected = (above - below) / (2.0 * STEP);
+                products
+                    .iter()
+                    .zip(&expected)
+                    .for_each(|(found, expected)| assert_near(*found, *expected, 1e-6, &kernel));
+                assert_near(gradient[index], expected.sum(), 1e-6, &kernel);
+            }
+
+            let (queries, mut slopes) = (&x + &ndarray::array![0.01, 0.02, 0.0, 0.0], vec![0.0; 4 * 12]);
+            let moved = Points::new(queries.view());
+            whole.add_slopes(Pairs::grid(points.all(), moved.all()), &mut [(&weights, &mut slopes)]);
+            for (slopes, step) in slopes.chunks(12).zip((Array2::<f64>::eye(4) * STEP).rows()).take(2) {
+                let change = matrix(&whole, &x, &(&queries + &step)) - matrix(&whole, &x, &(&queries - &step));
+                let expected = u.dot(&change) / (2.0 * STEP);
+                slopes.iter().zip(expected).for_each(|(found, expected)| assert_near(*found, expected, 1e-6, &kernel));
+            }
+        }
+    }
+
+    #[test]
+    fn rough_kernels_are_refused_by_name() {
+        for rough in [Matern12::new(1.0).boxed(), Matern::new(1.0, 1.0).boxed(), White::new(1.0).boxed()] {
+            let parts = (Rbf::new(1.0) + rough.named("ripples")).into_checked_parts().unwrap();
+            let message = Covariance::new(&parts, 2).unwrap().with_slopes().unwrap_err().to_string();
+            assert!(message.contains("ripples is too rough"), "{message}");
+        }
+    }
+}
