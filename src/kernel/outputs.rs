@@ -20,11 +20,9 @@ use crate::parameter::Parameter;
 const MOST_OUTPUTS: usize = 64;
 
 impl BuiltIn {
-    /// Makes an output of each new code, independent of the others.
+    /// Makes an output of each new code, independent of the others. Their order doesn't depend on their numbers.
     pub(super) fn adopt_codes(&mut self, column: ArrayView1<f64>) {
-        let mut new = first_codes(column.iter().copied(), &self.codes, MOST_OUTPUTS + 1);
-        new.sort_by(f64::total_cmp);
-        for code in new {
+        for code in first_codes(column.iter().copied(), &self.codes, MOST_OUTPUTS + 1) {
             let (earlier, shares) = (self.codes.len(), self.list(Role::Share));
             let share = if earlier == 0 { Parameter::fixed(1.0) } else { shares.mean().unwrap_or(1.0).into() };
             for (role, parameter, count) in [(Role::Share, share, 1), (Role::Correlation, 0.0.into(), earlier)] {
@@ -102,7 +100,7 @@ impl Outputs {
         let (count, shares) = (kernel.codes.len(), kernel.list(Role::Share));
         let mut root = Array2::zeros((count + 1, count));
         (0..count).for_each(|i| root.row_mut(i).assign(&kernel.loadings(i)));
-        let matrix = root.dot(&root.t());
+        let matrix = Array2::from_shape_fn((count + 1, count + 1), |(i, j)| root.row(i).dot(&root.row(j)));
         let by_share = |i: usize| (i, &matrix.row(i) * (0.5 / shares[i]), -shares.sum().recip());
         let mut derivatives: Vec<_> = (0..count).map(by_share).collect();
         for i in 0..count {

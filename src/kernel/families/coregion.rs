@@ -4,8 +4,8 @@ family! {
     /// For several outputs that vary together: the entry of a learned covariance matrix for the codes in one column.
     ///
     /// Multiply it by a kernel on the other columns, and add such products for outputs that share some scales and not
-    /// others. The outputs are the codes of the observations, up to 64, and a query with any other code is an error.
-    /// The matrix is the identity until it is fitted.
+    /// others. The outputs are the codes of the observations, up to 64, in the order of their arrival. A query with
+    /// any other code is an error. The matrix is the identity until it is fitted.
     ///
     /// Parameters: `variance`, the mean over the outputs; `relative_variance[code]`, against the first output's; and
     /// `correlation[code, earlier]`, which is partial, given the outputs before `earlier`. Any correlations between −1
