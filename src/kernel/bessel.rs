@@ -9,7 +9,7 @@
 //! the log density by ν, give every derivative. Tiles interpolate them by a polynomial on each octave of s.
 
 use std::f64::consts::{PI, TAU};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use super::profile::{CompiledProfile, Constants, Curve, weigh};
 use crate::core::simd::{Lanes, Real, in_lanes, with_simd};
@@ -22,6 +22,11 @@ const VANISHED: f64 = -750.0;
 pub(super) const SMOOTHEST: f64 = 1e10;
 /// For each octave. The singularity at s = 0 makes the error fall as 5.8 to minus this.
 const NODES: usize = 16;
+/// How many a floating-point number can have.
+const EXPONENTS: usize = 1 << 11;
+
+static CHEBYSHEV: LazyLock<[f64; NODES]> =
+    LazyLock::new(|| std::array::from_fn(|k| (PI * (k as f64 + 0.5) / NODES as f64).cos()));
 
 /// ln f; then under the density that is proportional to the integrand, the means of u, q, u², u³, qu and qu².
 type Moments = [f64; 7];
@@ -76,33 +81,36 @@ impl Rule {
         let [(first, highest), (last, lowest)] = [low, high].map(|squared| peak(nu, squared));
         (highest > VANISHED).then_some(())?;
         let (step, (remainder, its_slope)) = (0.7 / (nu * (2.0 * last.exp() - 1.0) + 10.0).sqrt(), stirling(nu));
-        let (constant, log_half) = (0.5 * (nu / TAU).ln() - remainder + step.ln(), (0.5 * low).ln());
+        let constant = 0.5 * (nu / TAU).ln() - remainder + step.ln();
         let node = |index: i32| {
             let t = first + f64::from(index) * step;
-            (t, t - t.exp_m1(), (log_half - t).exp())
+            let g = t.exp();
+            (t, t - if t.abs() < 0.5 { t.exp_m1() } else { g - 1.0 }, 0.5 * low / g)
         };
         // The third moment of u reaches furthest down.
         let below =
             (1..).map(|i| node(-i)).take_while(|(t, bend, u)| nu * bend - u + 3.0 * (first - t) > highest - DEPTH);
         let above =
             (0..).map(node).take_while(|(t, bend, u)| *t < last || nu * bend - u * (high / low) > lowest - DEPTH);
-        let (weights, rates, slopes) =
-            below.chain(above).map(|(_, bend, u)| (constant + nu * bend, u, bend + 0.5 / nu - its_slope)).collect();
-        Some(Self { low, nodes: [weights, rates, slopes], smoothness: nu })
+        let mut nodes = [(); 3].map(|()| Vec::with_capacity(128));
+        for (_, bend, u) in below.chain(above) {
+            let entries = [constant + nu * bend, u, bend + 0.5 / nu - its_slope];
+            nodes.iter_mut().zip(entries).for_each(|(list, entry)| list.push(entry));
+        }
+        // Nodes without weight fill the last registers.
+        let padded = nodes[0].len().next_multiple_of(8);
+        nodes.iter_mut().zip([f64::NEG_INFINITY, 0.0, 0.0]).for_each(|(list, filling)| list.resize(padded, filling));
+        Some(Self { low, nodes, smoothness: nu })
     }
 
     fn moments(&self, squared: f64) -> Moments {
         let ([weights, rates, slopes], stretch) = (&self.nodes, squared / self.low);
         let top = peak(self.smoothness, squared).1;
-        let mut terms = vec![0.0; weights.len()];
         let sums = with_simd!(|simd| {
-            in_lanes!(simd, terms.len(), |at, zero| {
-                (zero.load(&weights[at..]) - zero.load(&rates[at..]) * stretch - top).exp().store(&mut terms[at..]);
-            });
             let (zero, mut sums) = (Lanes::<_, 1>::zero(simd), [Lanes::<_, 1>::zero(simd); 7]);
-            for at in (0..terms.len()).step_by(zero.width()) {
-                let (term, u, q) =
-                    (zero.load(&terms[at..]), zero.load(&rates[at..]) * stretch, zero.load(&slopes[at..]));
+            for at in (0..weights.len()).step_by(zero.width()) {
+                let (u, q) = (zero.load(&rates[at..]) * stretch, zero.load(&slopes[at..]));
+                let term = (zero.load(&weights[at..]) - u - top).exp();
                 let (once, twice) = (term * u, term * u * u);
                 for (sum, part) in sums.iter_mut().zip([term, once, term * q, twice, twice * u, once * q, twice * q]) {
                     *sum = *sum + part;
@@ -144,28 +152,42 @@ struct Octave([[f64; NODES]; 7]);
 
 impl Octave {
     /// For the s whose floating-point exponent has these bits.
-    fn new(smoothness: f64, exponent: usize) -> Self {
-        let (low, mut octave) = (f64::from_bits((exponent as u64) << 52), Self([[0.0; NODES]; 7]));
+    #[cold]
+    fn new(smoothness: f64, exponent: usize) -> Box<Self> {
+        let (low, mut octave) = (f64::from_bits((exponent as u64) << 52), Box::new(Self([[0.0; NODES]; 7])));
         let Some(rule) = (low > 0.0).then(|| Rule::new(smoothness, low, 2.0 * low)).flatten() else {
             octave.0[0][0] = if low > 0.0 { VANISHED } else { 0.0 };
             return octave;
         };
-        let nodes: [f64; NODES] = std::array::from_fn(|k| (PI * (k as f64 + 0.5) / NODES as f64).cos());
-        let mut table = nodes.map(|node| rule.moments(low * (1.5 + 0.5 * node)));
+        let (nodes, mut table) = (*CHEBYSHEV, [[0.0; 8]; NODES]);
+        for (row, node) in table.iter_mut().zip(nodes) {
+            row[..7].copy_from_slice(&rule.moments(low * (1.5 + 0.5 * node)));
+        }
         // Björck and Pereyra's method: divided differences, and then Newton's form multiplied out.
-        for (order, i) in (1..NODES).flat_map(|order| (order..NODES).rev().map(move |i| (order, i))) {
-            table[i] = std::array::from_fn(|k| (table[i][k] - table[i - 1][k]) / (nodes[i] - nodes[i - order]));
-        }
-        for (order, i) in (0..NODES - 1).rev().flat_map(|order| (order..NODES - 1).map(move |i| (order, i))) {
-            table[i] = std::array::from_fn(|k| table[i][k] - nodes[order] * table[i + 1][k]);
-        }
-        Self(std::array::from_fn(|k| table.map(|moments| moments[k])))
+        with_simd!(|_simd| {
+            for order in 1..NODES {
+                for i in (order..NODES).rev() {
+                    let (before, inverse) = (table[i - 1], (nodes[i] - nodes[i - order]).recip());
+                    table[i].iter_mut().zip(before).for_each(|(entry, before)| *entry = (*entry - before) * inverse);
+                }
+            }
+            for order in (0..NODES - 1).rev() {
+                for i in order..NODES - 1 {
+                    let next = table[i + 1];
+                    table[i].iter_mut().zip(next).for_each(|(entry, next)| *entry -= nodes[order] * next);
+                }
+            }
+        });
+        octave.0 = std::array::from_fn(|k| std::array::from_fn(|power| table[power][k]));
+        octave
     }
 }
 
 /// The octaves of one kernel, each made when a tile first reaches it.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Octaves(Arc<OnceLock<Vec<OnceLock<Box<Octave>>>>>);
+pub(crate) struct Octaves(Arc<OnceLock<Box<[Lazy; EXPONENTS]>>>);
+
+type Lazy = OnceLock<Box<Octave>>;
 
 impl Octaves {
     /// A tile for each of the first `N` moments.
@@ -181,21 +203,22 @@ impl Octaves {
     /// along each entry's coefficients, which leaves a cubic, and then along the entries.
     fn interpolate(&self, smoothness: f64, moment: usize, tile: &mut [f64]) {
         const CHUNK: usize = 64;
-        const EXPONENTS: usize = 1 << 11;
-        let octaves =
-            &self.0.get_or_init(|| vec![(); EXPONENTS].into_iter().map(|()| OnceLock::new()).collect())[..EXPONENTS];
+        let octaves = self.0.get_or_init(|| Box::new([const { OnceLock::new() }; EXPONENTS]));
+        assert!(moment < 7);
         let (mut variables, mut fourths, mut cubics) = ([0.0; CHUNK], [0.0; CHUNK], [[0.0; 4]; CHUNK]);
         with_simd!(|_simd| for chunk in tile.chunks_mut(CHUNK) {
             for ((squared, x), fourth) in chunk.iter().zip(&mut variables).zip(&mut fourths) {
                 *x = f64::from_bits(squared.to_bits() << 12 >> 12 | 2f64.to_bits()) - 3.0;
                 *fourth = (*x * *x) * (*x * *x);
             }
-            for ((squared, fourth), cubic) in chunk.iter().zip(fourths).zip(&mut cubics) {
+            for ((squared, fourth), cubic) in chunk.iter().zip(&fourths).zip(&mut cubics) {
                 let exponent = (squared.to_bits() >> 52) as usize % EXPONENTS;
-                let powers = &octaves[exponent].get_or_init(|| Box::new(Octave::new(smoothness, exponent))).0[moment];
-                for (k, sum) in cubic.iter_mut().enumerate() {
-                    *sum = horner(fourth, [powers[k], powers[k + 4], powers[k + 8], powers[k + 12]]);
-                }
+                let octave = octaves[exponent].get_or_init(|| Octave::new(smoothness, exponent));
+                let [a, b, c, d] = bytemuck::cast::<_, [[f64; 4]; 4]>(octave.0[moment]);
+                *cubic = [0, 1, 2, 3].map(
+                    #[inline(always)]
+                    |k| horner(*fourth, [a[k], b[k], c[k], d[k]]),
+                );
             }
             for ((out, x), cubic) in chunk.iter_mut().zip(&variables).zip(&cubics) {
                 *out = horner(*x, *cubic);

@@ -4,13 +4,13 @@
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, aview_mut1, s};
 use rand::Rng;
 
+use super::BLOCK;
 use super::algebra::{Matrix, SMALL, Vector, sized, with_size};
 use super::pass::{Column, Pass};
 use super::rows::Order;
 use super::series::Series;
 use super::stack::OfGap;
 use super::transitions::Transitions;
-use super::{BLOCK, FEW_STATES};
 use crate::core::parallel;
 use crate::core::vectors::extremes;
 use crate::error::Result;
@@ -92,12 +92,12 @@ impl Predictor for Series {
     ) -> Result<()> {
         let (reader, prior) = (self.system.reader(part), part.stationary_variance().unwrap_or(self.system.variance));
         // Means all along a series with many states are quicker from A⁻¹T than from filtering each block again.
-        let is_whole = reader.iter().enumerate().all(|(i, entry)| *entry == f64::from(i == 0));
+        let is_whole = || reader == self.system.reader(&self.runs[0].rows.problem.kernel);
         let blocks = || queries.nrows().min(self.depth(extremes(queries.column(self.system.column)).0, Side::Before));
         if variance.is_none()
-            && (SMALL + 1..=FEW_STATES).contains(&self.system.size)
-            && is_whole
-            && 2 * BLOCK * blocks() > self.runs.rows()
+            && self.system.size > SMALL
+            && is_whole()
+            && 2 * self.system.block * blocks() > self.runs.rows()
         {
             return self.add_means(queries, means);
         }

@@ -69,7 +69,7 @@ struct Block<'a> {
     /// L
     factor: Factor,
     is_clear: bool,
-    /// W
+    /// Wᵀ
     cross: Array2<f64>,
 }
 
@@ -103,8 +103,8 @@ impl<'a> Block<'a> {
             |share: f64| Factor::new(&(Array2::eye(times.len()) * share * system.variance + &covariance).view()).ok();
         let factor = factor.or_else(|| [1e-14, 1e-11, 1e-8].into_iter().find_map(raised));
         let factor = factor.or_else(|| Factor::new(&Array2::eye(times.len()).view()).ok()).unwrap_or_default();
-        let mut cross = &features.to_future - &system.times(&features.transition, explained.view());
-        factor.forward_many(cross.view_mut().reversed_axes());
+        let mut cross = transposed((&features.to_future - system.times(&features.transition, explained.view())).view());
+        factor.forward_many(cross.view_mut());
         Self { system, since, times, before, features, explained, factor, is_clear, cross }
     }
 
@@ -118,20 +118,20 @@ impl<'a> Block<'a> {
     /// ΦM + WE
     fn means_after(&self, means: &Array2<f64>, innovations: &Array2<f64>) -> Array2<f64> {
         let mut after = self.system.times(&self.features.transition, means.view());
-        multiply_add(after.view_mut(), 1.0, self.cross.view(), innovations.view());
+        multiply_add(after.view_mut(), 1.0, self.cross.t(), innovations.view());
         after
     }
 
     fn filter(&self, innovations: &Array2<f64>) -> State {
         let carry = |matrix: ArrayView2<f64>| self.system.times(&self.features.transition, matrix);
         let mut matrix = carry(transposed(carry(self.before.matrix.view()).view()).view());
-        add_gram(matrix.view_mut(), 1.0, self.cross.t());
+        add_gram(matrix.view_mut(), 1.0, self.cross.view());
         State { matrix, vectors: self.means_after(&self.before.vectors, innovations) }
     }
 
     /// α, and λ before the block.
     fn smooth_scores(&self, mut innovations: Array2<f64>, scores: &Array2<f64>) -> [Array2<f64>; 2] {
-        multiply_add(innovations.view_mut(), -1.0, self.cross.t(), scores.view());
+        multiply_add(innovations.view_mut(), -1.0, self.cross.view(), scores.view());
         self.factor.backward_many(innovations.view_mut());
         let mut before = self.system.transposed_times(&self.features.transition, scores.view());
         multiply_add(before.view_mut(), 1.0, self.features.from_past.view(), innovations.view());
@@ -141,11 +141,11 @@ impl<'a> Block<'a> {
     fn smooth(&self, innovations: Array2<f64>, after: &State) -> Smoothed {
         let back = |matrix: &Array2<f64>| self.system.transposed_times(&self.features.transition, matrix.view());
         let (mut gains, mut inverse) = (self.cross.clone(), Array2::eye(self.times.len()));
-        self.factor.backward_many(gains.view_mut().reversed_axes());
+        self.factor.backward_many(gains.view_mut());
         self.factor.forward_many(inverse.view_mut());
         self.factor.backward_many(inverse.view_mut());
-        let pulled_gains = product(after.matrix.view(), gains.view());
-        multiply_add(inverse.view_mut(), 1.0, gains.t(), pulled_gains.view());
+        let pulled_gains = product(after.matrix.view(), gains.t());
+        multiply_add(inverse.view_mut(), 1.0, gains.view(), pulled_gains.view());
 
         // Λ before the block is `half` plus its transpose, and so exactly symmetric.
         let (pulled_transition, mut left) = (transposed(back(&after.matrix).view()), -back(&pulled_gains));
