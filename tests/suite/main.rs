@@ -6,6 +6,7 @@ mod fitting;
 mod hybrid;
 mod inputs;
 mod kernels;
+mod likelihoods;
 mod linalg;
 mod model;
 mod normal;
