@@ -51,8 +51,15 @@ impl<L> Classifier<L> {
         let given = &*prior.assumptions;
         let link = given.likelihood.clone().filter(|law| law.size() == Some(Size::Trials));
         let likelihood = Some(link.unwrap_or_else(|| Binomial::probit().to_law().0));
-        let (noise, own_share, uncertainty) = (Parameter::fixed(0.0), None, None);
-        let prior = GaussianProcess::prior(Assumptions { likelihood, noise, own_share, uncertainty, ..given.clone() });
+        let (noise, own_share, own_noises, uncertainty) = (Parameter::fixed(0.0), None, Vec::new(), None);
+        let prior = GaussianProcess::prior(Assumptions {
+            likelihood,
+            noise,
+            own_share,
+            own_noises,
+            uncertainty,
+            ..given.clone()
+        });
         Self { prior, classes: Vec::new(), processes: Vec::new() }
     }
 

@@ -11,9 +11,8 @@ use super::space::Space;
 use super::starts::Starts;
 use super::{prepare, spread};
 use crate::error::{Error, Result};
-use crate::kernel::Covariance;
-use crate::likelihood::Level;
-use crate::model::{Assumptions, FitReport, Observations, Reducer, Start, Stop, Uncertainty};
+use crate::likelihood::{Level, Size};
+use crate::model::{Assumptions, FitReport, Observations, Reducer, Start, Stop, Uncertainty, pose};
 use crate::solver::Plan;
 
 /// The parameters for some rows.
@@ -31,7 +30,7 @@ impl Learned {
         earlier: Option<Start>,
         on_progress: Callback,
     ) -> Result<Self> {
-        let mut assumptions = Assumptions { uncertainty: None, ..given.clone() }.for_points(rows.x())?;
+        let mut assumptions = Assumptions { uncertainty: None, ..given.clone() }.for_rows(&rows)?;
         let counted = prepare::split_noise(&mut assumptions, rows);
         // All but inducing points list the rows, which are others once they are pooled.
         let [before, now] = [given, &assumptions].map(|each| each.own_share.map(|share| share.is_fixed));
@@ -40,13 +39,13 @@ impl Learned {
             _ if before == now => start,
             _ => Start::default(),
         });
-        let kernel = Covariance::new(&assumptions.kernel, counted.rows.x.width())?;
-        kernel.spot_check(counted.rows.x())?;
+        let kernel = pose(&assumptions, &counted)?.problem.kernel;
         prepare::scale_likelihood(&mut assumptions, &counted.rows, earlier.is_none());
         let stand_in =
             Reducer::new(&assumptions, &counted).map(|rows| Ok::<_, Error>((rows.stand_in()?, rows.level())));
         let (stand_in, level) = stand_in.transpose()?.map_or((None, None), |(sites, level)| (Some(sites), level));
         let gaussian = stand_in.as_ref().map_or(&counted, |sites| &sites.counted);
+        prepare::scale_own_noises(&mut assumptions, &gaussian.rows, earlier.is_none())?;
         let mut scales = prepare::least_squares(&mut assumptions.mean, informative(&gaussian.rows))?;
         // Rows that are all alike still leave a latent function open.
         level.inspect(|level| scales.variance = scales.variance.max(0.01 * level.swing.powi(2)));
@@ -141,7 +140,9 @@ fn in_two_stages(
     let given = settling.space.without_floor(search.starts.given());
     let basin = match effort {
         // The current values are nearer than any that the stand-in would lead to, so it only gives a curvature.
-        Effort::Refine(plan) if search.starts.has_noise() || search.starts.assumptions.noise.is_fixed => {
+        Effort::Refine(plan)
+            if search.starts.has_noise() || search.starts.assumptions.size() != Some(Size::NoiseVariance) =>
+        {
             let begin = |(), probe: &mut Probe| LocalSearch::new(probe, &given, plan.as_ref(), Curvature::Cheapest);
             let found = search.monitor.each(search.objective, [()], &begin)?.pop().flatten();
             found.map(|found| (given.clone(), found))

@@ -21,9 +21,12 @@ use std::ops::ControlFlow;
 use learned::Learned;
 use monitor::Callback;
 
+use crate::core::linalg::ensure_available;
 use crate::error::Result;
 use crate::input::{AsPoints, AsValues};
-use crate::model::{GaussianProcess, Observations, Progress, Start};
+use crate::kernel::Covariance;
+use crate::model::{Assumptions, GaussianProcess, Observations, Progress, Start};
+use crate::solver::Solver;
 
 impl GaussianProcess {
     /// Adds the observations, then learns every free parameter from all that the process holds. The result knows that
@@ -117,11 +120,26 @@ impl GaussianProcess {
 
     fn learn(&self, rows: Option<&Observations>, earlier: Option<Start>, on_progress: Callback) -> Result<Self> {
         let Some(rows) = rows else { return Ok(self.clone()) };
-        let Learned { assumptions, start, report } =
-            Learned::new(&self.assumptions, rows.clone(), earlier, on_progress)?;
+        let shortcut = self.with_quicker_solver(rows);
+        let earlier = earlier.map(|start| Start { plan: start.plan.filter(|_| shortcut.is_none()), ..start });
+        let Learned { mut assumptions, mut start, report } =
+            Learned::new(shortcut.as_ref().unwrap_or(&self.assumptions), rows.clone(), earlier, on_progress)?;
+        if shortcut.is_some() {
+            (assumptions.solver, start.plan) = (self.assumptions.solver.clone(), None);
+        }
         assumptions.validate()?;
         let mut fitted = Self::solve_from(assumptions, std::sync::Arc::new(rows.clone()).into(), &start)?;
         fitted.report = Some(report.into());
         Ok(fitted)
+    }
+
+    /// A likelihood's sweeps multiply the factorisations, so on many dense rows the search uses the scalable solver.
+    fn with_quicker_solver(&self, rows: &Observations) -> Option<Assumptions> {
+        self.assumptions.likelihood.as_ref().filter(|law| law.warp().is_none())?;
+        let adopted = Assumptions { uncertainty: None, ..(*self.assumptions).clone() }.for_points(rows.x()).ok()?;
+        let (kernel, solver) = (Covariance::new(&adopted.kernel, rows.x.width()).ok()?, Solver::scalable());
+        // A dense solve that is too large is refused before any search.
+        let is_worthwhile = adopted.solver.is_dense(&kernel, rows.len()) && solver.approximates(&kernel, rows.len());
+        (is_worthwhile && ensure_available(rows.len(), rows.len()).is_ok()).then_some(Assumptions { solver, ..adopted })
     }
 }

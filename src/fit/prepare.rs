@@ -22,8 +22,15 @@ pub(super) fn split_noise(assumptions: &mut Assumptions, rows: Observations) -> 
     }
     let (whole, has_noise) = (Parameter::fixed(1.0), !assumptions.noise.is_fixed || assumptions.noise.value > 0.0);
     let share = assumptions.own_share.filter(|share| !share.is_fixed).unwrap_or(Parameter::new(0.75));
-    let counted = Counted::new(rows, Some(if has_noise && law.is_none() { share } else { whole }));
-    assumptions.own_share = counted.pools.as_ref().map(|_| share).or(counted.originals.as_ref().map(|_| whole));
+    let counted = Counted::new(
+        rows,
+        Some(if has_noise && law.is_none() && assumptions.own_noises.is_empty() { share } else { whole }),
+    );
+    assumptions.own_share = counted.pools.as_ref().map(|_| share).or(counted
+        .originals
+        .as_ref()
+        .filter(|_| !counted.rows.has_kinds)
+        .map(|_| whole));
     counted
 }
 
@@ -34,6 +41,36 @@ pub(super) fn scale_likelihood(assumptions: &mut Assumptions, rows: &Observation
     assumptions.likelihood.iter_mut().for_each(|law| law.prepare(&read, &rows.y, is_afresh));
 }
 
+/// Gives the outputs their units if it `is_afresh`, and each own noise the variance of its Gaussian rows.
+pub(super) fn scale_own_noises(assumptions: &mut Assumptions, rows: &Observations, is_afresh: bool) -> Result<()> {
+    if assumptions.own_noises.is_empty() {
+        return Ok(());
+    }
+    assumptions
+        .mean
+        .outputs
+        .iter_mut()
+        .filter(|_| is_afresh)
+        .try_for_each(|outputs| outputs.measure(rows.x(), rows.y()))?;
+    let indices = assumptions.noise_indices(rows.x(), rows.has_kinds)?;
+    for (index, own) in assumptions.own_noises.iter_mut().enumerate() {
+        let targets: Vec<f64> =
+            rows.y.iter().zip(&indices).filter(|(_, of)| **of == index + 1).map(|(y, _)| *y).collect();
+        let sizes = [targets.first().map(|_| variance(&targets)), targets.first().map(|first| first * first)];
+        own.typical = sizes.into_iter().flatten().find(|size| *size > 1e-200).unwrap_or(1.0);
+    }
+    Ok(())
+}
+
+/// Plain rows whose targets are as large as the values are, or as the slopes suggest, from rows with kinds.
+fn as_values(rows: &Observations, residuals: &[f64]) -> (Observations, Vec<f64>) {
+    let spreads: Vec<f64> = (0..rows.places().ncols()).map(|column| variance(rows.x.column(column)).sqrt()).collect();
+    let length = |column: usize| if spreads[column] > 0.0 { spreads[column] } else { 1.0 };
+    let sizes: Vec<f64> =
+        (0..rows.len()).map(|row| residuals[row] * rows.direction_of(row).map_or(1.0, length)).collect();
+    (Observations::plain(Points::new(rows.places()).into(), sizes.clone().into()), sizes)
+}
+
 /// Moves the free coefficients to their least-squares values: from 0, so that a poor start costs no digits, and twice,
 /// so that rounding leaves nothing.
 pub(super) fn least_squares(mean: &mut Mean, rows: Observations) -> Result<DataScales> {
@@ -41,7 +78,9 @@ pub(super) fn least_squares(mean: &mut Mean, rows: Observations) -> Result<DataS
     let trend = Trend::new(mean, &rows)?;
     for _ in 0..2 {
         let targets = trend.targets(mean, &rows)?;
-        let unit = [variance(&rows.y), dot(&targets[0], &targets[0]), 1.0].into_iter().find(|unit| unit.is_normal());
+        let unit = [variance(&rows.in_units_of(mean)?.y), dot(&targets[0], &targets[0]), 1.0]
+            .into_iter()
+            .find(|unit| unit.is_normal());
         let gram = gram(&targets) / unit.unwrap_or(1.0);
         Error::ensure_in_range("the mean", &gram)?;
         let values = trend.coefficients(mean, trend.posterior(mean, &gram)?.mixing.column(0).to_vec());
@@ -51,6 +90,8 @@ pub(super) fn least_squares(mean: &mut Mean, rows: Observations) -> Result<DataS
             .for_each(|(coefficient, value)| coefficient.value = coefficient.clamped(value));
     }
     let (residuals, spare_rows) = (Trend::default().targets(mean, &rows)?.swap_remove(0), rows.len() - trend.rank);
+    let (rows, residuals) =
+        if rows.has_kinds { as_values(&rows, &residuals) } else { (rows.in_units_of(mean)?.into_owned(), residuals) };
     Ok(DataScales::new(rows, residuals, spare_rows))
 }
 

@@ -122,7 +122,9 @@ impl<'a> Priors<'a> {
                     }
                 }
                 Role::Kernel(Quantity::Power) => normal(0.5, VAGUE),
-                Role::Kernel(Quantity::Unitless(range)) => normal(range.median, range.log_std_dev),
+                Role::Kernel(Quantity::Unitless(range) | Quantity::Noise(range)) => {
+                    normal(range.median, range.log_std_dev)
+                }
                 Role::Kernel(Quantity::SquaredLength | Quantity::Position) => normal(typical[index], VAGUE),
                 Role::Kernel(Quantity::Share) => Term::OutputShare(leaf),
                 Role::Kernel(Quantity::Correlation) => Term::Correlation,

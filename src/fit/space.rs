@@ -94,7 +94,7 @@ impl Coordinate {
             Role::Kernel(Variance) => around(1e-12, 1e12),
             Role::Kernel(Length) => (Transform::Log, (0.01 * spacing, 1e5 * spread)),
             Role::Kernel(Period { .. } | Wavelength) => (Transform::Cycles(spread), (shortest, 1e4 * spread)),
-            Role::Kernel(Unitless(range)) => (Transform::Log, range.bounds),
+            Role::Kernel(Unitless(range) | Noise(range)) => (Transform::Log, range.bounds),
             Role::Kernel(SquaredLength) => around(1e-8, 1e8),
             Role::Kernel(Position) => linear(centre, spread),
             Role::Kernel(Angle) => linear(0.0, 1.0),
@@ -114,7 +114,8 @@ impl Coordinate {
 
         // The user's bounds replace the automatic ones, except where they are infinite or have no logarithm.
         let (zero, (least, most)) = match transform {
-            Transform::Linear(_) | Transform::Atanh => (f64::MIN, Domain::Real.range()),
+            Transform::Linear(_) => (f64::MIN, Domain::Real.range()),
+            Transform::Atanh => (f64::MIN, automatic),
             _ => (0.0, (role.domain().range().0.max(1e-280), role.domain().range().1)),
         };
         let lower = if lower > zero { lower } else { automatic.0.min(upper - 1e-6 * upper.abs()) };
@@ -158,6 +159,7 @@ impl Space {
         let fixed_signal = if of_kernel.is_some() { 0.0 } else { scales.variance };
 
         let is_free = follows_scale(&assumptions.noise)
+            && assumptions.own_noises.is_empty()
             && scales.rows.known_noise.iter().all(|known| known.iter().all(|variance| *variance == 0.0))
             && assumptions
                 .mean

@@ -48,7 +48,8 @@ impl Starts<'_> {
     }
 
     pub(super) fn has_noise(&self) -> bool {
-        self.assumptions.noise.value > 0.0
+        let mut own = self.assumptions.own_noises.iter().map(|own| own.variance.value).peekable();
+        self.assumptions.noise.value > 0.0 || (own.peek().is_some() && own.all(|variance| variance > 0.0))
     }
 
     /// The values of the user, with variances, biases and offsets in the units of the data.
@@ -63,7 +64,11 @@ impl Starts<'_> {
     /// The values with each of several noise variances, if the noise is free.
     pub(super) fn with_noises(&self, values: &[f64]) -> Vec<Vec<f64>> {
         let with = |share: f64| {
-            self.changed(values, |variable| (variable.role == Role::Noise).then_some(share * self.scales.variance))
+            self.changed(values, |variable| match variable.role {
+                Role::Noise => Some(share * self.scales.variance),
+                Role::Kernel(Quantity::Noise(range)) => Some(share * range.rough),
+                _ => None,
+            })
         };
         let mut all = [0.3, 1e-2, 1e-4, 1e-6].map(with).to_vec();
         all.dedup();

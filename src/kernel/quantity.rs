@@ -15,6 +15,8 @@ pub(crate) enum Quantity {
     /// The period of a plane wave along a column, whose sign tells the wave's direction.
     Wavelength,
     Unitless(Range),
+    /// The variance of the noise on some of the rows. A start is a share of the range's `rough`.
+    Noise(Range),
     /// In the squared units of the inputs.
     SquaredLength,
     /// A coordinate.
@@ -33,7 +35,7 @@ pub(crate) enum Quantity {
 impl Quantity {
     pub(crate) fn domain(self) -> Domain {
         match self {
-            Self::Variance => Domain::Variance,
+            Self::Variance | Self::Noise(_) => Domain::Variance,
             Self::Length | Self::Period { .. } | Self::Unitless(_) | Self::SquaredLength | Self::Share => {
                 Domain::Positive
             }

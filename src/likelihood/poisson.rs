@@ -41,10 +41,13 @@ impl Pointwise for Poisson {
         if y == 0.0 {
             return work(&|f| -exposure * f.exp());
         }
-        let stirling = -0.5 * (TAU * y).ln() - 1.0 / (12.0 * y);
-        let top = if y < 1e3 { y * (y.ln() - 1.0) - libm::lgamma(y + 1.0) } else { stirling };
         let best = (y / exposure).ln();
-        work(&|f| top - y * ((f - best).exp_m1() - (f - best)));
+        if y < 1e3 {
+            let top = y * y.ln() - libm::lgamma(y + 1.0);
+            return work(&|f| top - y * ((f - best).exp() - (f - best)));
+        }
+        let stirling = -0.5 * (TAU * y).ln() - 1.0 / (12.0 * y);
+        work(&|f| stirling - y * ((f - best).exp_m1() - (f - best)));
     }
 
     fn step(&self, width: f64) -> f64 {

@@ -12,12 +12,13 @@ use super::{Latent, Law, Reduction};
 use crate::kernel::{Quantity, Range};
 use crate::parameter::Parameter;
 
-const FREEDOM: Range = Range { smooth: 4.0, rough: 4.0, bounds: (2.5, 1e3), median: 4.0, log_std_dev: 1.5 };
+/// Fewer degrees of freedom would waste the good rows to explain the gross ones.
+const FREEDOM: Range = Range { smooth: 4.0, rough: 4.0, bounds: (2.7, 1e3), median: 4.0, log_std_dev: 1.5 };
 
 /// Noise with heavy tails, so that outliers barely move the function.
 ///
 /// The model's `noise_variance` is the square of the noise's scale, and `student_t.freedom` its degrees of freedom. A
-/// fit keeps those above 2.5, where the variance is finite, and a reading's `variance` takes them as no lower.
+/// fit keeps those above 2.7, where the variance is finite, and a reading's `variance` takes them as no lower.
 ///
 /// ```
 /// use gaussian_process::{GaussianProcess, kernel::Matern52, likelihood::StudentT, ndarray::Array1};

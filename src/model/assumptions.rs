@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use ndarray::ArrayView2;
 
-use super::{Mean, Uncertainty};
+use super::{Mean, Observations, Uncertainty};
 use crate::error::{Error, Result};
-use crate::kernel::{Entry, Part, Quantity, Tree};
+use crate::kernel::{Entry, Part, Quantity, Range, Tree};
 use crate::likelihood::{Law, Size};
 use crate::parameter::{Domain, NamedParameter, Parameter};
 use crate::solver::Solver;
@@ -19,6 +19,10 @@ pub(crate) struct Assumptions {
     /// The share of the noise that is each row's own. The rest is common to the rows at one point. A fit adds it if
     /// points repeat, and copies of a row then count once.
     pub(crate) own_share: Option<Parameter>,
+    /// Those of the outputs, or else of the slopes along each column that has any.
+    pub(crate) own_noises: Vec<OwnNoise>,
+    /// What a new one of those starts as.
+    pub(crate) first_own_noise: Parameter,
     /// Nothing for plain, normal noise.
     pub(crate) likelihood: Option<Box<dyn Law>>,
     pub(crate) mean: Mean,
@@ -27,10 +31,20 @@ pub(crate) struct Assumptions {
     pub(crate) uncertainty: Option<Arc<Uncertainty>>,
 }
 
+/// The noise of some of the rows, which have it in the place of the shared one.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct OwnNoise {
+    /// The index of an output, or the column of a slope.
+    pub(crate) key: usize,
+    pub(crate) variance: Parameter,
+    /// The variance of those rows' targets, once a fit has looked.
+    pub(crate) typical: f64,
+}
+
 /// What a parameter is for.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Role {
-    /// Of a kernel, or without a leaf, of the likelihood.
+    /// Of a kernel, or without a leaf, of the likelihood or of some rows' own noise.
     Kernel(Quantity),
     Noise,
     OwnShare,
@@ -65,7 +79,7 @@ impl Slot {
     }
 }
 
-/// The order of every list with an item for each parameter. The `rest` are the likelihood's, and then the mean's.
+/// The order of every list with an item for each parameter. The `rest` are the own noises, the likelihood's and the mean's.
 pub(crate) fn in_order<T>(
     of_kernel: impl IntoIterator<Item = T>,
     noise: T,
@@ -92,9 +106,58 @@ impl Assumptions {
         self.likelihood.as_ref().map_or(Some(Size::NoiseVariance), |law| law.size())
     }
 
-    /// Whether a user sees this parameter. Under a likelihood without noise, that stays in the layout, fixed at 0.
+    /// Whether a user sees this parameter. Where no row has the shared noise, that stays in the layout, fixed at 0.
     pub(crate) fn shows(&self, slot: &Slot) -> bool {
-        slot.role != Role::Noise || self.size() == Some(Size::NoiseVariance)
+        slot.role != Role::Noise || (self.size() == Some(Size::NoiseVariance) && self.mean.outputs.is_none())
+    }
+
+    /// The shared noise variance, and then the own ones.
+    pub(super) fn noises(&self) -> Vec<f64> {
+        std::iter::once(self.noise.value).chain(self.own_noises.iter().map(|own| own.variance.value)).collect()
+    }
+
+    /// The index among those of each point's, where the last column may give its kind.
+    pub(crate) fn noise_indices(&self, x: ArrayView2<f64>, has_kinds: bool) -> Result<Vec<usize>> {
+        let index =
+            |key: Option<usize>| self.own_noises.iter().position(|own| Some(own.key) == key).map_or(0, |own| own + 1);
+        Ok(match &self.mean.outputs {
+            _ if has_kinds => {
+                x.column(x.ncols() - 1).iter().map(|kind| index((*kind as usize).checked_sub(1))).collect()
+            }
+            Some(outputs) if !self.own_noises.is_empty() => {
+                outputs.indices(x)?.into_iter().map(Some).map(index).collect()
+            }
+            _ => vec![0; x.nrows()],
+        })
+    }
+
+    /// Gives a key a noise of its own, unless it has one. A fit's draws take that as known.
+    fn add_own_noise(&mut self, key: usize) {
+        if self.own_noises.iter().all(|own| own.key != key) {
+            let (place, variance) = (self.first_of_likelihood(), self.first_own_noise);
+            self.own_noises.push(OwnNoise { key, variance, typical: 1.0 });
+            for Uncertainty { draws, intervals, .. } in self.uncertainty.iter_mut().map(Arc::make_mut) {
+                draws.iter_mut().for_each(|values| values.insert(place, variance.value));
+                intervals.insert(place, (variance.value, variance.value));
+            }
+        }
+    }
+
+    /// As [`for_points`](Self::for_points), with a noise for the slopes along each column.
+    pub(crate) fn for_rows(&self, rows: &Observations) -> Result<Self> {
+        let mut adopted = self.for_points(rows.x())?;
+        rows.slopes.iter().flat_map(|all| all.iter().flatten()).for_each(|(column, _)| adopted.add_own_noise(*column));
+        Ok(adopted)
+    }
+
+    /// Those of the Gaussian rows that its likelihood makes.
+    pub(super) fn without_likelihood(&self) -> Self {
+        let (mut plain, kept) = (Self { likelihood: None, ..self.clone() }, self.first_of_likelihood());
+        for Uncertainty { draws, intervals, .. } in plain.uncertainty.iter_mut().map(Arc::make_mut) {
+            draws.iter_mut().for_each(|values| values.truncate(kept));
+            intervals.truncate(kept);
+        }
+        plain
     }
 
     /// The columns that the kernel reads of points with `width` columns; all of them if it reads none.
@@ -110,6 +173,8 @@ impl Assumptions {
         let mut adopted = self.clone();
         adopted.kernel.leaves_mut().into_iter().try_for_each(|part| part.adopt(x, self.uncertainty.is_none()))?;
         adopted.mean.adopt(x)?;
+        let outputs = adopted.mean.outputs.as_ref().filter(|_| self.size() == Some(Size::NoiseVariance));
+        (0..outputs.map_or(0, |outputs| outputs.codes.len())).for_each(|output| adopted.add_own_noise(output));
         adopted.likelihood.iter_mut().for_each(|law| law.adopt(self.columns_read(x.ncols()).len()));
         Ok(adopted)
     }
@@ -130,7 +195,27 @@ impl Assumptions {
             })
         });
         let slot = |name: &str, role, parameter| Slot { name: name.into(), role, parameter, leaf: None, axis: None };
-        let of_law = self.likelihood.iter().flat_map(|law| law.entries());
+        let own_noises = self.own_noises.iter().map(|&OwnNoise { key, variance, typical }| {
+            let name = match &self.mean.outputs {
+                Some(outputs) => format!("noise_variance[{}]", outputs.codes[key]),
+                None => format!("slope_noise_variance[{key}]"),
+            };
+            // Measured outputs have some noise, and computed slopes often none.
+            let (median, log_std_dev) = if self.mean.outputs.is_some() { (0.05, 3.0) } else { (1e-4, 6.0) };
+            let bounds = (1e-10 * typical, 1e2 * typical);
+            (
+                name,
+                Quantity::Noise(Range {
+                    smooth: typical,
+                    rough: typical,
+                    bounds,
+                    median: median * typical,
+                    log_std_dev,
+                }),
+                variance,
+            )
+        });
+        let of_law = own_noises.chain(self.likelihood.iter().flat_map(|law| law.entries()));
         let of_law = of_law.map(|(name, quantity, parameter)| slot(&name, Role::Kernel(quantity), parameter));
         let of_mean = self.mean.coefficients.iter().enumerate();
         in_order(
@@ -146,7 +231,9 @@ impl Assumptions {
     pub(crate) fn parameters_mut(&mut self) -> Vec<&mut Parameter> {
         let of_kernel = self.kernel.leaves_mut().into_iter().flat_map(Part::parameters_mut);
         let of_law = self.likelihood.iter_mut().flat_map(|law| law.listed()).map(|(.., parameter)| parameter);
-        in_order(of_kernel, &mut self.noise, self.own_share.as_mut(), of_law.chain(&mut self.mean.coefficients))
+        let rest =
+            self.own_noises.iter_mut().map(|own| &mut own.variance).chain(of_law).chain(&mut self.mean.coefficients);
+        in_order(of_kernel, &mut self.noise, self.own_share.as_mut(), rest)
     }
 
     /// The place in the layout where the likelihood's parameters begin.
@@ -154,6 +241,7 @@ impl Assumptions {
         self.slots().iter().position(|slot| slot.role == Role::Noise).unwrap_or_default()
             + 1
             + self.own_share.iter().len()
+            + self.own_noises.len()
     }
 
     pub(crate) fn with_likelihood_fixed(&self) -> Self {

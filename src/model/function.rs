@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use ndarray::{Array1, Array2, ArrayView2, Axis, aview1};
 use rand::{Rng, RngExt};
 
-use super::{GaussianProcess, Mean};
+use super::{GaussianProcess, Mean, Observations};
 use crate::core::vectors::add_scaled;
 use crate::draw::Features;
 use crate::error::{Error, Result};
@@ -80,9 +80,17 @@ impl SampledFunction {
             let features = Features::new(&solved.kernel, &counted.rows.x, seed);
             let anchors = solved.solution.factorisation().anchors();
             let mut at_anchors = vec![0.0; anchors.len()];
-            features.add_values(anchors.view(), &mut at_anchors);
-            correction = Some((solved.kernel, solved.solution.correction(&at_anchors, rng)?));
-            prior = (anchors.width(), features).into();
+            let anchors = Observations { x: anchors, ..counted.rows };
+            features.add_values(anchors.places(), &mut at_anchors);
+            if anchors.has_kinds {
+                let mut slopes = Array2::zeros(anchors.places().dim());
+                features.add_slopes(anchors.places(), slopes.view_mut());
+                for (row, value) in at_anchors.iter_mut().enumerate() {
+                    anchors.direction_of(row).inspect(|&column| *value = slopes[[row, column]]);
+                }
+            }
+            prior = (solved.kernel.width, features).into();
+            correction = Some((solved.kernel.clone(), solved.of_values(solved.solution.correction(&at_anchors, rng)?)));
         }
         Ok(Self { process: process.clone(), mean, scale, seed, prior, correction })
     }
@@ -112,6 +120,7 @@ impl SampledFunction {
             correction.predict(kernel, x, &mut [&mut values], None)?;
         }
         add_scaled(&mut mean, self.scale, &values);
+        self.mean.units(x)?.inspect(|units| mean.iter_mut().zip(units).for_each(|(value, unit)| *value *= unit));
         self.process.warp().inspect(|warp| mean.iter_mut().for_each(|z| *z = warp.backward(*z)));
         Error::ensure_in_range("a draw", &mean).map(|()| mean.into())
     }
@@ -122,7 +131,8 @@ impl SampledFunction {
             self.correction.iter().try_for_each(|(_, correction)| correction.mean_slopes(x, slopes.view_mut()))?;
             prior.add_slopes(x, slopes.view_mut());
             slopes =
-                slopes * self.scale + &self.mean.slopes(x, &[], |column| self.process.difference_step(x, column))?[0];
+                slopes * self.scale + &self.mean.slopes(x, &[], &|column| self.process.difference_step(x, column))?[0];
+            self.mean.units(x)?.into_iter().for_each(|units| slopes *= &units.insert_axis(Axis(1)));
             if let Some(warp) = self.process.warp() {
                 slopes *= &self.values(x)?.mapv(|y| (-warp.log_slope(y)).exp()).insert_axis(Axis(1));
             }

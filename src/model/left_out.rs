@@ -1,13 +1,15 @@
 //! Leaving one out, in closed form (Dubrule, 1983). With P = A⁻¹ − WWᵀ, where W removes the trend, the prediction of a
 //! row from the others has the error (Pr)ᵢ/Pᵢᵢ, of variance 1/Pᵢᵢ.
 
+use std::sync::Arc;
+
 use ndarray::Array2;
 
 use super::posterior::student_scale;
 use super::predict::mix;
 use super::prediction::{Mixture, Moments};
 use super::readings::scale_by_log_noise;
-use super::{GaussianProcess, Prediction, Solved};
+use super::{Counted, GaussianProcess, Observations, Prediction, Solved};
 use crate::error::Result;
 use crate::solver::{LeftOut, Problem};
 
@@ -45,45 +47,56 @@ impl Errors {
 }
 
 /// Of a row's precision, once the trend has taken its part.
-const LEAST_SHARE: f64 = 1e-8;
+pub(super) const LEAST_SHARE: f64 = 1e-8;
 
 impl GaussianProcess {
     /// The prediction of each observation, with its noise, from all the others. It comes in closed form, with the
     /// kernel's parameters as they are. A model that was fitted to repeated points leaves out all the rows of a point.
     /// Under a likelihood it is the distribution of the reading, with the other rows' Gaussian stand-ins as they are.
+    /// Rows that are slopes are neither predicted nor listed.
     ///
     /// # Errors
     /// If a result is beyond the range of `f64`.
     pub fn leave_one_out(&self) -> Result<Prediction> {
+        self.cross_validate(None)
+    }
+
+    /// Each row is its own group, unless there are `groups`.
+    pub(super) fn cross_validate(&self, groups: Option<&[Vec<usize>]>) -> Result<Prediction> {
         let (Some(posterior), Some(rows)) = (&self.posterior, self.observations()) else {
             return Ok(Prediction::default());
         };
-        let Some(law) = self.assumptions.likelihood.as_deref().filter(|law| law.warp().is_none()) else {
-            return self.unwarped(self.left_out(true)?);
+        let left_out = |process: &Self, rows: &Observations, has_noise: bool| match groups {
+            Some(groups) => process.groups_left_out(groups, rows, has_noise),
+            None => process.left_out(rows, has_noise),
         };
-        let size = |row: usize| [if law.has_noise() { self.noise_variance() } else { rows.size_of(row) }, 0.0];
-        let mut sizes: Vec<_> = (0..rows.len()).map(size).collect();
+        if self.assumptions.likelihood.is_none() || self.warp().is_some() {
+            return self.unwarped(left_out(self, &rows, true)?);
+        }
+        let mut sizes = self.sizes_at(rows.x(), rows.trials().or(rows.exposures()))?;
         if let Some(sites) = &posterior.sites
             && let Some(process) = &sites.noise_process
         {
-            let (of_points, rows): (_, Vec<usize>) =
-                (process.left_out(false)?, sites.counted.points_of_rows().collect());
-            let [mean, variance] =
-                [of_points.mean, of_points.variance].map(|all| rows.iter().map(|&row| all[row]).collect());
-            scale_by_log_noise(&mut sizes, &Prediction::new(mean, variance)?);
+            // Its rows are the counted ones, so each of these is its original there.
+            let mut process = process.clone();
+            if let Some(all) = process.posterior.as_mut().filter(|_| sites.counted.originals.is_some()) {
+                let own = process.observations.joined().map(Arc::unwrap_or_clone);
+                Arc::make_mut(all).counted = own.map(|rows| Counted { rows, ..sites.counted.clone() });
+            }
+            scale_by_log_noise(&mut sizes, &left_out(&process, &rows, false)?);
         }
-        let mut latent = self.left_out(false)?;
+        let mut latent = left_out(self, &rows, false)?;
         rows.noise_variances().inspect(|known| latent.variance += known);
         self.read(latent, sizes)
     }
 
     /// Of each Gaussian row, or of the function there.
-    fn left_out(&self, has_noise: bool) -> Result<Prediction> {
-        let (Some((posterior, counted)), Some(rows)) = (self.counted(), self.observations()) else {
-            return Ok(Prediction::default());
-        };
+    fn left_out(&self, rows: &Observations, has_noise: bool) -> Result<Prediction> {
+        let Some((posterior, counted)) = self.counted() else { return Ok(Prediction::default()) };
         let spare_rows = posterior.spare_rows.map(|spare| spare - 1.0);
-        let prior_mean = self.mean().evaluate(counted.points().view(), &[])?.swap_remove(0);
+        let points = Observations { x: counted.points().clone(), ..counted.rows.clone() };
+        let (prior_mean, units) =
+            (self.mean().evaluate(points.places(), &[])?.swap_remove(0), self.mean().units(points.places())?);
         let members = posterior.ask(rows.len(), (), |member, ()| {
             let (errors, residuals) = (Errors::new(&member.solved, &member.mixing), member.solved.solution.residuals());
             let predict = |(row, point): (usize, usize)| {
@@ -94,9 +107,15 @@ impl GaussianProcess {
                     variance = (variance - errors.problem.noise(point)).max(0.0) + noise;
                 }
                 let (_, inflation) = student_scale(spare_rows, (member.misfit - error * weight).max(0.0));
-                (prior_mean[point] + residuals[point] - error, inflation * variance)
+                let unit = units.as_ref().map_or(1.0, |units| units[point]);
+                (unit * (prior_mean[point] + residuals[point] - error), unit * unit * inflation * variance)
             };
-            let (mean, variance): (Vec<f64>, Vec<f64>) = counted.points_of_rows().enumerate().map(predict).unzip();
+            let (mean, variance): (Vec<f64>, Vec<f64>) = counted
+                .points_of_rows()
+                .enumerate()
+                .filter(|(row, _)| rows.slopes_of(*row).is_empty())
+                .map(predict)
+                .unzip();
             member.solved.kernel.ensure_finite("a prediction", mean.iter().chain(&variance))?;
             Ok(Moments { mean, variance })
         })?;

@@ -4,10 +4,11 @@ use std::fmt::{self, Debug};
 use std::iter::{once, repeat_n};
 use std::sync::Arc;
 
-use ndarray::{Array2, ArrayView1, ArrayView2};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis};
 
+use super::{Observations, Outputs};
 use crate::core::linalg::collected;
-use crate::core::vectors::dot;
+use crate::core::vectors::{dot, extremes};
 use crate::error::{Error, Result, ensure_count, ensure_indices};
 use crate::input::{LARGEST, ensure_room};
 use crate::parameter::Parameter;
@@ -30,6 +31,8 @@ pub struct Mean {
     pub(crate) coefficients: Vec<Parameter>,
     /// The columns that it sees, if not all.
     pub(crate) columns: Option<Vec<usize>>,
+    /// Once it has seen any, the coefficients are those of one output after another.
+    pub(crate) outputs: Option<Outputs>,
 }
 
 #[derive(Clone, Debug)]
@@ -125,41 +128,94 @@ impl Mean {
     }
 
     pub(crate) fn of(form: MeanForm, coefficients: impl IntoIterator<Item = Parameter>) -> Self {
-        Self { form, coefficients: coefficients.into_iter().collect(), columns: None }
+        Self { form, coefficients: coefficients.into_iter().collect(), columns: None, outputs: None }
     }
 
     pub(super) fn name_of(&self, index: usize) -> String {
-        match (&self.form, index) {
-            (MeanForm::Basis(_), _) => format!("mean.coefficient[{index}]"),
-            (_, 0) => "mean.constant".into(),
-            _ => format!("mean.slope[{}]", index - 1),
+        let each = self.count_of_one();
+        let name =
+            self.seen_outputs().map_or("mean".into(), |outputs| format!("mean[{}]", outputs.codes[index / each]));
+        match (&self.form, index % each) {
+            (MeanForm::Basis(_), index) => format!("{name}.coefficient[{index}]"),
+            (_, 0) => format!("{name}.constant"),
+            (_, index) => format!("{name}.slope[{}]", index - 1),
         }
     }
 
     fn seen(&self, width: usize) -> Vec<usize> {
-        self.columns.clone().unwrap_or_else(|| (0..width).collect())
+        let is_input = |column: &usize| {
+            !matches!(self.form, MeanForm::Linear)
+                || self.outputs.as_ref().is_none_or(|outputs| outputs.column != *column)
+        };
+        self.columns.clone().unwrap_or_else(|| (0..width).filter(is_input).collect())
+    }
+
+    fn seen_outputs(&self) -> Option<&Outputs> {
+        self.outputs.as_ref().filter(|outputs| !outputs.codes.is_empty())
+    }
+
+    /// The number of coefficients of one output.
+    fn count_of_one(&self) -> usize {
+        self.coefficients.len() / self.seen_outputs().map_or(1, |outputs| outputs.codes.len())
+    }
+
+    /// What the solver's values at these points must be multiplied by, if there are outputs.
+    pub(crate) fn units(&self, x: ArrayView2<f64>) -> Result<Option<Array1<f64>>> {
+        self.seen_outputs().map(|outputs| outputs.units_at(x)).transpose()
+    }
+
+    /// For each output: its points, its unit, its mean alone, and its part of each of the `others`.
+    fn for_each_output(
+        &self,
+        outputs: &Outputs,
+        x: ArrayView2<f64>,
+        others: &[Vec<f64>],
+        mut visit: impl FnMut(&[usize], f64, &Self, &[Vec<f64>]) -> Result<()>,
+    ) -> Result<()> {
+        let each = self.count_of_one();
+        outputs.members(x)?.iter().enumerate().try_for_each(|(output, rows)| {
+            let own = output * each..(output + 1) * each;
+            let alone = Self {
+                columns: Some(self.seen(x.ncols())),
+                ..Self::of(self.form.clone(), self.coefficients[own.clone()].to_vec())
+            };
+            visit(
+                rows,
+                outputs.units[output],
+                &alone,
+                &others.iter().map(|set| set[own.clone()].to_vec()).collect::<Vec<_>>(),
+            )
+        })
     }
 
     /// Checks that it suits points like `x`, and gives the coefficients their number.
     pub(super) fn adopt(&mut self, x: ArrayView2<f64>) -> Result<()> {
         self.columns.iter().try_for_each(|columns| ensure_indices("on_columns of the mean", columns, x.ncols()))?;
-        let (seen, known) = (self.seen(x.ncols()), self.coefficients.len());
+        let (seen, known) = (self.seen(x.ncols()), self.count_of_one());
         let count = match &self.form {
             MeanForm::Linear if known == 1 => 1 + seen.len(),
-            MeanForm::Linear => return ensure_count("the length of mean.slope", known - 1, seen.len(), "one a column"),
+            MeanForm::Linear => {
+                ensure_count("the length of mean.slope", known.saturating_sub(1), seen.len(), "one a column")
+                    .map(|()| known)?
+            }
             MeanForm::Basis(Code(basis)) if known == 0 => {
                 basis(&seen.iter().map(|&column| x[[0, column]]).collect::<Vec<_>>()).len()
             }
             _ => known,
         };
-        self.coefficients.resize(count, Parameter::new(0.0));
+        self.coefficients.resize(count.max(self.coefficients.len()), Parameter::new(0.0));
+        if let Some(outputs) = &mut self.outputs {
+            outputs.adopt(x)?;
+            let first = self.coefficients[..count].to_vec();
+            self.coefficients.extend(first.iter().cycle().take(count * outputs.codes.len() - self.coefficients.len()));
+        }
         Ok(())
     }
 
     /// For points of this width, or else as many as it has.
     #[cfg(feature = "serde")]
     pub(crate) fn most_coefficients(&self, width: usize) -> usize {
-        if let MeanForm::Linear = self.form { 1 + self.seen(width).len() } else { self.coefficients.len() }
+        self.coefficients.len().max(if let MeanForm::Linear = self.form { 1 + self.seen(width).len() } else { 0 })
     }
 
     pub(crate) fn values(&self) -> Vec<f64> {
@@ -172,8 +228,19 @@ impl Mean {
     }
 
     /// The mean at each row of `x`, followed by the mean that each of the `others` would give as its coefficients.
+    /// All are in the [units](Self::units) of the points.
     pub(crate) fn evaluate(&self, x: ArrayView2<f64>, others: &[Vec<f64>]) -> Result<Vec<Vec<f64>>> {
         ensure_room(x.nrows(), 2 + others.len())?;
+        if let Some(outputs) = self.seen_outputs() {
+            let mut all = vec![vec![0.0; x.nrows()]; 1 + others.len()];
+            self.for_each_output(outputs, x, others, |rows, unit, alone, others| {
+                for (all, own) in all.iter_mut().zip(alone.evaluate(x.select(Axis(0), rows).view(), others)?) {
+                    rows.iter().zip(own).for_each(|(&row, value)| all[row] = value / unit);
+                }
+                Ok(())
+            })?;
+            return Ok(all);
+        }
         let constants =
             once(self.coefficients.first().map(Parameter::value)).chain(others.iter().map(|set| Some(set[0])));
         let mut means: Vec<_> =
@@ -215,15 +282,36 @@ impl Mean {
         }
     }
 
+    /// As [`evaluate`](Self::evaluate), with the slope at each row that is one.
+    pub(crate) fn at_rows(&self, rows: &Observations, others: &[Vec<f64>]) -> Result<Vec<Vec<f64>>> {
+        let (x, mut all) = (rows.places(), self.evaluate(rows.places(), others)?);
+        if rows.has_kinds {
+            let slopes = self.slopes(x, others, &|column| difference_step(x.column(column).into_iter()))?;
+            for (row, column) in (0..rows.len()).filter_map(|row| Some((row, rows.direction_of(row)?))) {
+                all.iter_mut().zip(&slopes).for_each(|(all, slopes)| all[row] = slopes[[row, column]]);
+            }
+        }
+        Ok(all)
+    }
+
     /// The slopes of what [`evaluate`](Self::evaluate) gives. Those of a user's code are central differences, over a
     /// step for each column.
     pub(super) fn slopes(
         &self,
         x: ArrayView2<f64>,
         others: &[Vec<f64>],
-        step: impl Fn(usize) -> f64,
+        step: &dyn Fn(usize) -> f64,
     ) -> Result<Vec<Array2<f64>>> {
         let (own, mut all) = (self.values(), vec![Array2::zeros(x.dim()); 1 + others.len()]);
+        if let Some(outputs) = self.seen_outputs() {
+            self.for_each_output(outputs, x, others, |rows, unit, alone, others| {
+                for (all, own) in all.iter_mut().zip(alone.slopes(x.select(Axis(0), rows).view(), others, step)?) {
+                    rows.iter().zip(own.rows()).for_each(|(&row, own)| all.row_mut(row).assign(&(&own / unit)));
+                }
+                Ok(())
+            })?;
+            return Ok(all);
+        }
         for (index, column) in self.seen(x.ncols()).into_iter().enumerate() {
             if let MeanForm::Function(_) | MeanForm::Basis(_) = self.form {
                 let step = step(column);
@@ -245,4 +333,10 @@ impl Mean {
         }
         Ok(all)
     }
+}
+
+/// A step in the units of a column with these coordinates, for differences of a user's code.
+pub(super) fn difference_step<'a>(coordinates: impl Iterator<Item = &'a f64>) -> f64 {
+    let (low, high) = extremes(coordinates);
+    2e-6 * [high - low, high.abs()].into_iter().find(|spread| *spread > 0.0).unwrap_or(1.0)
 }

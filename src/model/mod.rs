@@ -1,33 +1,41 @@
 //! The model: it checks input, holds the data, and takes care of the mean and the noise for every solver.
 
 mod assumptions;
+mod average;
 mod builder;
 mod function;
+mod groups;
 mod inducing;
 mod left_out;
 mod mean;
 mod observations;
+mod outputs;
 mod parameters;
+mod posed;
 mod posterior;
 mod predict;
 mod prediction;
 mod readings;
+mod removal;
 mod repeats;
 mod report;
 mod sample;
 mod sites;
+mod slopes;
 mod solved;
 mod trend;
 mod uncertainty;
 
 use std::sync::Arc;
 
-pub(crate) use assumptions::{Assumptions, Role, Slot, in_order};
+pub(crate) use assumptions::{Assumptions, OwnNoise, Role, Slot, in_order};
 pub use builder::Builder;
 pub use function::SampledFunction;
 pub use mean::Mean;
 pub(crate) use mean::MeanForm;
 pub use observations::Observations;
+pub(crate) use outputs::Outputs;
+pub(crate) use posed::pose;
 pub(crate) use posterior::LEAST_FREEDOM;
 use posterior::Posterior;
 pub(crate) use posterior::Start;
@@ -37,7 +45,7 @@ pub(crate) use prediction::{Readings, Shape};
 pub(crate) use repeats::{Counted, resolution};
 pub use report::{FitReport, Progress, Stop};
 pub(crate) use sites::{Reducer, Sites, State};
-pub(crate) use solved::{Solved, pose};
+pub(crate) use solved::Solved;
 pub(crate) use trend::Trend;
 pub(crate) use uncertainty::{LEVEL, POINTS_A_PARAMETER, Uncertainty};
 
@@ -159,7 +167,7 @@ impl GaussianProcess {
         &self.assumptions.mean
     }
 
-    /// The noise variance that all observations share; 0 under a likelihood that has none.
+    /// The noise variance that all observations share; 0 under a likelihood that has none, and where each output has its own.
     pub fn noise_variance(&self) -> f64 {
         self.assumptions.noise.value
     }

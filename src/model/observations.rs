@@ -1,13 +1,14 @@
 //! The data that a model holds.
 
+use std::borrow::Cow;
 use std::fmt::{self, Debug};
 use std::sync::Arc;
 
 use ndarray::{ArrayView1, ArrayView2, aview1};
 
-use super::Assumptions;
+use super::{Assumptions, Mean};
 use crate::core::segments::Segment;
-use crate::error::{Error, Result, ensure_count};
+use crate::error::{Error, Result, ensure_count, ensure_indices};
 use crate::input::{
     AsPoints, AsValues, LARGEST, LARGEST_VARIANCE, Points, copied, ensure_points, ensure_room, ensure_values,
     ensure_within,
@@ -34,7 +35,14 @@ pub struct Observations {
     pub(crate) trials: Column,
     /// What a likelihood multiplies the shared noise variance by.
     pub(crate) noise_factors: Column,
+    /// For each row, the columns along which its slope was read, with those slopes; none for a value.
+    pub(crate) slopes: Option<Arc<Vec<Gradient>>>,
+    /// Whether they are in the form that a solver gets slopes in.
+    pub(crate) has_kinds: bool,
 }
+
+/// Columns, each with the slope along it.
+type Gradient = Vec<(usize, f64)>;
 
 /// A number for each row, if any row has one.
 type Column = Option<Arc<Vec<f64>>>;
@@ -48,6 +56,53 @@ impl Observations {
         Self::checked(x.as_points()?.view(), y.as_values())
     }
 
+    /// The function's slopes at the points `x`: one row of `gradients` for each, with one entry for each column. They can
+    /// stand alone or beside values, have [a noise of their own](crate::Builder::slope_noise_variance), and need a
+    /// kernel whose draws have slopes. Those at one point count as one row, whose `y` is 0.
+    ///
+    /// ```
+    /// use gaussian_process::{GaussianProcess, Observations, kernel::Rbf};
+    ///
+    /// let gp = GaussianProcess::new(Rbf::new(1.0))?.condition_on(&Observations::slopes(&[0.0], &[1.0])?)?;
+    /// approx::assert_relative_eq!(gp.predict_mean(&[1.0])?[0], (-0.5f64).exp(), max_relative = 1e-14);
+    /// # Ok::<(), gaussian_process::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If a number is not finite, or `gradients` has not the shape of `x`.
+    pub fn slopes(x: &(impl AsPoints + ?Sized), gradients: &(impl AsPoints + ?Sized)) -> Result<Self> {
+        Self::slopes_along(x, 0..x.as_points()?.ncols(), gradients)
+    }
+
+    /// As [`slopes`](Self::slopes), along only these columns, which are those of `gradients` in order.
+    ///
+    /// # Errors
+    /// As for `slopes`, and if a column is out of range or listed twice.
+    pub fn slopes_along(
+        x: &(impl AsPoints + ?Sized),
+        columns: impl IntoIterator<Item = usize>,
+        gradients: &(impl AsPoints + ?Sized),
+    ) -> Result<Self> {
+        let x = x.as_points()?;
+        let columns: Vec<usize> = columns.into_iter().take(x.ncols() + 1).collect();
+        Self::checked_slopes(x.view(), &columns, gradients.as_points()?.view())
+    }
+
+    fn checked_slopes(x: ArrayView2<f64>, columns: &[usize], gradients: ArrayView2<f64>) -> Result<Self> {
+        let rows = Self::checked(x, aview1(&vec![0.0; x.nrows()]))?;
+        ensure_count("the number of rows of gradients", gradients.nrows(), x.nrows(), "one for each point")?;
+        if rows.is_empty() {
+            return Ok(rows);
+        }
+        ensure_indices("columns", columns, x.ncols())?;
+        ensure_count("the number of columns", columns.len(), columns.len().max(1), "or more, for a slope")?;
+        ensure_count("the number of columns of gradients", gradients.ncols(), columns.len(), "one for each slope")?;
+        ensure_within("gradients", gradients, -LARGEST, LARGEST)?;
+        ensure_room(x.nrows(), 3 + 2 * columns.len())?;
+        let of_row = |slopes: ArrayView1<f64>| columns.iter().copied().zip(slopes.iter().copied()).collect();
+        Ok(Self { slopes: Some(Arc::new(gradients.rows().into_iter().map(of_row).collect())), ..rows })
+    }
+
     fn checked(x: ArrayView2<f64>, y: ArrayView1<f64>) -> Result<Self> {
         ensure_room(x.nrows(), x.ncols() + 2)?;
         ensure_points("x", x, None)?;
@@ -57,7 +112,16 @@ impl Observations {
     }
 
     pub(crate) fn plain(x: Arc<Points>, y: Arc<Vec<f64>>) -> Self {
-        Self { x, y, known_noise: None, exposures: None, trials: None, noise_factors: None }
+        Self {
+            x,
+            y,
+            known_noise: None,
+            exposures: None,
+            trials: None,
+            noise_factors: None,
+            slopes: None,
+            has_kinds: false,
+        }
     }
 
     /// Gives each row a known noise variance, on top of the one that all rows share.
@@ -116,6 +180,11 @@ impl Observations {
         self.trials.as_ref().map(|trials| aview1(trials))
     }
 
+    /// The columns along which this row's slope was read, each with that slope. It is empty for a value.
+    pub fn slopes_of(&self, row: usize) -> &[(usize, f64)] {
+        self.slopes.as_ref().and_then(|all| all.get(row)).map_or(&[], Vec::as_slice)
+    }
+
     /// The number of rows.
     pub fn len(&self) -> usize {
         self.y.len()
@@ -141,7 +210,28 @@ impl Observations {
 
     pub(crate) fn select(&self, rows: &[usize]) -> Self {
         let select = |values: &Arc<Vec<f64>>| Arc::new(rows.iter().map(|&row| values[row]).collect());
-        self.with_columns(self.x.select(rows), select(&self.y), |column, _| column(self).as_ref().map(select))
+        let slopes = self.slopes.as_ref().map(|all| rows.iter().map(|&row| all[row].clone()).collect::<Vec<_>>());
+        let slopes = slopes.filter(|all| all.iter().any(|own| !own.is_empty())).map(Arc::new);
+        Self {
+            slopes,
+            ..self.with_columns(self.x.select(rows), select(&self.y), |column, _| column(self).as_ref().map(select))
+        }
+    }
+
+    /// The rows that are not slopes.
+    #[must_use]
+    pub fn values(&self) -> Self {
+        let is_value = |row: &usize| self.slopes_of(*row).is_empty();
+        self.slopes
+            .as_ref()
+            .map_or_else(|| self.clone(), |_| self.select(&(0..self.len()).filter(is_value).collect::<Vec<_>>()))
+    }
+
+    /// With each target and known noise in the unit of its output.
+    pub(crate) fn in_units_of(&self, mean: &Mean) -> Result<Cow<'_, Self>> {
+        let Some(units) = mean.units(self.places())? else { return Ok(Cow::Borrowed(self)) };
+        let known_noise = self.noise_variances().map(|known| Arc::new((&known / units.pow2()).to_vec()));
+        Ok(Cow::Owned(Self { y: Arc::new((&self.y() / units).to_vec()), known_noise, ..self.clone() }))
     }
 
     /// Other rows, each of whose columns is made from a way to find it, and the value of a row that has none.
@@ -153,6 +243,8 @@ impl Observations {
             exposures: make(|rows| &rows.exposures, 1.0),
             trials: make(|rows| &rows.trials, 1.0),
             noise_factors: make(|rows| &rows.noise_factors, 1.0),
+            slopes: None,
+            has_kinds: self.has_kinds,
         }
     }
 
@@ -167,6 +259,12 @@ impl Observations {
             kinds.iter().find(|kind| kind.0.is_some() && assumptions.size() != Some(kind.1))
         {
             return Err(Error::unsupported(format!("take {what}"), format!("they need {needs}")));
+        }
+        if self.slopes.is_some() && (assumptions.likelihood.is_some() || assumptions.mean.outputs.is_some()) {
+            return Err(Error::unsupported(
+                "take slopes",
+                "they need one output with normal noise; set no likelihood and no `output_column`",
+            ));
         }
         let Some(law) = &assumptions.likelihood else { return Ok(()) };
         let refused =
@@ -201,10 +299,14 @@ impl Segment for Observations {
     }
 
     fn join(&self, later: &Self) -> Self {
-        self.with_columns(self.x.join(&later.x), [&self.y[..], &later.y].concat().into(), |column, usual| {
-            let filled =
-                |rows: &Self| column(rows).as_ref().map_or_else(|| vec![usual; rows.len()], |own| own.to_vec());
-            column(self).as_ref().or(column(later).as_ref()).map(|_| [self, later].map(filled).concat().into())
-        })
+        let of_rows = |rows: &Self| (0..rows.len()).map(|row| rows.slopes_of(row).to_vec()).collect::<Vec<_>>();
+        let slopes = self.slopes.as_ref().or(later.slopes.as_ref()).map(|_| [self, later].map(of_rows).concat().into());
+        let joined =
+            self.with_columns(self.x.join(&later.x), [&self.y[..], &later.y].concat().into(), |column, usual| {
+                let filled =
+                    |rows: &Self| column(rows).as_ref().map_or_else(|| vec![usual; rows.len()], |own| own.to_vec());
+                column(self).as_ref().or(column(later).as_ref()).map(|_| [self, later].map(filled).concat().into())
+            });
+        Self { slopes, ..joined }
     }
 }

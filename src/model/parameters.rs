@@ -2,7 +2,7 @@
 
 use ndarray::{Array1, Array2, s};
 
-use super::{Assumptions, Counted, GaussianProcess, Reducer, Slot, Trend};
+use super::{Assumptions, Counted, GaussianProcess, Observations, Reducer, Slot, Trend};
 use crate::core::vectors::dot;
 use crate::error::{Result, ensure_count};
 use crate::parameter::NamedParameter;
@@ -74,8 +74,10 @@ impl GaussianProcess {
                 Reducer::new(&self.assumptions, &given).map_or(Ok(Vec::new()), |rows| rows.gradient(sites, solved))?,
             );
         }
-        let (basis, weights) =
-            (self.mean().evaluate(counted.points().view(), &free.directions)?, solved.solution.weights(0));
+        let (basis, weights) = (
+            self.mean().at_rows(&Observations { x: counted.points().clone(), ..counted.rows }, &free.directions)?,
+            solved.solution.weights(0),
+        );
         let by_mean = free.change(self.mean().coefficients.len(), basis.iter().map(|column| dot(column, &weights)));
         solved.kernel.ensure_finite("the gradient", &by_mean)?;
         all.extend(by_mean);

@@ -31,8 +31,8 @@ pub(crate) struct Posterior {
     pub(super) trend: Trend,
     /// n − q, if the scale is free.
     pub(super) spare_rows: Option<f64>,
-    /// The Gaussian rows, unless they are just the observations.
-    counted: Option<Counted>,
+    /// The Gaussian rows, unless they are just the observations, with one noise.
+    pub(super) counted: Option<Counted>,
     pub(crate) sites: Option<Arc<Sites>>,
     /// The same model with its mean taken as known, once asked for, where that changes the sites.
     known: OnceLock<Option<GaussianProcess>>,
@@ -72,7 +72,7 @@ impl Member {
                 mixing.slice_mut(s![1.., 0]).fill(0.0);
             }
         }
-        Ok(Self { predictor: solved.solution.clone().predictor(), solved, mixing, misfit })
+        Ok(Self { predictor: solved.of_values(solved.solution.clone().predictor()), solved, mixing, misfit })
     }
 }
 
@@ -114,8 +114,10 @@ impl Posterior {
         });
         let has_free_scale = uncertainty.as_ref().is_some_and(|known| known.has_free_scale);
         let spare_rows = has_free_scale.then(|| (counted.rows.len() - trend.rank) as f64);
-        let (drawn, counted) =
-            (drawn.into_iter().flatten().collect(), (own_share.is_some() || sites.is_some()).then_some(counted));
+        let (drawn, counted) = (
+            drawn.into_iter().flatten().collect(),
+            (own_share.is_some() || sites.is_some() || !assumptions.own_noises.is_empty()).then_some(counted),
+        );
         Ok(Self { drawn, trend, spare_rows, counted, noise_free, sites: sites.map(Arc::new), ..Self::of(central) })
     }
 
@@ -140,7 +142,7 @@ impl Posterior {
         let (Solved { kernel, rows: earlier, .. }, mean) = (&self.central.solved, &assumptions.mean);
         let (total, uncertainty) = (earlier + rows.len(), assumptions.uncertainty.as_ref());
         let is_determined = |_| self.trend.rank == Trend::of_free_coefficients(mean).rank;
-        if self.counted.is_some() || !uncertainty.is_none_or(is_determined) {
+        if self.counted.is_some() || rows.slopes.is_some() || !uncertainty.is_none_or(is_determined) {
             return Ok(None);
         }
         if !assumptions.solver.may_extend(kernel, *earlier, total) {
@@ -157,6 +159,32 @@ impl Posterior {
         let noise_free = NoiseFree::of(self.noise_free, &later, &targets[0])?;
         let spare_rows = self.spare_rows.map(|spare| spare + rows.len() as f64);
         Ok(Some(Self { drawn, trend: self.trend.clone(), spare_rows, noise_free, ..Self::of(central) }))
+    }
+
+    /// On the `rest` of its rows, which have these indices, if the solver can build on its work.
+    pub(super) fn restricted(
+        &self,
+        assumptions: &Assumptions,
+        rest: &Observations,
+        kept: &[usize],
+    ) -> Result<Option<Self>> {
+        let (Solved { kernel, rows: earlier, .. }, mean) = (&self.central.solved, &assumptions.mean);
+        let draws = assumptions.uncertainty.as_ref().map_or(0, |known| known.draws_for(rest.len()).len());
+        if self.counted.is_some()
+            || draws != self.drawn.len()
+            || !assumptions.solver.may_extend(kernel, *earlier, rest.len())
+        {
+            return Ok(None);
+        }
+        let trend = if assumptions.uncertainty.is_some() { Trend::new(mean, rest)? } else { Trend::default() };
+        let targets = trend.targets(mean, rest)?;
+        let restrict = |member: &Member| Member::new(member.solved.restricted(kept, &targets)?, &trend, mean).ok();
+        let Some(central) = restrict(&self.central) else { return Ok(None) };
+        let Some(drawn) = self.drawn.iter().map(restrict).collect() else { return Ok(None) };
+        let problem = Problem::new(kernel.clone(), rest.x.clone(), assumptions.noise.value, rest.known_noise.clone());
+        let (noise_free, spare_rows) =
+            (NoiseFree::of(None, &problem, &targets[0])?, self.spare_rows.map(|_| (rest.len() - trend.rank) as f64));
+        Ok(Some(Self { drawn, trend, spare_rows, noise_free, ..Self::of(central) }))
     }
 
     /// They have equal weights.
@@ -208,7 +236,7 @@ impl GaussianProcess {
                 return Self::accept(self.assumptions.clone(), observations, posterior);
             }
         }
-        Self::solve_from(self.assumptions.for_points(rows.x())?, observations, &Start { plan: None, ..self.start() })
+        Self::solve_from(self.assumptions.for_rows(rows)?, observations, &Start { plan: None, ..self.start() })
     }
 
     /// Its observations followed by these, unless these are none.
@@ -233,7 +261,7 @@ impl GaussianProcess {
         Self::accept(assumptions.into(), rows.into(), posterior)
     }
 
-    fn accept(
+    pub(super) fn accept(
         assumptions: Arc<Assumptions>,
         observations: Segments<Observations>,
         posterior: Posterior,

@@ -1,12 +1,15 @@
 //! Means, variances and slopes.
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, aview1};
+use std::ops::{AddAssign, MulAssign};
+
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, aview_mut1, aview1, s};
 
 use super::posterior::{Member, Posterior};
 use super::prediction::{Mixture, Moments};
-use super::{GaussianProcess, Prediction, Slopes};
+use super::{Assumptions, GaussianProcess, Prediction, Slopes};
 use crate::core::linalg::add_gram;
-use crate::core::vectors::{add_scaled, extremes, multiply};
+use crate::core::parallel::blocks;
+use crate::core::vectors::{add_scaled, multiply};
 use crate::error::{Error, Result};
 use crate::input::{AsPoints, Points};
 use crate::kernel::Covariance;
@@ -87,23 +90,54 @@ impl GaussianProcess {
         let Some(posterior) = self.posterior_for(x)? else { return Ok(Prediction::default()) };
         let mut mixture = Mixture::new(posterior.freedom());
         let run = if posterior.is_known() { x.nrows() } else { RUN.max(self.observation_count()) };
-        for (index, x) in x.axis_chunks_iter(Axis(0), run).enumerate() {
-            let prior_means = self.mean().evaluate(x, &posterior.trend.directions)?;
-            mixture = mixture.with(posterior.ask(x.nrows(), prior_means, |member, mut means| {
-                let (kernel, mut variance) = (&*member.solved.kernel, vec![0.0; x.nrows()]);
-                let part = if let Asked::Component(name) = asked { Some(kernel.component(name)?) } else { None };
-                part.iter().try_for_each(|part| share_out(&mut means, part, kernel, x))?;
-                let columns = member.predict(part.as_ref().unwrap_or(kernel), x, means, Some(&mut variance))?;
-                let (mean, deviations) = member.mix(columns);
-                let noise = if let Asked::Reading = asked { member.solved.noise } else { 0.0 };
-                let mut moments = Moments::new(mean, variance, deviations, noise, posterior.inflation(member));
-                let known = known_noise.iter().flat_map(|known| known.iter().skip(index * run));
-                moments.variance.iter_mut().zip(known).for_each(|(variance, known)| *variance += known);
-                kernel.ensure_finite("a prediction", &moments.mean)?;
-                kernel.ensure_finite("a prediction", &moments.variance).map(|()| moments)
-            })?);
+        for rows in blocks(0..x.nrows(), run) {
+            let known_noise = known_noise.map(|known| known.slice_move(s![rows.clone()]));
+            mixture = mixture.with(self.member_moments(&posterior, x.slice(s![rows, ..]), asked, known_noise)?);
         }
         Ok(mixture.finish())
+    }
+
+    pub(super) fn member_moments(
+        &self,
+        posterior: &Posterior,
+        x: ArrayView2<f64>,
+        asked: Asked,
+        known_noise: Option<ArrayView1<f64>>,
+    ) -> Result<Vec<Moments>> {
+        let (units, is_reading) = (self.mean().units(x)?, matches!(asked, Asked::Reading));
+        let own_noises = (is_reading && self.mean().outputs.is_some()).then(|| self.noises_at(x)).transpose()?;
+        posterior.ask(x.nrows(), self.mean().evaluate(x, &posterior.trend.directions)?, |member, mut means| {
+            let (kernel, mut variance) = (&*member.solved.kernel, vec![0.0; x.nrows()]);
+            let part = if let Asked::Component(name) = asked { Some(kernel.component(name)?) } else { None };
+            part.iter().try_for_each(|part| share_out(&mut means, part, kernel, x))?;
+            let columns = member.predict(part.as_ref().unwrap_or(kernel), x, means, Some(&mut variance))?;
+            let ((mean, deviations), noise) = (member.mix(columns), if is_reading { member.solved.noise } else { 0.0 });
+            let Moments { mut mean, mut variance } =
+                Moments::new(mean, variance, deviations, noise, posterior.inflation(member));
+            if let Some(units) = &units {
+                aview_mut1(&mut mean).mul_assign(units);
+                aview_mut1(&mut variance).mul_assign(&units.pow2());
+            }
+            own_noises.iter().for_each(|noises| aview_mut1(&mut variance).add_assign(&noises(member)));
+            known_noise.inspect(|known| aview_mut1(&mut variance).add_assign(known));
+            kernel.ensure_finite("a prediction", &mean)?;
+            kernel.ensure_finite("a prediction", &variance).map(|()| Moments { mean, variance })
+        })
+    }
+
+    /// A member's noise variance at each of the points.
+    pub(super) fn noises_at(&self, x: ArrayView2<f64>) -> Result<impl Fn(&Member) -> Array1<f64> + Sync + use<>> {
+        let (indices, Assumptions { noise, first_own_noise, mean, own_noises, .. }) =
+            (self.assumptions.noise_indices(x, false)?, &*self.assumptions);
+        // Without rows, a member is made for the points, and knows of no outputs.
+        let usual = if mean.outputs.is_some() && own_noises.is_empty() { first_own_noise } else { noise }.value;
+        let listed = self.posterior.is_none().then(|| [&[usual], &self.assumptions.noises()[1..]].concat());
+        Ok(move |member: &Member| {
+            indices
+                .iter()
+                .map(|&index| listed.as_ref().map_or_else(|| member.solved.noise_at(index), |all| all[index]))
+                .collect()
+        })
     }
 
     fn predict_mean_of(&self, x: ArrayView2<f64>) -> Result<Array1<f64>> {
@@ -118,7 +152,8 @@ impl GaussianProcess {
         let means = posterior.ask(x.nrows(), prior_means, |member, means| {
             Ok(Array1::from(member.mix(member.predict(&member.solved.kernel, x, means, None)?).0))
         })?;
-        let mean = average(means);
+        let mut mean = average(means);
+        self.mean().units(x)?.inspect(|units| mean *= units);
         posterior.central.solved.kernel.ensure_finite("a mean", &mean).map(|()| mean)
     }
 
@@ -145,12 +180,17 @@ impl GaussianProcess {
             spread.extend(deviations.into_iter().map(|deviation| Array1::from(deviation) * factor.sqrt()));
             means.push(Array1::from(mean));
         }
-        let (mean, mut covariance) = (average(means.clone()), covariance.unwrap_or_default());
+        let (mut mean, mut covariance) = (average(means.clone()), covariance.unwrap_or_default());
         spread.extend(means.iter().filter(|_| members.len() > 1).map(|own| (own - &mean) * weight.sqrt()));
         if !spread.is_empty() {
             let spread = Array2::from_shape_fn((spread.len(), x.nrows()), |(row, point)| spread[row][point]);
             add_gram(covariance.view_mut(), 1.0, spread.view());
             add_scaled(&mut scales, 1.0, &spread.pow2().sum_axis(Axis(0)).to_vec());
+        }
+        if let Some(units) = self.mean().units(x)? {
+            mean *= &units;
+            covariance.indexed_iter_mut().for_each(|((i, j), entry)| *entry *= units[i] * units[j]);
+            aview_mut1(&mut scales).mul_assign(&units.pow2());
         }
         let unchecked = covariance.iter().filter(|_| kernel.has_custom_part);
         kernel.ensure_finite("the joint prediction", mean.iter().chain(&scales).chain(unchecked))?;
@@ -164,7 +204,7 @@ impl GaussianProcess {
             return Ok(Slopes { of_mean: zeros(), of_variance: zeros() });
         };
         let (Posterior { trend, central, .. }, mean) = (&*posterior, self.mean());
-        let prior_slopes = mean.slopes(x, &trend.directions, |column| self.difference_step(x, column))?;
+        let prior_slopes = mean.slopes(x, &trend.directions, &|column| self.difference_step(x, column))?;
         let prior_means = (!posterior.is_known()).then(|| mean.evaluate(x, &trend.directions)).transpose()?;
         let each = posterior.ask(x.nrows(), prior_means, |member, prior_means| {
             let (mut columns, mut of_variance) = (vec![zeros(); prior_slopes.len()], zeros());
@@ -188,7 +228,11 @@ impl GaussianProcess {
             }
         }
         let shaped = |slopes: Vec<f64>| Array2::from_shape_vec(x.dim(), slopes).expect("one for each coordinate");
-        let (of_mean, of_variance) = (average(of_means.into_iter().map(shaped).collect()), average(of_variances));
+        let (mut of_mean, mut of_variance) =
+            (average(of_means.into_iter().map(shaped).collect()), average(of_variances));
+        if let Some(units) = self.mean().units(x)?.map(|units| units.insert_axis(Axis(1))) {
+            (of_mean, of_variance) = (of_mean * &units, of_variance * units.pow2());
+        }
         central.solved.kernel.ensure_finite("a slope", of_mean.iter().chain(&of_variance))?;
         Ok(Slopes { of_mean, of_variance })
     }
@@ -196,8 +240,7 @@ impl GaussianProcess {
     /// A step in the units of a column, for differences of a user's mean: a small share of the points' spread.
     pub(super) fn difference_step(&self, queries: ArrayView2<f64>, column: usize) -> f64 {
         let observed = self.observations.iter().flat_map(|rows| rows.x.column(column));
-        let (low, high) = extremes(observed.chain(queries.column(column)));
-        2e-6 * [high - low, high.abs()].into_iter().find(|spread| *spread > 0.0).unwrap_or(1.0)
+        super::mean::difference_step(observed.chain(queries.column(column)))
     }
 }
 

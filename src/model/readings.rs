@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use ndarray::{Array2, ArrayView1, ArrayView2, Zip};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Zip};
 use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 
 use super::observations::ensure_sizes;
 use super::predict::Asked;
 use super::prediction::Readings;
-use super::{Assumptions, GaussianProcess, Prediction, Uncertainty};
+use super::{GaussianProcess, Prediction};
 use crate::core::vectors::extremes;
 use crate::error::{Error, Result};
 use crate::input::{AsPoints, AsValues};
@@ -98,12 +98,7 @@ impl GaussianProcess {
     /// ```
     pub fn latent(&self) -> Self {
         let Some(warp) = self.warp() else { return self.clone() };
-        let kept = self.assumptions.first_of_likelihood();
-        let uncertainty = self.assumptions.uncertainty.as_deref().map(|known| {
-            let draws = known.draws.iter().map(|values| values[..kept].to_vec()).collect();
-            Arc::new(Uncertainty { draws, intervals: known.intervals[..kept].to_vec(), ..*known })
-        });
-        let mut plain = Self::prior(Assumptions { likelihood: None, uncertainty, ..(*self.assumptions).clone() });
+        let mut plain = Self::prior(self.assumptions.without_likelihood());
         if let Some((posterior, mut rows)) = self.posterior.as_deref().zip(self.observations()) {
             rows.y = Arc::new(rows.y.iter().map(|y| warp.forward(*y)).collect());
             plain.observations.push(rows);
@@ -165,9 +160,15 @@ impl GaussianProcess {
         Ok(Some(Self::prior(adopted.of_log_noise(law, x.ncols())?)))
     }
 
-    /// The size that a reading has unless it comes with another.
-    fn usual_size(&self) -> f64 {
-        if self.assumptions.size() == Some(Size::NoiseVariance) { self.noise_variance() } else { 1.0 }
+    /// What a [`Latent`](crate::likelihood::Latent) at each point needs: its noise variance, or its `given` size or 1.
+    pub(super) fn sizes_at(&self, x: ArrayView2<f64>, given: Option<ArrayView1<f64>>) -> Result<Vec<[f64; 2]>> {
+        let sizes = match self.posterior_for(x)? {
+            Some(posterior) if self.assumptions.size() == Some(Size::NoiseVariance) => {
+                self.noises_at(x)?(&posterior.central)
+            }
+            _ => given.map_or_else(|| Array1::ones(x.nrows()), |given| given.to_owned()),
+        };
+        Ok(sizes.into_iter().map(|size| [size, 0.0]).collect())
     }
 
     fn predict_readings(&self, x: ArrayView2<f64>, sizes: Option<ArrayView1<f64>>) -> Result<Prediction> {
@@ -176,8 +177,7 @@ impl GaussianProcess {
             return self.unwarped(self.predict_moments(x, Asked::Reading, known_noise)?);
         }
         let latent = self.predict_moments(x, Asked::Function, known_noise)?;
-        let mut sizes: Vec<_> =
-            (0..x.nrows()).map(|point| [given.map_or(self.usual_size(), |given| given[point]), 0.0]).collect();
+        let mut sizes = self.sizes_at(x, given)?;
         if let Some(process) = self.noise_process(x)? {
             scale_by_log_noise(&mut sizes, &process.predict(&x)?);
         }
@@ -192,14 +192,18 @@ impl GaussianProcess {
         rng: &mut dyn Rng,
     ) -> Result<Array2<f64>> {
         let [known_noise, given] = self.split_sizes(sizes, x.nrows())?;
-        let (mut draws, noises) = self.sample(self.posterior_for(x)?.as_deref(), x, count, rng)?;
+        let posterior = self.posterior_for(x)?;
+        let ((mut draws, origins), noises_of) = (self.sample(posterior.as_deref(), x, count, rng)?, self.noises_at(x)?);
+        let noises: Vec<_> = posterior.iter().flat_map(|posterior| posterior.members()).map(noises_of).collect();
         let log_factors = self.noise_process(x)?.map(|process| process.sample_posterior(&x, count, rng)).transpose()?;
         let mut law = self.assumptions.likelihood.clone().filter(|_| !draws.is_empty());
         law.iter_mut()
             .try_for_each(|law| law.prepare_readings(&|| self.has_whole_targets(), extremes(&draws).into()))?;
         let has_noise = self.assumptions.size() == Some(Size::NoiseVariance);
         Zip::indexed(&mut draws).for_each(|(draw, point), value| {
-            let noise = noises[draw] * log_factors.as_ref().map_or(1.0, |factors| factors[[draw, point]].exp());
+            let noise = noises[origins[draw].0][point]
+                * origins[draw].1
+                * log_factors.as_ref().map_or(1.0, |factors| factors[[draw, point]].exp());
             let size = if has_noise { noise } else { given.map_or(1.0, |given| given[point]) };
             let normal = known_noise.map_or(0.0, |known| known[point]) + if law.is_none() { size } else { 0.0 };
             *value += normal.sqrt() * rng.sample::<f64, _>(StandardNormal);

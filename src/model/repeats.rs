@@ -17,7 +17,7 @@ use crate::parameter::Parameter;
 #[derive(Clone, Debug)]
 pub(crate) struct Counted {
     pub(crate) rows: Observations,
-    /// For each row that was given, its index among these, if some were copies.
+    /// For each row that was given, its index among these, if some were copies or slopes.
     pub(crate) originals: Option<Arc<Vec<usize>>>,
     /// The distinct points and the index among them of each of these rows, if the solver gets their means.
     pub(crate) pools: Option<(Arc<Points>, Arc<Vec<u32>>)>,
@@ -26,7 +26,13 @@ pub(crate) struct Counted {
 impl Counted {
     /// `own_share` is that of the model's [`Assumptions`](super::Assumptions).
     pub(crate) fn new(given: Observations, own_share: Option<Parameter>) -> Self {
-        let Some(share) = own_share else { return Self { rows: given, originals: None, pools: None } };
+        if given.slopes.is_some() {
+            let (rows, firsts) = given.with_kinds();
+            return Self { rows, originals: Some(firsts.into()), pools: None };
+        }
+        let Some(share) = own_share.filter(|_| !given.has_kinds) else {
+            return Self { rows: given, originals: None, pools: None };
+        };
         let mut originals = originals(&given);
         let kept: Vec<usize> = (0..given.len()).filter(|&row| originals[row] == row).collect();
         let (rows, originals) = if kept.len() == given.len() {

@@ -120,6 +120,8 @@ impl Display for GaussianProcess {
             }
             rows.push((format!("  {}", slot.name), text));
         }
+        let outputs = self.mean().outputs.iter().flat_map(|outputs| outputs.codes.iter().zip(&outputs.units));
+        rows.extend(outputs.map(|(code, unit)| (format!("unit of output {code}"), rounded(*unit, 6))));
         let width = rows.iter().map(|(label, _)| label.chars().count()).max().unwrap_or(0);
         let lines: Vec<String> = rows.iter().map(|(label, value)| format!("{label:width$}  {value}")).collect();
         formatter.write_str(&lines.join("\n"))

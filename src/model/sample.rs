@@ -11,6 +11,9 @@ use crate::draw::{GridSampler, Lattice};
 use crate::error::{Error, Result};
 use crate::input::{AsPoints, Points};
 
+/// A draw's member, and its factor on that member's variances.
+type Origin = (usize, f64);
+
 impl GaussianProcess {
     /// `count` draws of the function at the points `x`, one a row, ignoring all observations.
     ///
@@ -59,18 +62,23 @@ impl GaussianProcess {
         draws
     }
 
-    /// Of the latent function, with the noise variance that goes with each draw.
+    /// Of the latent function.
     pub(super) fn sample(
         &self,
         posterior: Option<&Posterior>,
         x: ArrayView2<f64>,
         count: usize,
         rng: &mut dyn Rng,
-    ) -> Result<(Array2<f64>, Vec<f64>)> {
+    ) -> Result<(Array2<f64>, Vec<Origin>)> {
         let too_large = Error::too_large("the array of draws", "ask for fewer at a time");
         let mut draws = linalg::zeros(count, x.nrows()).map_err(too_large)?;
         let Some(posterior) = posterior.filter(|_| count > 0) else { return Ok((draws, Vec::new())) };
-        let mut noises = vec![self.noise_variance(); count];
+        let mut origins = vec![(0, 1.0); count];
+        let units = self.mean().units(x)?;
+        let finish = |mut draws: Array2<f64>, origins| {
+            units.inspect(|units| draws *= units);
+            posterior.central.solved.kernel.ensure_finite("a draw", &draws).map(|()| (draws, origins))
+        };
         let (kernel, members) = (&posterior.central.solved.kernel, posterior.members());
         kernel.spot_check(x)?;
         // The mean and the trend's directions, before and after the update by the rows.
@@ -79,7 +87,7 @@ impl GaussianProcess {
         if posterior.is_known() {
             draws.assign(&aview1(&prior_means[0]));
             posterior.central.add_draws(x, draws.view_mut(), rng)?;
-            return kernel.ensure_finite("a draw", &draws).map(|()| (draws, noises));
+            return finish(draws, origins);
         }
         let prior_mean = std::mem::replace(&mut prior_means[0], vec![0.0; x.nrows()]);
         // Draws from one member are made together, and put back in their order afterwards.
@@ -93,7 +101,7 @@ impl GaussianProcess {
             let columns = member.predict(&member.solved.kernel, x, prior_means.clone(), None)?;
             for (mut draw, (_, row)) in own.rows_mut().into_iter().zip(group) {
                 let (scale, weights) = posterior.draw_weights(member, rng);
-                noises[*row] = scale * scale * member.solved.noise;
+                origins[*row] = (group[0].0, scale * scale);
                 draw.zip_mut_with(&aview1(&columns[0]), |value, mean| *value = scale * (*value - mean));
                 draw += &aview1(&prior_mean);
                 columns.iter().zip(weights).for_each(|(column, weight)| draw.scaled_add(weight, &aview1(column)));
@@ -107,7 +115,7 @@ impl GaussianProcess {
                 order.swap(place, row);
             }
         }
-        kernel.ensure_finite("a draw", &draws).map(|()| (draws, noises))
+        finish(draws, origins)
     }
 }
 

@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use ndarray::{Array2, ArrayView2, aview1};
 
-use super::{Assumptions, Counted, in_order};
+use super::posed::{NoiseShare, Posed};
+use super::slopes::OfValues;
+use super::{Assumptions, in_order};
 use crate::core::linalg::TILE;
 use crate::core::parallel::{self, blocks};
 use crate::core::vectors::dot;
 use crate::error::{Error, Result};
 use crate::kernel::{Covariance, Pairs};
-use crate::solver::{Gradient, Plan, Pooling, Problem, Solution};
+use crate::solver::{Gradient, Plan, Pooling, Predictor, Problem, Solution};
 
 /// The covariance A of some rows, with targets T. Where rows at one point are pooled, the solver has their means.
 #[derive(Clone, Debug)]
@@ -24,55 +26,23 @@ pub(crate) struct Solved {
     /// With the residuals of the rows, times [`residual_weights`](Self::residual_weights) in each column of T.
     pooled: Option<Arc<(Pooling, Vec<f64>)>>,
     residual_weights: Vec<f64>,
-    noise_factors: Option<Arc<Vec<f64>>>,
-}
-
-/// What the solver is asked, before it has targets.
-pub(crate) struct Posed {
-    pub(crate) problem: Problem,
-    pooling: Option<Pooling>,
-    /// Rows that have them are never pooled.
-    noise_factors: Option<Arc<Vec<f64>>>,
-}
-
-impl From<Problem> for Posed {
-    fn from(problem: Problem) -> Self {
-        Self { problem, pooling: None, noise_factors: None }
-    }
-}
-
-pub(crate) fn pose(assumptions: &Assumptions, counted: &Counted) -> Result<Posed> {
-    let (Counted { rows, pools, .. }, noise) = (counted, assumptions.noise.value);
-    let kernel = Arc::new(Covariance::new(&assumptions.kernel, rows.x.width())?);
-    kernel.spot_check(rows.x())?;
-    if let Some(factors) = &rows.noise_factors {
-        let own = factors.iter().enumerate().map(|(row, factor)| factor * noise + rows.known_noise_of(row));
-        let problem = Problem::new(kernel, rows.x.clone(), 0.0, Some(Arc::new(own.collect())));
-        return Ok(Posed { noise_factors: Some(factors.clone()), ..problem.into() });
-    }
-    let (Some((points, point_of_row)), Some(share)) = (pools, assumptions.own_share) else {
-        return Ok(Problem::new(kernel, rows.x.clone(), noise, rows.known_noise.clone()).into());
-    };
-    // The least positive variance stands for none, under which readings that differ have no density.
-    let own: Vec<f64> =
-        (0..rows.len()).map(|row| (share.value * noise + rows.known_noise_of(row)).max(1e-300)).collect();
-    let pooling = Pooling::new(point_of_row.clone(), points.len(), &own);
-    let known_noise = Some(pooling.noise.clone().into());
-    Ok(Posed {
-        pooling: Some(pooling),
-        ..Problem::new(kernel, points.clone(), (1.0 - share.value) * noise, known_noise).into()
-    })
+    shares: Option<Arc<Vec<NoiseShare>>>,
+    /// The model's [noises](Assumptions::noises), if it has `shares`.
+    noises: Vec<f64>,
+    log_units: f64,
+    pub(crate) has_slopes: bool,
 }
 
 impl Solved {
     /// Without a plan, the solver makes one for these values.
     pub(crate) fn new(
         assumptions: &Assumptions,
-        Posed { problem, pooling, noise_factors }: Posed,
+        Posed { problem, kernel, pooling, shares, log_units }: Posed,
         mut targets: Vec<Vec<f64>>,
         plan: Option<&Plan>,
     ) -> Result<Self> {
-        let (rows, kernel, own_share) = (targets[0].len(), problem.kernel.clone(), assumptions.own_share);
+        let (rows, own_share, has_slopes) =
+            (targets[0].len(), assumptions.own_share, problem.kernel.width > kernel.width);
         let pooled = pooling.map(|pooling| {
             let means = targets.iter().map(|column| pooling.means(column)).collect();
             Arc::new((pooling, std::mem::replace(&mut targets, means).swap_remove(0)))
@@ -87,7 +57,10 @@ impl Solved {
             own_share: own_share.map(|s| s.value),
             pooled,
             residual_weights: vec![1.0],
-            noise_factors,
+            noises: shares.as_ref().map_or_else(Vec::new, |_| assumptions.noises()),
+            shares,
+            log_units,
+            has_slopes,
         })
     }
 
@@ -96,6 +69,27 @@ impl Solved {
         let later = Problem { kernel: self.kernel.clone(), shared_noise: self.noise, ..later.clone() };
         let solution = self.solution.extend(&later, targets)?;
         Ok(solution.map(|solution| Self { solution, rows: self.rows + later.len(), ..self.clone() }))
+    }
+
+    /// For these rows alone, if that is cheaper than solving anew.
+    pub(super) fn restricted(&self, kept: &[usize], targets: &[Vec<f64>]) -> Option<Self> {
+        let solution = self.solution.factorisation().restricted(kept)?.solve(targets.to_vec());
+        Some(Self { solution, rows: kept.len(), ..self.clone() })
+    }
+
+    /// One of the solver's predictors, for plain points.
+    pub(super) fn of_values(&self, predictor: Arc<dyn Predictor>) -> Arc<dyn Predictor> {
+        if self.has_slopes { Arc::new(OfValues(predictor)) } else { predictor }
+    }
+
+    /// One of the model's noise variances.
+    pub(super) fn noise_at(&self, index: usize) -> f64 {
+        self.noises.get(index).copied().unwrap_or(self.noise)
+    }
+
+    /// The noise that the solver sees on a row, less its known one.
+    pub(super) fn noise_of(&self, row: usize) -> f64 {
+        self.shares.as_ref().map_or(self.noise, |shares| shares[row].factor * self.noises[shares[row].noise])
     }
 
     /// For the targets T·`mixing`, where only the first column of T differs among the rows at a point.
@@ -125,7 +119,7 @@ impl Solved {
     /// log |2πA|
     pub(crate) fn complexity(&self) -> f64 {
         let within_points = self.pooled.as_deref().map_or(0.0, |(pooling, _)| pooling.log_determinant);
-        self.solution.factorisation().complexity() + within_points + self.rows as f64 * TAU.ln()
+        self.solution.factorisation().complexity() + within_points + self.log_units + self.rows as f64 * TAU.ln()
     }
 
     /// TᵀA⁻¹T
@@ -150,8 +144,12 @@ impl Solved {
     /// The derivatives of −½(log |A| + tr TᵀA⁻¹T) by each parameter but the likelihood's and the mean's.
     pub(crate) fn gradient(&self) -> Result<Vec<f64>> {
         let Gradient { kernel, noise: of_points } = self.solution.gradient()?;
-        let by_common =
-            self.noise_factors.as_ref().map_or_else(|| aview1(&of_points).sum(), |factors| dot(factors, &of_points));
+        let mut by_noises = vec![0.0; self.noises.len()];
+        self.shares
+            .iter()
+            .flat_map(|shares| shares.iter().zip(&of_points))
+            .for_each(|(share, slope)| by_noises[share.noise] += share.factor * slope);
+        let by_common = by_noises.first().copied().unwrap_or_else(|| aview1(&of_points).sum());
         let share = self.own_share.unwrap_or(1.0);
         let by_own = self.pooled.as_deref().map_or(by_common, |(pooling, residuals)| {
             let columns = self.residual_weights.iter().enumerate().map(|(column, weight)| {
@@ -160,7 +158,8 @@ impl Solved {
             aview1(&pooling.noise_gradient_of_rows(&of_points, columns)).sum()
         });
         let by_share = self.own_share.map(|_| self.noise * (by_own - by_common));
-        let gradient = in_order(kernel, share * by_own + (1.0 - share) * by_common, by_share, []);
+        let gradient =
+            in_order(kernel, share * by_own + (1.0 - share) * by_common, by_share, by_noises.into_iter().skip(1));
         self.kernel.ensure_finite("the gradient", &gradient).map(|()| gradient)
     }
 
@@ -177,7 +176,10 @@ impl Solved {
         let (share, pooled) = (self.own_share.unwrap_or(1.0), self.pooled.as_deref());
         let part =
             |point: usize| pooled.map_or(1.0, |(pooling, _)| (pooling.noise[point] / (share * self.noise)).min(1.0));
-        let factor = |point: usize| self.noise_factors.as_ref().map_or(1.0, |factors| factors[point]);
+        let factor = |noise: usize, point: usize| match &self.shares {
+            Some(shares) => shares[point].factor * f64::from(shares[point].noise == noise),
+            None => 1.0,
+        };
         let flops = parallel::flops([x.len(), x.len(), 2 * kernel.flops_per_entry]);
         let strips = parallel::map(flops, blocks(0..x.len(), 64), |columns| {
             let mut strip = vec![0.0; kernel.parameter_count * columns.len()];
@@ -189,9 +191,16 @@ impl Solved {
                 );
             }
             let by_noise =
-                columns.clone().map(|point| alpha[point] * factor(point) * (1.0 - share * (1.0 - part(point))));
+                columns.clone().map(|point| alpha[point] * factor(0, point) * (1.0 - share * (1.0 - part(point))));
             let by_share = columns.clone().map(|point| alpha[point] * self.noise * (part(point) - 1.0));
-            in_order(strip.chunks(columns.len()).map(<[f64]>::to_vec), by_noise.collect(), Some(by_share.collect()), [])
+            let by_own = (1..self.noises.len())
+                .map(|own| columns.clone().map(|point| alpha[point] * factor(own, point)).collect());
+            in_order(
+                strip.chunks(columns.len()).map(<[f64]>::to_vec),
+                by_noise.collect(),
+                self.own_share.map(|_| by_share.collect()),
+                by_own,
+            )
         });
         let product =
             |&(index, unit): &(usize, f64)| strips.iter().flat_map(|strip| &strip[index]).map(|u| u * unit).collect();

@@ -27,10 +27,10 @@ pub(crate) struct Trend {
 impl Trend {
     pub(crate) fn new(mean: &Mean, rows: &Observations) -> Result<Self> {
         let free = Self::of_free_coefficients(mean);
-        if free.rank == 0 || matches!(mean.form, MeanForm::Constant) {
+        if free.rank == 0 || (matches!(mean.form, MeanForm::Constant) && mean.outputs.is_none() && !rows.has_kinds) {
             return Ok(free);
         }
-        let (count, columns) = (mean.coefficients.len(), mean.evaluate(rows.x(), &free.directions)?.split_off(1));
+        let (count, columns) = (mean.coefficients.len(), mean.at_rows(rows, &free.directions)?.split_off(1));
         let (mut lengths, mut spreads) = (vec![0.0; count], vec![0.0; count]);
         for (unit, column) in free.directions.iter().zip(&columns) {
             add_scaled(&mut lengths, dot(column, column).sqrt(), unit);
@@ -71,7 +71,8 @@ impl Trend {
         }
         directions.iter_mut().for_each(|direction| remove(direction, &open));
         let (rank, slopes) = (directions.len(), spreads.iter().filter(|spread| **spread > 0.0).count());
-        directions.extend(open.iter().map(|unit| divided(unit, (slopes as f64 / variance(&rows.y)).sqrt())));
+        let spread = variance(&rows.in_units_of(mean)?.y);
+        directions.extend(open.iter().map(|unit| divided(unit, (slopes as f64 / spread).sqrt())));
         Ok(Self { directions, rank, prior: None })
     }
 
@@ -92,8 +93,8 @@ impl Trend {
     /// T
     pub(crate) fn targets(&self, mean: &Mean, rows: &Observations) -> Result<Vec<Vec<f64>>> {
         let negated: Vec<_> = self.directions.iter().map(|direction| divided(direction, -1.0)).collect();
-        let mut targets = mean.evaluate(rows.x(), &negated)?;
-        targets[0].iter_mut().zip(&*rows.y).for_each(|(mean, y)| *mean = y - *mean);
+        let mut targets = mean.at_rows(rows, &negated)?;
+        targets[0].iter_mut().zip(&*rows.in_units_of(mean)?.y).for_each(|(mean, y)| *mean = y - *mean);
         Ok(targets)
     }
 

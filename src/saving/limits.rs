@@ -41,16 +41,20 @@ impl LoadLimits {
     /// For a file that you trust. Only the limits of [`condition`](crate::GaussianProcess::condition) apply.
     pub const NONE: Self = Self { bytes: u64::MAX, operations: u64::MAX };
 
-    /// Gives the most threads whose working space fits too.
-    pub(super) fn admit(self, assumptions: &Assumptions, solver: &Solver, x: &Points) -> Result<usize> {
+    /// Gives the most threads whose working space fits too. `x` has a column more than `width` if there are slopes.
+    pub(super) fn admit(self, assumptions: &Assumptions, solver: &Solver, x: &Points, width: usize) -> Result<usize> {
         // A fitted model solves once for each draw of its parameters, and with a column for each coefficient.
         let uncertainty = assumptions.uncertainty.as_ref();
-        let solves = 1.0 + uncertainty.map_or(0, |known| known.draws_for(x.len()).len()) as f64;
+        // A likelihood may solve a second process, and reads the diagonal of each inverse.
+        let solves = 1.0
+            + 3.0 * f64::from(assumptions.likelihood.is_some())
+            + uncertainty.map_or(0, |known| known.draws_for(x.len()).len()) as f64;
         let columns = uncertainty.map_or(0, |_| assumptions.mean.most_coefficients(x.width())) as f64;
         let of_trend = columns * (x.len() as f64 + columns);
         // Each part may hold a length scale for each column, in a few copies.
         self.ensure(512.0 * solves * assumptions.kernel.leaves().len() as f64 * x.width() as f64, 0.0)?;
-        let kernel = Covariance::new(&assumptions.kernel, x.width())?;
+        let kernel = Covariance::new(&assumptions.kernel, width)?;
+        let kernel = if x.width() > width { kernel.with_slopes_along(|_| false)? } else { kernel };
         // A choice that was saved stands, whatever the solver would decide on these rows.
         let count = |points: &Columns| points.first().map_or(0, Vec::len);
         let cost = match solver {

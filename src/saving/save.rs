@@ -3,7 +3,7 @@
 use super::{format_2 as format, is_code, kernel, likelihood, solver};
 use crate::error::Result;
 use crate::input::Points;
-use crate::model::{GaussianProcess, Mean, MeanForm, Solved, Stop, Uncertainty};
+use crate::model::{GaussianProcess, Mean, MeanForm, Outputs, Solved, Stop, Uncertainty};
 use crate::parameter::{Density, Parameter};
 
 pub(super) fn ensure_no_code(process: &GaussianProcess) -> Result<()> {
@@ -28,6 +28,13 @@ pub(super) fn model(process: &GaussianProcess) -> format::Model {
         likelihood: process.assumptions.likelihood.as_deref().map(likelihood::save),
         exposures: rows.as_ref().and_then(|rows| rows.exposures.as_deref().cloned()),
         trials: rows.as_ref().and_then(|rows| rows.trials.as_deref().cloned()),
+        slopes: rows.as_ref().and_then(|rows| rows.slopes.as_deref().cloned()),
+        outputs: process.mean().outputs.clone().map(|Outputs { column, codes, units }| format::Outputs {
+            column,
+            each: codes.into_iter().zip(units).collect(),
+        }),
+        own_noises: process.assumptions.own_noises.iter().map(|own| (own.key, own.variance.into())).collect(),
+        first_own_noise: Some(process.assumptions.first_own_noise.into()),
         sites: process.start().state.as_deref().cloned(),
         kernel: kernel::save(&process.assumptions.kernel),
         noise_variance: process.assumptions.noise.into(),
@@ -55,6 +62,7 @@ fn mean(mean: &Mean) -> format::Mean {
     let mut all: Vec<format::Parameter> = mean.coefficients.iter().copied().map(Into::into).collect();
     match mean.form {
         MeanForm::Zero => format::Mean::Zero,
+        MeanForm::Constant if all.len() > 1 => format::Mean::Constants(all),
         MeanForm::Constant => format::Mean::Constant(all.remove(0)),
         MeanForm::Linear => format::Mean::Linear { constant: all.remove(0), slopes: all },
         MeanForm::Function(_) => format::Mean::Function,

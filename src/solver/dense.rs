@@ -5,7 +5,7 @@
 //! ```
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use ndarray::{Array2, ArrayView2};
 
@@ -13,12 +13,15 @@ use super::columns::{self, Targets};
 use super::expansion::Expansion;
 use super::jitter::{Jitter, is_clear};
 use super::{Factorisation, Gradient, LeftOut, Plan, Predictor, Problem, Solution, explain};
-use crate::core::linalg::{Factor, OutOfMemory, TILE};
-use crate::core::parallel::blocks;
+use crate::core::linalg::{self, Factor, OutOfMemory, TILE};
+use crate::core::parallel::{self, blocks};
 use crate::core::vectors::add_scaled;
 use crate::error::{Error, Result};
 use crate::input::Points;
 use crate::kernel::{Covariance, Pairs};
+
+/// Removing one row in this many costs about what factoring the rest anew does.
+const ROWS_A_REMOVAL: usize = 60;
 
 #[derive(Debug)]
 pub(super) struct Cholesky {
@@ -82,13 +85,12 @@ impl Cholesky {
 }
 
 fn too_large(problem: &Problem, memory: OutOfMemory) -> Error {
-    let remedy = match problem.x.width() {
+    let remedy = match problem.kernel.columns().len() {
         1 => {
             "a series is solved exactly in linear time if the kernel is made of Matern12, Matern32, Matern52, \
-             Oscillator, Cosine, Constant and White; otherwise use `Solver::sparse` or `Solver::vecchia`"
+             Oscillator, Periodic, Cosine, Constant and White; otherwise use `Solver::scalable()`"
         }
-        2 | 3 => "use `Solver::vecchia`, which suits maps, or `Solver::sparse` for a very smooth function",
-        _ => "use `Solver::sparse`, which suits many columns, or `Solver::vecchia` for a rough function",
+        _ => "use `Solver::scalable()`",
     };
     Error::too_large("the dense solver", remedy)(memory)
 }
@@ -112,6 +114,32 @@ impl Factorisation for Cholesky {
 
     fn left_out(&self) -> LeftOut {
         LeftOut { precisions: self.factor.inverse_diagonal(), unexplained: None }
+    }
+
+    fn inverse_blocks(&self, groups: &[Vec<usize>]) -> Option<Vec<Array2<f64>>> {
+        let mut places = vec![(0, 0); self.len()];
+        for (index, group) in groups.iter().enumerate() {
+            group.iter().enumerate().for_each(|(place, &row)| places[row] = (index, place));
+        }
+        let blocks =
+            groups.iter().map(|group| linalg::zeros(group.len(), group.len()).ok()).collect::<Option<Vec<_>>>()?;
+        let blocks = Mutex::new(blocks);
+        self.factor.map_inverse(|columns, inverse| {
+            let mut blocks = parallel::lock(&blocks);
+            for (lane, &(index, j)) in places[columns.clone()].iter().enumerate() {
+                for (i, row) in groups[index].iter().enumerate().skip(j) {
+                    let entry = inverse[row - columns.start][lane];
+                    (blocks[index][[i, j]], blocks[index][[j, i]]) = (entry, entry);
+                }
+            }
+        });
+        blocks.into_inner().ok()
+    }
+
+    fn restricted(&self, kept: &[usize]) -> Option<Arc<dyn Factorisation>> {
+        let factor = ((self.len() - kept.len()) * ROWS_A_REMOVAL <= self.len() + ROWS_A_REMOVAL)
+            .then(|| self.factor.restricted(kept).ok())??;
+        Some(Arc::new(Self { problem: self.problem.select(kept), factor }))
     }
 }
 

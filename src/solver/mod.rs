@@ -161,6 +161,16 @@ pub(crate) trait Factorisation: Debug + Send + Sync {
 
     fn left_out(&self) -> LeftOut;
 
+    /// The blocks of A⁻¹ for groups that share out all rows, each ascending, if that is cheaper than solving anew.
+    fn inverse_blocks(&self, _groups: &[Vec<usize>]) -> Option<Vec<Array2<f64>>> {
+        None
+    }
+
+    /// For these rows alone, which ascend, if that is cheaper than factoring anew.
+    fn restricted(&self, _kept: &[usize]) -> Option<Arc<dyn Factorisation>> {
+        None
+    }
+
     /// Where [`Solution::correction`] needs a draw from the prior.
     fn anchors(&self) -> Arc<Points> {
         self.problem().x

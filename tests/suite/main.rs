@@ -16,6 +16,7 @@ mod properties;
 mod reference;
 #[cfg(target_os = "linux")]
 mod resources;
+mod rows;
 #[cfg(feature = "serde")]
 mod saving;
 mod series;

@@ -51,6 +51,11 @@ impl Factor {
         &allocation[part.clone()]
     }
 
+    /// The factor of so many leading rows, which fill whole strips or are all.
+    pub(super) fn leading(&self, size: usize) -> Self {
+        Self { strips: self.strips[..size.div_ceil(WIDTH)].to_vec(), size, negligible: self.negligible }
+    }
+
     /// The rows of each strip that follows the full ones, in a factor of this size.
     pub(super) fn new_strips(&self, size: usize) -> impl Iterator<Item = Range<usize>> + use<> {
         blocks(self.size / WIDTH * WIDTH..size, WIDTH)

@@ -13,6 +13,7 @@ mod panel;
 mod pivoting;
 mod product;
 mod registers;
+mod removal;
 mod root;
 mod rows;
 mod solve;

@@ -128,6 +128,7 @@ impl Debug for Shape {
 }
 
 /// One member's means and variances at some points.
+#[derive(Clone)]
 pub(in crate::model) struct Moments {
     pub(in crate::model) mean: Vec<f64>,
     pub(in crate::model) variance: Vec<f64>,

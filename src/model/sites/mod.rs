@@ -64,10 +64,10 @@ impl<'a> Reducer<'a> {
         let later = match self.law.reduction() {
             Reduction::Warp(_) => Vec::new(),
             Reduction::Weights(law) => {
-                let (centre, spread) = median_and_deviation(y);
-                let weight =
-                    |y: &f64| if spread > 0.0 { law.weight(((y - centre) / (2.0 * spread)).powi(2)) } else { 1.0 };
-                y[known.len()..].iter().map(|y| [weight(y), 0.0]).collect()
+                let weight = |(y, (centre, spread)): (&f64, (f64, f64))| {
+                    [if spread > 0.0 { law.weight(((y - centre) / (2.0 * spread)).powi(2)) } else { 1.0 }, 0.0]
+                };
+                y.iter().zip(self.medians_and_deviations()).skip(known.len()).map(weight).collect()
             }
             Reduction::NoiseProcess(_) => vec![[0.5, 0.0]; rows.len() - known.len()],
             Reduction::Sites(law) => {
@@ -107,14 +107,25 @@ impl<'a> Reducer<'a> {
             Reduction::NoiseProcess(_) => plain,
             _ => self.at(self.first_state(None), None)?,
         };
-        if let Reduction::Weights(_) = self.law.reduction()
-            && let (centre, spread) = median_and_deviation(&self.given.rows.y)
-            && spread > 0.0
-        {
-            let within = |y: &f64| y.clamp(centre - FARTHEST * spread, centre + FARTHEST * spread);
-            sites.counted.rows.y = Arc::new(self.given.rows.y.iter().map(within).collect());
+        if let Reduction::Weights(_) = self.law.reduction() {
+            let within = |(y, (centre, spread)): (&f64, (f64, f64))| {
+                y.clamp(centre - FARTHEST * spread, centre + FARTHEST * spread)
+            };
+            sites.counted.rows.y =
+                Arc::new(self.given.rows.y.iter().zip(self.medians_and_deviations()).map(within).collect());
         }
         Ok(sites)
+    }
+
+    /// For each row, those of its output's targets.
+    fn medians_and_deviations(self) -> Vec<(f64, f64)> {
+        let rows = &self.given.rows;
+        let mut each = vec![median_and_deviation(&rows.y); rows.len()];
+        for members in self.assumptions.mean.outputs.iter().flat_map(|outputs| outputs.members(rows.x())).flatten() {
+            let own = median_and_deviation(&members.iter().map(|&row| rows.y[row]).collect::<Vec<_>>());
+            members.into_iter().for_each(|row| each[row] = own);
+        }
+        each
     }
 
     /// The rows of a state, and what of the correction needs no solution of them.
@@ -171,11 +182,13 @@ impl<'a> Reducer<'a> {
         let (entries, rows) = (self.law.entries(), &self.given.rows);
         let is_asked = self.law.pointwise().is_some() && entries.iter().any(|(.., parameter)| !parameter.is_fixed);
         let beliefs = if is_asked { sweep::beliefs(solved) } else { Vec::new() };
+        let units = self.assumptions.mean.units(rows.x())?;
         // All that depends on them with the rows, or a warp's solution, held.
         let held = |law: &dyn Law| match law.reduction() {
             Reduction::Warp(warp) => {
-                let changes: Vec<f64> =
+                let mut changes: Vec<f64> =
                     rows.y.iter().zip(&*sites.counted.rows.y).map(|(y, z)| warp.forward(*y) - z).collect();
+                changes.iter_mut().zip(units.iter().flatten()).for_each(|(change, unit)| *change /= unit);
                 rows.y.iter().map(|y| warp.log_slope(*y)).sum::<f64>() - solved.along_residuals(&changes)
             }
             Reduction::Weights(law) => of_weights(law, &sites.state),

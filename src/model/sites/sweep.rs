@@ -68,11 +68,11 @@ fn expected_log_density(belief: Belief, [precision, _]: Site) -> f64 {
 }
 
 /// For each row, the mean square of the part of its error that the model's noise makes, over that noise's variance.
-fn squared_errors<'a>(errors: &'a Errors, rows: &'a Observations, noise: f64) -> impl Iterator<Item = f64> {
-    (0..rows.len()).map(move |row| {
+fn squared_errors<'a>(errors: &'a Errors, solved: &'a Solved) -> impl Iterator<Item = f64> {
+    (0..solved.rows).map(move |row| {
         let unexplained = errors.unexplained(row) / errors.problem.noise(row).powi(2);
         let excess = errors.weights[row].powi(2) - errors.precisions[row] + unexplained;
-        (1.0 + noise * rows.noise_factor_of(row) * excess).max(0.0)
+        (1.0 + solved.noise_of(row) * excess).max(0.0)
     })
 }
 
@@ -97,7 +97,7 @@ impl Reducer<'_> {
             sites.counted.rows.noise_factors =
                 Some(Arc::new(log_noises.iter().copied().map(VaryingNoise::factor).collect()));
         }
-        let (rows, noise) = (&sites.counted.rows, assumptions.noise.value);
+        let rows = &sites.counted.rows;
         let solved = Solved::new(
             assumptions,
             pose(assumptions, &sites.counted)?,
@@ -116,11 +116,11 @@ impl Reducer<'_> {
                     let weight = law.weight(squared / old);
                     Update { site: [weight, 0.0], change: [(weight - old) / (weight * old).powf(0.25), 0.0] }
                 };
-                squared_errors(&errors()?, rows, noise).zip(&*state).map(update).collect()
+                squared_errors(&errors()?, &solved).zip(&*state).map(update).collect()
             }
             Reduction::NoiseProcess(_) => {
                 let update = |(row, squared): (usize, f64)| VaryingNoise::update(state[row], log_noises[row], squared);
-                squared_errors(&errors()?, rows, noise).enumerate().map(update).collect()
+                squared_errors(&errors()?, &solved).enumerate().map(update).collect()
             }
             Reduction::Sites(law) => {
                 let is_variational = is_variational(&solved);

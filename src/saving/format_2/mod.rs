@@ -29,6 +29,21 @@ pub(super) struct Model {
     pub(super) trials: Option<Vec<f64>>,
     /// What the likelihood's sweeps settled on, so that loading needs none.
     pub(super) sites: Option<Vec<[f64; 2]>>,
+    /// For each observation, the columns along which it is a slope, with those slopes.
+    pub(super) slopes: Option<Vec<Vec<(usize, f64)>>>,
+    pub(super) outputs: Option<Outputs>,
+    /// By the index of an output, or else by the column of a slope.
+    #[serde(default)]
+    pub(super) own_noises: Vec<(usize, Parameter)>,
+    pub(super) first_own_noise: Option<Parameter>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Outputs {
+    pub(super) column: usize,
+    /// The code and the unit of each. The mean lists the coefficients of one after another, with any constant first.
+    pub(super) each: Vec<(f64, f64)>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -70,6 +85,8 @@ pub(super) enum Mean {
     Function,
     /// A user's code, with its coefficients.
     Basis(Vec<Parameter>),
+    /// One for each output.
+    Constants(Vec<Parameter>),
 }
 
 /// A normal one is written as in format 1, with no `shape`. That format has no number of its own, and a binary file no
@@ -129,6 +146,10 @@ impl From<old::Model> for Model {
             exposures: None,
             trials: None,
             sites: None,
+            slopes: None,
+            outputs: None,
+            own_noises: Vec::new(),
+            first_own_noise: None,
         }
     }
 }
