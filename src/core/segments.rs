@@ -1,6 +1,6 @@
 //! A list of rows that grows without disturbing, or copying, the lists it grew from.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// A run of consecutive rows.
 pub(crate) trait Segment {
@@ -57,5 +57,37 @@ impl<T> From<Arc<T>> for Segments<T> {
 impl<T> Default for Segments<T> {
     fn default() -> Self {
         Self(Vec::new())
+    }
+}
+
+/// One or more segments that read as a single one, and are joined when first read.
+#[derive(Debug)]
+pub(crate) struct Joined<T> {
+    segments: Segments<T>,
+    whole: OnceLock<Arc<T>>,
+}
+
+impl<T: Segment> Joined<T> {
+    pub(crate) fn new(first: impl Into<Arc<T>>) -> Self {
+        Self { segments: first.into().into(), whole: OnceLock::new() }
+    }
+
+    pub(crate) fn followed_by(&self, later: T) -> Self {
+        let mut segments = self.segments.clone();
+        segments.push(later);
+        Self { segments, whole: OnceLock::new() }
+    }
+
+    /// For what all segments share, without joining them.
+    pub(crate) fn first_segment(&self) -> &T {
+        &self.segments[0]
+    }
+}
+
+impl<T: Segment> std::ops::Deref for Joined<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.whole.get_or_init(|| self.segments.joined().expect("there is a segment"))
     }
 }

@@ -9,7 +9,7 @@ use super::objective::{Block, Objective};
 use super::starts::Starts;
 use crate::core::vectors::variance;
 use crate::error::Result;
-use crate::kernel::Covariance;
+use crate::kernel::{Coordinate, Covariance};
 use crate::model::{Assumptions, Counted};
 use crate::solver::Solver;
 
@@ -27,9 +27,15 @@ impl Objective<'_> {
         {
             return Ok(None);
         }
-        let is_seen = |column: &usize| starts.variables.iter().any(|variable| variable.columns.contains(column));
-        let columns = (0..rows.x.width()).filter(is_seen).map(|j| (rows.x.column(j), starts.scales.columns[j].spread));
-        let columns: Vec<_> = columns.filter(|(_, spread)| *spread > 0.0).collect();
+        let measure = |coordinate: Coordinate| {
+            let values: Vec<f64> = rows.x().outer_iter().map(|point| coordinate.of(point)).collect();
+            let spread = match coordinate {
+                Coordinate::Column(column) => starts.scales.columns[column].spread,
+                _ => variance(&values).sqrt(),
+            };
+            (spread > 0.0).then_some((values, spread))
+        };
+        let columns: Vec<_> = kernel.coordinates(&rows.x).into_iter().filter_map(measure).collect();
         let (mut order, mut sets) = ((0..rows.len()).collect::<Vec<_>>(), Vec::new());
         split(&mut order, rows.len().div_ceil(MOST_ROWS), MOST_BLOCKS, &columns, &mut sets);
         sets.push(index::sample(&mut StdRng::seed_from_u64(0), rows.len(), sets[0].len()).into_vec());
@@ -40,12 +46,12 @@ impl Objective<'_> {
     }
 }
 
-/// Cuts the rows into `pieces` across the column in which they vary most, as a k-d tree does, and keeps `wanted`.
-fn split(rows: &mut [usize], pieces: usize, wanted: usize, columns: &[(&[f64], f64)], blocks: &mut Vec<Vec<usize>>) {
+/// Cuts the rows into `pieces` across the coordinate in which they vary most, as a k-d tree does, and keeps `wanted`.
+fn split(rows: &mut [usize], pieces: usize, wanted: usize, columns: &[(Vec<f64>, f64)], blocks: &mut Vec<Vec<usize>>) {
     if wanted == 0 || pieces == 1 {
         return blocks.extend((wanted > 0).then(|| rows.to_vec()));
     }
-    let sample = |(column, spread): &(&[f64], f64)| -> Vec<f64> {
+    let sample = |(column, spread): &(Vec<f64>, f64)| -> Vec<f64> {
         rows.iter().step_by(rows.len() / 500 + 1).map(|&row| column[row] / spread).collect()
     };
     // Rounded, so that the units don't decide between columns that vary alike.

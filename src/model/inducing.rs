@@ -1,17 +1,44 @@
-//! What a process with a sparse solver can tell about its approximation.
+//! What a process with an approximate solver can tell about its approximation.
 
 use ndarray::Array2;
 
 use super::{GaussianProcess, Solved};
-use crate::solver::Plan;
+use crate::error::Result;
+use crate::solver::{Approximation, Plan};
 
 impl GaussianProcess {
-    /// The inducing points, one a row, if the solver is sparse and there are observations. With room for every row,
-    /// they are the observed points.
+    /// What a hybrid, Vecchia or scalable solver chose, and an estimate of what that loses. It is nothing without
+    /// observations, for any other solver, and where one of these turned to an exact one.
+    ///
+    /// The estimate comes from how the variances at 24 of the rows fall with more neighbours, and tends to be too high.
+    /// For [`Solver::scalable`](crate::Solver::scalable) this call does most of the work of the first prediction.
+    ///
+    /// ```
+    /// use gaussian_process::{GaussianProcess, Solver, kernel::Matern52};
+    ///
+    /// let map: Vec<[f64; 2]> = (0..4900).map(|i| [f64::from(i / 70), f64::from(i % 70)]).collect();
+    /// let [vecchia, scalable] = [Solver::vecchia(10), Solver::scalable()].map(|solver| {
+    ///     let prior = GaussianProcess::builder(Matern52::new(20.0)).noise_variance(4.0).solver(solver).build()?;
+    ///     prior.condition(&map, &vec![0.0; 4900])?.approximation()
+    /// });
+    /// assert!(vecchia?.is_some_and(|chosen| chosen.error_ratio > 1.5));
+    /// assert!(scalable?.is_some_and(|chosen| chosen.inducing_points == 128 && chosen.error_ratio < 1.03));
+    /// # Ok::<(), gaussian_process::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If a prediction would fail.
+    pub fn approximation(&self) -> Result<Option<Approximation>> {
+        self.solved().map_or(Ok(None), |solved| solved.solution.factorisation().approximation())
+    }
+
+    /// The inducing points, one a row, if the solver has any and there are observations. For a sparse solver with room
+    /// for every row, they are the observed points.
     pub fn inducing_points(&self) -> Option<Array2<f64>> {
-        let points = match self.solved_sparsely()?.plan() {
+        let points = match self.solved()?.plan() {
             Plan::Sparse(inducing) => inducing.points,
-            _ => self.observations.joined()?.x.clone(),
+            Plan::Hybrid(layout) => layout.inducing?,
+            _ => self.solved_sparsely().and(self.observations.joined())?.x.clone(),
         };
         Some(points.view().as_standard_layout().into_owned())
     }

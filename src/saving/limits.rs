@@ -59,9 +59,11 @@ impl LoadLimits {
         let count = |points: &Columns| points.first().map_or(0, Vec::len);
         let cost = match solver {
             Solver::Sparse { chosen: Some(points), .. } => Method::Sparse(count(points)).cost(&kernel, x.len()),
-            _ if let Some((neighbours, _, chosen)) = solver.layout() => {
-                Method::Hybrid(Sizes { inducing: chosen.map_or(0, count), neighbours }).cost(&kernel, x.len())
-            }
+            _ if let Some(layout) = solver.layout() => Method::Hybrid(Sizes {
+                inducing: layout.chosen.as_ref().map_or(0, count),
+                neighbours: layout.neighbours,
+            })
+            .cost(&kernel, x.len()),
             _ => assumptions.solver.cost(&kernel, x.len()),
         }?;
         let constraints =

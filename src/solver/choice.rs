@@ -45,9 +45,9 @@ impl Solver {
         Self(Method::Dense)
     }
 
-    /// Exact, for one column, by a Kalman filter: O(n) time and memory. The kernel may be any sum or product of
-    /// `Matern12`, `Matern32`, `Matern52`, `Oscillator`, `Cosine`, `Constant` and `White` with up to 48 states. The
-    /// default picks it where it applies; ask for it by name to get an error where it doesn't.
+    /// Exact, for a kernel that reads one column, by a Kalman filter: O(n) time and memory. It may be a sum or product
+    /// of `Matern12`, `Matern32`, `Matern52`, `Oscillator`, `Periodic`, `Cosine`, `Constant` and `White`. The default
+    /// picks it where it is the cheaper; ask for it by name to get an error where it doesn't apply.
     ///
     /// ```
     /// use gaussian_process::{GaussianProcess, Solver, kernel::{Matern32, Rbf}};
@@ -173,7 +173,7 @@ impl Solver {
             Method::Automatic | Method::Scalable if state_space::is_preferred(kernel, rows) => Method::StateSpace,
             // Without rows, neighbours allow draws of any size.
             Method::Scalable if (1..=MOST_DENSE_ROWS).contains(&rows) => Method::Dense,
-            Method::Scalable => Method::Hybrid(Sizes::suiting(rows)),
+            Method::Scalable => Method::Hybrid(Sizes::suiting(rows, kernel.columns().len())),
             Method::Automatic => Method::Dense,
             Method::Sparse(count) if count >= rows => Method::Dense,
             Method::SparseAt(_) if rows == 0 => Method::Dense,
@@ -200,7 +200,8 @@ impl Solver {
 
     /// Whether a plan that was made for `earlier` rows may be extended to `rows`.
     pub(crate) fn may_extend(&self, kernel: &Covariance, earlier: usize, rows: usize) -> bool {
-        self.decide(kernel, earlier) == self.decide(kernel, rows)
+        let method = self.decide(kernel, rows);
+        !matches!(method, Method::Sparse(_)) && method == self.decide(kernel, earlier)
     }
 
     pub(crate) fn plan(&self, problem: &Problem) -> Result<Plan> {
@@ -267,8 +268,8 @@ impl Method {
         let (bytes, per_thread, operations) = match self {
             Self::Automatic | Self::Scalable | Self::Dense => (8.0 * n * n, 0, factor(n)),
             Self::StateSpace => {
-                let states = state_space::dimension(kernel)? as f64;
-                (n * states * states, 100 * (states * states) as usize, n * (10.0 * states.powi(3) + entry))
+                let (bytes, operations) = state_space::cost_of_a_row(kernel)?;
+                (n * bytes, 100 * state_space::dimension(kernel)?.pow(2), n * operations)
             }
             Self::Sparse(count) => sparse(*count),
             Self::SparseAt(inducing) => sparse(inducing.points.len()),

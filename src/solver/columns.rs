@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ndarray::{Array2, ArrayView1, ArrayView2, ArrayViewMut2, Axis};
 
 use crate::core::linalg::collected;
+use crate::core::segments::Segment;
 use crate::core::vectors::{add_scaled, dot};
 
 /// The columns of T.
@@ -31,6 +32,16 @@ pub(super) fn combine(columns: &[Vec<f64>], mixing: ArrayView2<f64>) -> Vec<Vec<
         sum
     };
     mixing.columns().into_iter().map(combination).collect()
+}
+
+impl Segment for Vec<Vec<f64>> {
+    fn rows(&self) -> usize {
+        self[0].len()
+    }
+
+    fn join(&self, later: &Self) -> Self {
+        Arc::unwrap_or_clone(join(self, later))
+    }
 }
 
 /// The rows of `earlier`, followed by those of `later`.

@@ -36,6 +36,11 @@ impl Expansion {
         Self { kernel, centres, factor, whitened, precision: None, weights: OnceLock::new() }
     }
 
+    /// With these weights of the centres. It has no variances.
+    pub(super) fn of_means(kernel: Arc<Covariance>, centres: Arc<Points>, weights: Vec<Vec<f64>>) -> Self {
+        Self { weights: weights.into(), ..Self::new(kernel, centres, Factor::default(), Vec::new()) }
+    }
+
     pub(super) fn with_precision(self, precision: Factor) -> Self {
         Self { precision: Some(precision), ..self }
     }
@@ -78,6 +83,16 @@ impl Expansion {
             let mut sets: Vec<_> = weights.zip(sums.iter_mut().map(Vec::as_mut_slice)).collect();
             sets.chunks_mut(2).for_each(|sets| self.kernel.add_slopes(pairs, sets));
         }
+    }
+
+    pub(super) fn add_slopes_of_means(&self, queries: ArrayView2<f64>, of_means: &mut [ArrayViewMut2<f64>]) {
+        let flops = parallel::flops([2, queries.nrows(), self.centres.len(), self.kernel.flops_per_entry]);
+        let tasks = queries.axis_chunks_iter(Axis(0), 64).zip(row_blocks_of(of_means, 64));
+        parallel::map(flops, tasks, |(queries, outputs)| {
+            let mut sums = vec![Vec::new(); outputs.len()];
+            self.weigh_slopes(Points::new(queries).all(), None, &mut sums);
+            outputs.into_iter().zip(sums).for_each(|(out, sums)| add_by_column(out, 1.0, &sums));
+        });
     }
 
     /// Writes L⁻ᵀ(v − M⁻ᵀs) for each query, as a column. Returns a memo for each tile of the covariances.
@@ -255,14 +270,8 @@ impl Predictor for Expansion {
         Ok(())
     }
 
-    fn mean_slopes(&self, queries: ArrayView2<f64>, mut of_mean: ArrayViewMut2<f64>) -> Result<()> {
-        let flops = parallel::flops([2, queries.nrows(), self.centres.len(), self.kernel.flops_per_entry]);
-        let tasks = queries.axis_chunks_iter(Axis(0), 64).zip(of_mean.axis_chunks_iter_mut(Axis(0), 64));
-        parallel::map(flops, tasks, |(queries, out)| {
-            let mut sums = [Vec::new()];
-            self.weigh_slopes(Points::new(queries).all(), None, &mut sums);
-            add_by_column(out, 1.0, &sums[0]);
-        });
+    fn mean_slopes(&self, queries: ArrayView2<f64>, of_mean: ArrayViewMut2<f64>) -> Result<()> {
+        self.add_slopes_of_means(queries, &mut [of_mean]);
         Ok(())
     }
 

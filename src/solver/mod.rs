@@ -2,6 +2,7 @@
 //! [`Factorisation`] solves systems in A, a [`Solution`] adds columns of targets T, and its [`Predictor`] gives the
 //! posterior under each column.
 
+mod approximation;
 mod basis;
 mod choice;
 mod columns;
@@ -19,6 +20,7 @@ use std::borrow::Cow;
 use std::fmt::Debug;
 use std::sync::Arc;
 
+pub use approximation::{Approximation, Refinement};
 #[cfg(feature = "serde")]
 pub(crate) use choice::Method;
 pub(crate) use choice::Plan;
@@ -169,6 +171,11 @@ pub(crate) trait Factorisation: Debug + Send + Sync {
     /// For these rows alone, which ascend, if that is cheaper than factoring anew.
     fn restricted(&self, _kept: &[usize]) -> Option<Arc<dyn Factorisation>> {
         None
+    }
+
+    /// There is at least one row.
+    fn approximation(&self) -> Result<Option<Approximation>> {
+        Ok(None)
     }
 
     /// Where [`Solution::correction`] needs a draw from the prior.

@@ -3,7 +3,7 @@
 use approx::{assert_abs_diff_eq, assert_relative_eq};
 use gaussian_process::kernel::*;
 use gaussian_process::{Error, GaussianProcess, Kernel, Mean, Parameter, Result, Solver};
-use ndarray::{Array1, Array2, Axis, array, s};
+use ndarray::{Array1, Array2, Axis, array, concatenate, s};
 
 use crate::solvers::assert_gradient_equals_differences;
 use crate::support::*;
@@ -100,14 +100,17 @@ fn drawn_functions_have_the_joint_moments() -> Result<()> {
 }
 
 #[test]
-fn adding_rows_chooses_from_all_of_them() -> Result<()> {
+fn adding_rows_equals_conditioning_on_all_of_them() -> Result<()> {
     on_each_case(|Case { prior, gp, x, y, known }| {
         let added = [0..20, 20..21, 21..141].into_iter().try_fold(prior, |gp, rows| {
             let [y, known] = [&y, &known].map(|values| values.slice(s![rows.clone()]));
             gp.condition_with_noise_variances(&x.slice(s![rows, ..]), &y, &known)
         })?;
         assert_eq!(added.inducing_points(), gp.inducing_points());
-        assert_eq!(added.log_marginal_likelihood(), gp.log_marginal_likelihood());
+        assert_relative_eq!(added.log_marginal_likelihood(), gp.log_marginal_likelihood(), max_relative = 1e-12);
+        assert_close(&added.predict(&x)?.variance, &gp.predict(&x)?.variance, 1e-12);
+        assert_close(&added.leave_one_out()?.mean, &gp.leave_one_out()?.mean, 1e-10);
+        assert_close(&added.log_marginal_likelihood_gradient()?, &gp.log_marginal_likelihood_gradient()?, 1e-7);
         Ok(())
     })
 }
@@ -178,6 +181,20 @@ fn too_few_distinct_rows() -> Result<()> {
         assert_close(&gp.predict(&[0.0, 100.0])?.variance, &array![1.0 / 3.0, 1.0], 1e-9);
         assert_abs_diff_eq!(gp.evidence_gap().unwrap(), 0.0, epsilon = 1e-9);
     }
+    Ok(())
+}
+
+#[test]
+fn chosen_points_beat_random_rows_and_find_small_groups() -> Result<()> {
+    let mut x = points(6000, 8, 1);
+    let groups = [1000, 3000, 5000];
+    groups.iter().for_each(|&start| x.slice_mut(s![start..start + 4, ..]).mapv_inplace(|u| 0.1 * u + start as f64));
+    let random = concatenate![Axis(0), x.slice(s![..125, ..]), x.select(Axis(0), &groups)];
+    let [chosen, random] = [Solver::sparse(128), Solver::sparse_at(&random)?]
+        .map(|solver| prior(Matern52::new(1.0), 0.01, solver)?.condition(&x, &targets(&x, 0.3)));
+    let chosen = chosen?;
+    assert!(chosen.log_marginal_likelihood() > random?.log_marginal_likelihood());
+    assert!(chosen.predict(&x.select(Axis(0), &groups))?.variance.iter().all(|variance| *variance < 0.1));
     Ok(())
 }
 

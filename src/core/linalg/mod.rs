@@ -16,6 +16,7 @@ mod registers;
 mod removal;
 mod root;
 mod rows;
+mod small;
 mod solve;
 mod table;
 #[cfg(test)]
@@ -28,4 +29,5 @@ pub(crate) use factor::Factor;
 pub(crate) use memory::*;
 pub(crate) use product::{add_gram, add_lower_gram, multiply_add};
 pub(crate) use root::{Root, rounding_tolerances};
+pub(crate) use small::Small;
 pub(crate) use table::Table;

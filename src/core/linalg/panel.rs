@@ -198,7 +198,8 @@ impl Ahead {
 
     #[inline(always)]
     fn after(self, fetches: usize) -> Self {
-        Self(self.0.map(|(address, step)| (address.wrapping_add(fetches * step), step)))
+        let [(a, step_a), (b, step_b)] = self.0;
+        Self([(a.wrapping_add(fetches * step_a), step_a), (b.wrapping_add(fetches * step_b), step_b)])
     }
 
     #[inline(always)]

@@ -1,18 +1,20 @@
 //! A tall matrix whose rows are read in any order, a few dozen at a time.
 
-use std::array::from_fn;
-
 use ndarray::{ArrayView2, ArrayViewMut2, s};
 
 use super::array::{matrix, matrix_mut};
 use super::memory::OutOfMemory;
 use super::rows::{Rows, WIDTH};
+use crate::core::parallel::blocks;
 use crate::core::simd::{Lanes, Real, Simd, in_lanes, with_simd};
+use crate::core::vectors::inline_dot;
 
 /// The rows on each side of a tile of inner products. Its nine sums and their factors fit in sixteen registers.
 const SIDE: usize = 3;
 /// The numbers in a cache line, which is also the widest register.
 const LINE: usize = 8;
+/// The columns of a pass, so that a hundred rows stay in the second-level cache.
+const DEPTH: usize = 256;
 
 #[derive(Debug)]
 pub(crate) struct Table {
@@ -40,33 +42,28 @@ impl Table {
         matrix_mut(self.len, self.stride(), self.values.as_flattened_mut()).slice_move(s![.., ..self.width])
     }
 
-    /// Gives `put(i, j, product)` the inner product of the rows `a[i]` and `b[j]`, for each j below `end(i)`, which
-    /// must not fall as i grows.
-    pub(crate) fn products(
-        &self,
-        [a, b]: [&[u32]; 2],
-        end: impl Fn(usize) -> usize,
-        mut put: impl FnMut(usize, usize, f64),
-    ) {
+    /// Gives `add(i, j, term)` the terms of the inner product of `rows[i]` and `rows[j]`, for each j up to i.
+    pub(crate) fn products(&self, rows: &[u32], mut add: impl FnMut(usize, usize, f64)) {
         let (values, stride) = (self.values.as_flattened(), self.stride());
-        let rows = |of: &[u32], first: usize| -> [&[f64]; SIDE] {
-            from_fn(|r| &values[of[(first + r).min(of.len() - 1)] as usize * stride..][..stride])
-        };
-        with_simd!(|simd| for top in (0..a.len()).step_by(SIDE) {
-            let (left, bottom) = (rows(a, top), a.len().min(top + SIDE));
-            for first in (0..end(bottom - 1)).step_by(SIDE) {
-                for (i, sums) in (top..bottom).zip(tile(simd, left, rows(b, first))) {
-                    (first..end(i)).zip(sums).for_each(|(j, sum)| put(i, j, sum));
+        with_simd!(|simd| for columns in blocks(0..stride, DEPTH) {
+            let (values, len) = (&values[columns.start..], columns.len());
+            for top in (0..rows.len()).step_by(SIDE) {
+                let left = side(values, stride, len, &rows[top..]);
+                for first in (0..=top).step_by(SIDE) {
+                    let sums = tile(simd, left, side(values, stride, len, &rows[first..]));
+                    for (i, sums) in (top..rows.len()).zip(sums) {
+                        (first..i + 1).zip(sums).for_each(|(j, sum)| add(i, j, sum));
+                    }
                 }
             }
         });
     }
 
-    /// Writes the inner product of each of the `rows` with a `vector`.
+    /// The inner product of each of the `rows` with a `vector`.
     pub(crate) fn dots(&self, rows: &[u32], vector: &[f64]) -> Vec<f64> {
         let (values, stride, mut dots) = (self.values.as_flattened(), self.stride(), vec![0.0; rows.len()]);
         with_simd!(|_simd| for (dot, row) in dots.iter_mut().zip(rows) {
-            *dot = crate::core::vectors::inline_dot(&values[*row as usize * stride..][..stride], vector);
+            *dot = inline_dot(&values[*row as usize * stride..][..stride], vector);
         });
         dots
     }
@@ -82,6 +79,16 @@ impl Table {
             total.mul_add(zero.splat(factor), zero.load(&sum[at..])).store(&mut sum[at..]);
         }));
     }
+}
+
+/// The first `len` entries of the first few `rows`. The last stands in for any that are lacking.
+#[inline(always)]
+fn side<'a>(values: &'a [f64], stride: usize, len: usize, rows: &[u32]) -> [&'a [f64]; SIDE] {
+    let mut side = [values; SIDE];
+    for (r, entries) in side.iter_mut().enumerate() {
+        *entries = &values[rows[r.min(rows.len() - 1)] as usize * stride..][..len];
+    }
+    side
 }
 
 #[inline(always)]

@@ -113,7 +113,10 @@ impl<S: Simd, const N: usize> Real for Lanes<S, N> {
         Self { registers: [self.simd.splat_f64s(value); N], ..self }
     }
     instruction!(mul_add(factor, addend) = mul_add_e_f64s);
-    instruction!(abs() = abs_f64s);
+    #[inline(always)]
+    fn abs(self) -> Self {
+        self.map_bits(|bits| bits & u64::MAX >> 1)
+    }
     instruction!(sqrt() = sqrt_f64s);
     #[inline(always)]
     fn at_most(self, limit: f64) -> Self {

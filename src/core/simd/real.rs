@@ -44,12 +44,14 @@ pub(crate) trait Real:
 
 /// Plain code on the standard library: what `Kernel::eval` runs, and what the vector code is tested against.
 impl Real for f64 {
+    #[inline]
     fn splat(self, value: f64) -> f64 {
         value
     }
     fn mul_add(self, factor: f64, addend: f64) -> f64 {
         self * factor + addend
     }
+    #[inline]
     fn abs(self) -> f64 {
         self.abs()
     }
@@ -62,6 +64,7 @@ impl Real for f64 {
     fn at_least(self, limit: f64) -> f64 {
         self.max(limit)
     }
+    #[inline]
     fn if_below(self, limit: f64, then: f64, otherwise: f64) -> f64 {
         if self < limit { then } else { otherwise }
     }

@@ -2,7 +2,7 @@
 //! What it takes from format 1 may not: to extend one of those types, copy it here and convert it in the migration.
 
 mod kernel;
-mod solver;
+pub(super) mod solver;
 
 pub(super) use kernel::{Part, Setting};
 use serde::{Deserialize, Serialize};

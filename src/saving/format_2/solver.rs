@@ -18,30 +18,46 @@ pub(crate) enum Solver {
     Vecchia {
         neighbours: usize,
         extents: Option<Vec<f64>>,
+        coordinates: Option<Vec<Coordinate>>,
     },
     Hybrid {
         count: usize,
         neighbours: usize,
-        extents: Option<Vec<f64>>,
-        chosen: Option<Columns>,
+        layout: Option<Layout>,
     },
-    /// Without `extents`, the solver was exact or had no rows.
+    /// Without a layout, the solver was exact or had no rows.
     Scalable {
-        neighbours: Option<usize>,
-        extents: Option<Vec<f64>>,
-        chosen: Option<Columns>,
+        layout: Option<Layout>,
     },
 }
 
+/// With the rows, it settles the neighbours.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Layout {
+    pub(crate) neighbours: usize,
+    pub(crate) extents: Vec<f64>,
+    /// What the extents are of, unless that is all the columns.
+    pub(crate) coordinates: Option<Vec<Coordinate>>,
+    pub(crate) chosen: Option<Columns>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "snake_case")]
+pub(crate) enum Coordinate {
+    Column(usize),
+    Cartesian { columns: [usize; 2], axis: usize },
+    Rotated { columns: [usize; 2], direction: [f64; 2] },
+    Indicator { column: usize, code: f64 },
+}
+
 impl Solver {
-    /// The number of neighbours, the extents and any inducing points, if a graph was saved.
-    pub(crate) fn layout(&self) -> Option<(usize, &[f64], Option<&Columns>)> {
-        match self {
-            Self::Vecchia { neighbours, extents } => Some((*neighbours, extents.as_ref()?, None)),
-            Self::Hybrid { neighbours, extents, chosen, .. } => Some((*neighbours, extents.as_ref()?, chosen.as_ref())),
-            Self::Scalable { neighbours, extents, chosen } => {
-                Some(((*neighbours)?, extents.as_ref()?, chosen.as_ref()))
+    pub(crate) fn layout(&self) -> Option<Layout> {
+        match self.clone() {
+            Self::Vecchia { neighbours, extents, coordinates } => {
+                Some(Layout { neighbours, extents: extents?, coordinates, chosen: None })
             }
+            Self::Hybrid { layout, .. } | Self::Scalable { layout } => layout,
             _ => None,
         }
     }
@@ -55,7 +71,7 @@ impl From<old::Solver> for Solver {
             old::Solver::StateSpace => Self::StateSpace,
             old::Solver::Sparse { count, chosen } => Self::Sparse { count, chosen },
             old::Solver::SparseAt(points) => Self::SparseAt(points),
-            old::Solver::Vecchia { neighbours, extents } => Self::Vecchia { neighbours, extents },
+            old::Solver::Vecchia { neighbours, extents } => Self::Vecchia { neighbours, extents, coordinates: None },
         }
     }
 }

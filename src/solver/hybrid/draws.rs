@@ -21,7 +21,6 @@ use crate::core::parallel;
 use crate::core::vectors::rows_of_mut;
 use crate::error::{Error, Result};
 use crate::kernel::covariance::Leaf;
-use crate::solver::basis::Basis;
 use crate::solver::sparse::Inducing;
 use crate::solver::{Jitter, Predictor, Problem, ensure_room};
 
@@ -71,12 +70,14 @@ impl Errors<'_> {
         self.add_blockwise(&prior, &graph.node_of_row, draws, rng)
     }
 
-    /// This many draws of z − μ, or none without inducing points.
+    /// This many draws of z − μ.
     fn draw_amounts(&self, count: usize, rng: &mut dyn Rng) -> Vec<Vec<f64>> {
-        let Some(LowRank { precision, .. }) = &self.factor.low_rank else { return Vec::new() };
-        let mut amounts = normals(count, precision.size(), rng);
-        amounts.iter_mut().for_each(|amounts| precision.backward(amounts));
-        amounts
+        let draw = |_| {
+            let mut amounts: Vec<f64> = (0..self.factor.rank()).map(|_| normal(rng)).collect();
+            self.factor.low_rank.iter().for_each(|low_rank| low_rank.precision.backward(&mut amounts));
+            amounts
+        };
+        (0..count).map(draw).collect()
     }
 
     fn add_draws_of(&self, mut draws: ArrayViewMut2<f64>, rng: &mut dyn Rng, prior: DrawPrior) -> Result<()> {
@@ -129,14 +130,14 @@ impl Errors<'_> {
         mut draws: ArrayViewMut2<f64>,
         rng: &mut dyn Rng,
     ) -> Result<()> {
-        ensure_room(draws.nrows(), MOST_EXACT_POINTS.max(self.factor.rank()))?;
-        let (basis, whitened) = if let Some(low_rank) = &self.factor.low_rank {
-            (low_rank.basis.clone(), self.draw_amounts(draws.nrows(), rng))
-        } else {
-            let points = Inducing::choose(prior, MOST_EXACT_POINTS / 4)?.points;
-            let whitened = normals(draws.nrows(), points.len(), rng);
-            (Basis::without_noise(prior.kernel.clone(), points)?.into(), whitened)
-        };
+        // The solver's own inducing points come first, so that the leading whitened values are its z.
+        let mut points = Inducing::choose(prior, MOST_EXACT_POINTS / 4)?.points;
+        if let Some(low_rank) = &self.factor.low_rank {
+            points = low_rank.basis.problem.x.join(&points).into();
+        }
+        ensure_room(draws.nrows(), MOST_EXACT_POINTS + points.len())?;
+        let (basis, mut whitened) = (LowRank::basis(&prior.kernel, &points)?, self.draw_amounts(draws.nrows(), rng));
+        whitened.iter_mut().for_each(|values| values.resize_with(points.len(), || normal(rng)));
         let [low_rank, remainder] = [whitened, vec![vec![0.0; basis.len()]]].map(|whitened| basis.expansion(whitened));
         let mut queries: Vec<usize> = (0..self.own.len()).collect();
         queries.sort_by_key(|&query| rank[self.own[query] as usize]);
@@ -209,10 +210,6 @@ fn weigh(terms: impl Iterator<Item = (usize, f64)>, values: &[f64], sums: &mut [
         let values = &values[point * sums.len()..];
         sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += weight * value);
     }
-}
-
-fn normals(count: usize, len: usize, rng: &mut dyn Rng) -> Vec<Vec<f64>> {
-    (0..count).map(|_| (0..len).map(|_| normal(rng)).collect()).collect()
 }
 
 fn normal(rng: &mut (impl Rng + ?Sized)) -> f64 {

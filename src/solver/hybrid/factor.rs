@@ -2,11 +2,12 @@
 //! neighbours, and D has its variance given them. With the low-rank part, |A| = |D||M|².
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::graph::{Graph, too_large};
 use super::local::{BLOCK, Local};
 use super::low_rank::LowRank;
+use super::refinement::Steps;
 use super::{Hybrid, Layout};
 use crate::core::linalg::{self, Across, LANES};
 use crate::core::parallel::{self, blocks};
@@ -14,7 +15,7 @@ use crate::core::vectors::add_scaled;
 use crate::error::{Error, Result};
 use crate::solver::basis::Basis;
 use crate::solver::jitter::is_clear;
-use crate::solver::{Factorisation, LeftOut, Plan, Pooling, Problem, Solution, ensure_room};
+use crate::solver::{Approximation, Factorisation, LeftOut, Plan, Pooling, Problem, Solution, ensure_room};
 
 #[derive(Debug)]
 pub(super) struct Factor {
@@ -22,7 +23,9 @@ pub(super) struct Factor {
     pub(super) graph: Arc<Graph>,
     pub(super) pooling: Pooling,
     pub(super) low_rank: Option<LowRank>,
-    refines: bool,
+    pub(super) refines: bool,
+    /// Those towards the exact predictions, once one is asked for.
+    pub(super) steps: OnceLock<Result<Box<Steps>>>,
     /// B, in the layout of the graph's neighbours.
     weights: Vec<f64>,
     /// √D
@@ -55,7 +58,18 @@ impl Factor {
         }
         let low_rank = basis.map(|basis| LowRank::new(basis, &graph.nodes)).transpose()?;
         let (weights, std_devs, log_determinant) = (Vec::new(), Vec::new(), pooling.log_determinant);
-        Self { problem, graph, pooling, low_rank, refines: false, weights, std_devs, log_determinant }.regress()
+        Self {
+            problem,
+            graph,
+            pooling,
+            low_rank,
+            refines: false,
+            steps: OnceLock::new(),
+            weights,
+            std_devs,
+            log_determinant,
+        }
+        .regress()
     }
 
     /// The number of inducing points.
@@ -174,6 +188,10 @@ impl Factorisation for Factor {
 
     fn solve(self: Arc<Self>, targets: Vec<Vec<f64>>) -> Arc<dyn Solution> {
         Arc::new(Hybrid::new(self, targets.into()))
+    }
+
+    fn approximation(&self) -> Result<Option<Approximation>> {
+        self.describe().map(Some)
     }
 
     fn left_out(&self) -> LeftOut {

@@ -85,7 +85,7 @@ impl Hybrid {
                     g.iter_mut().for_each(|g| *g *= -per_d[lane]);
                 }
             }
-            for (rho, mu) in self.remainders.iter().zip(&self.amounts) {
+            for (rho, mu) in self.remainders.iter().zip(&*self.amounts) {
                 let rho = local.gather(rho);
                 let e = dots(&u, &rho);
                 let of_rho: Across = from_fn(|lane| e[lane] * per_d[lane]);

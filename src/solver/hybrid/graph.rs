@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use ndarray::{ArrayView1, s};
 
-use super::space::{Location, Space};
+use super::space::{Extent, Location, Space};
 use super::tree::{self, KdTree};
 use crate::core::linalg::{self, OutOfMemory};
 use crate::core::parallel::{self, blocks};
@@ -29,11 +29,11 @@ const NODE_BYTES: usize = 256;
 pub(crate) struct Graph {
     /// The number of neighbours that was asked for.
     pub(crate) asked: usize,
-    /// The length of each column's span where neighbours are sought. With the rows, these settle the graph.
+    /// Where neighbours are sought. With the rows, these settle the graph.
     #[cfg_attr(not(feature = "serde"), expect(dead_code))]
-    pub(crate) extents: Vec<f64>,
+    pub(crate) extents: Vec<Extent>,
     /// The distinct points.
-    pub(super) nodes: Points,
+    pub(crate) nodes: Arc<Points>,
     pub(super) node_of_row: Arc<Vec<u32>>,
     /// The number of neighbours of each node. One of the first, which have too few, lists itself for the rest.
     pub(super) count: usize,
@@ -48,7 +48,7 @@ impl Graph {
         Self::with_extents(x, asked, |nodes| Space::extents(kernel, nodes, asked))
     }
 
-    pub(crate) fn with_extents(x: &Points, asked: usize, extents: impl FnOnce(&Points) -> Vec<f64>) -> Result<Self> {
+    pub(crate) fn with_extents(x: &Points, asked: usize, extents: impl FnOnce(&Points) -> Vec<Extent>) -> Result<Self> {
         crate::solver::ensure_room(x.len(), 5 + x.width())?;
         let (distinct, node_of_row) = x.distinct();
         let count = asked.min(distinct.len());
@@ -56,7 +56,7 @@ impl Graph {
         let extents = extents(&distinct);
         let (len, space) = (distinct.len(), Arc::new(Space::new(&distinct, &extents)));
         let order = if len == 0 { Vec::new() } else { tree::build(&space, distinct.view(), 2).leaf_order() };
-        let nodes = distinct.select(&order.iter().map(|&index| index as usize).collect::<Vec<_>>());
+        let nodes = Arc::new(distinct.select(&order.iter().map(|&index| index as usize).collect::<Vec<_>>()));
 
         let mut node_of = vec![0; len];
         order.into_iter().zip(0..).for_each(|(index, node)| node_of[index as usize] = node);
@@ -85,6 +85,16 @@ impl Graph {
     pub(super) fn order(&self) -> impl DoubleEndedIterator<Item = usize> {
         let (len, ranks) = (self.nodes.len(), self.nodes.len().next_power_of_two().max(2));
         (0..ranks).map(move |rank| rank.reverse_bits() >> (usize::BITS - ranks.ilog2())).filter(move |node| *node < len)
+    }
+
+    /// A prediction is made once, so it can afford more neighbours than a node.
+    pub(super) fn usual_query_count(&self) -> usize {
+        self.asked + self.asked.min(100)
+    }
+
+    /// The nodes nearest to one, which is among them.
+    pub(super) fn nearest(&self, node: usize, count: usize) -> Vec<u32> {
+        self.trees[0].nearest(self.nodes.view().row(node), count.min(self.nodes.len()))
     }
 
     /// The number of nodes that a prediction is conditioned on, given the `usual` one. In a gap no near node screens it

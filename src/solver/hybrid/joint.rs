@@ -40,7 +40,7 @@ pub(super) struct Errors<'a> {
 impl<'a> Errors<'a> {
     /// Also adds to the `means`.
     pub(super) fn new(kriging: &'a Kriging, queries: ArrayView2<f64>, means: &mut [&mut [f64]]) -> Result<Self> {
-        let factor @ Factor { problem, graph, pooling, .. } = &*kriging.solution.factor;
+        let factor @ Factor { problem, graph, pooling, .. } = &*kriging.factor;
         let [usual, wide] = graph.query_counts(kriging.neighbours);
         ensure_room(queries.nrows(), usual)?;
         let (mut residuals, size) = (vec![Residual::default(); queries.nrows()], block_size(queries));

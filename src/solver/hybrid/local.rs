@@ -93,11 +93,7 @@ impl<'a> Local<'a> {
         if let Some(loadings) = self.loadings {
             for lane in 0..LANES {
                 let (members, entries) = (self.members(lane), self.factor.entries_mut());
-                loadings.products(
-                    [&members; 2],
-                    |i| i + 1,
-                    |i, j, product| entries[i * (i + 1) / 2 + j][lane] -= product,
-                );
+                loadings.products(&members, |i, j, product| entries[i * (i + 1) / 2 + j][lane] -= product);
             }
         }
         self.factor.factor(noise);

@@ -10,16 +10,21 @@
 //! 1988): in a fixed order, each value is conditioned on a set N(i) of its nearest predecessors, and no others. Without
 //! inducing points, that is all there is. The rows at one point are pooled into one node of the graph.
 
+mod conjugate;
 mod draws;
 mod factor;
 mod gradient;
 mod graph;
 mod joint;
 mod local;
+mod loss;
 mod low_rank;
 mod predict;
 mod query;
+mod refinement;
 mod space;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 use std::borrow::Cow;
@@ -31,6 +36,7 @@ pub(crate) use graph::Graph;
 pub(super) use local::Local;
 use ndarray::{Array2, ArrayView2};
 use predict::Kriging;
+use refinement::Refined;
 #[cfg(feature = "serde")]
 pub(crate) use space::LARGEST_EXTENT;
 
@@ -46,6 +52,9 @@ pub(super) const MOST_NEIGHBOURS: usize = 1000;
 /// With fewer neighbours than this, a factor for each of a few rows is quick too, and allows draws of any size.
 const MANY_NEIGHBOURS: usize = 100;
 
+/// The most numbers in V, where the solver chooses its size: 1 GiB.
+const MOST_LOADINGS: usize = 1 << 27;
+
 /// The most inducing points, and the number of neighbours.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Sizes {
@@ -54,9 +63,12 @@ pub(crate) struct Sizes {
 }
 
 impl Sizes {
-    /// Those of `Solver::scalable`.
-    pub(super) fn suiting(_rows: usize) -> Self {
-        Self { inducing: 128, neighbours: 20 }
+    /// Those of `Solver::scalable`. On a map the neighbours do most of the work, and in more columns the inducing points
+    /// do. Larger sizes would still move a fit's error by a few per cent, at several times its cost.
+    pub(super) fn suiting(rows: usize, columns: usize) -> Self {
+        let (loadings, most, neighbours) =
+            if columns <= 3 { (MOST_LOADINGS / 32, 128, 20) } else { (MOST_LOADINGS, 192, 23) };
+        Self { inducing: (loadings / rows.max(1)).clamp(64, most), neighbours }
     }
 
     /// Whether one dense factor of the rows takes fewer operations than this solver on their distinct `points`.
@@ -83,7 +95,7 @@ impl Layout {
         // With every node for a neighbour, there is nothing to add.
         let is_wanted = sizes.inducing > 0 && graph.count + 1 < graph.nodes.len();
         let inducing = is_wanted.then(|| Inducing::choose(problem, sizes.inducing)).transpose()?;
-        Ok(Self { graph, inducing: inducing.map(|inducing| inducing.points), refines })
+        Ok(Self { graph, inducing: inducing.map(|inducing| inducing.points), refines: refines && is_wanted })
     }
 }
 
@@ -92,9 +104,9 @@ struct Hybrid {
     factor: Arc<Factor>,
     targets: Targets,
     /// For each column, the mean μ of z.
-    amounts: Vec<Vec<f64>>,
+    amounts: Arc<Vec<Vec<f64>>>,
     /// For each column, ρ = r − Vᵀμ, where r is the mean target at each node.
-    remainders: Vec<Vec<f64>>,
+    remainders: Arc<Vec<Vec<f64>>>,
     /// For each column, the whitened ρ, the whitened deviations of the repeated rows from their mean, and μ. The squares
     /// add up to rᵀA⁻¹r without the cancellation in Woodbury's formula.
     whitened: Vec<Vec<f64>>,
@@ -113,7 +125,7 @@ impl Hybrid {
             (amounts, remainders, whitened)
         };
         let (amounts, remainders, whitened) = targets.iter().map(solve).collect();
-        Self { factor, targets, amounts, remainders, whitened }
+        Self { factor, targets, amounts: Arc::new(amounts), remainders: Arc::new(remainders), whitened }
     }
 
     /// A⁻¹r, which is R⁻¹ρ.
@@ -150,9 +162,10 @@ impl Solution for Hybrid {
     }
 
     fn combined(&self, mixing: ArrayView2<f64>) -> Arc<dyn Solution> {
-        let [targets, amounts, remainders, whitened] =
-            [&self.targets, &self.amounts, &self.remainders, &self.whitened].map(|all| columns::combine(all, mixing));
-        Arc::new(Self { factor: self.factor.clone(), targets: targets.into(), amounts, remainders, whitened })
+        let [targets, amounts, remainders] =
+            [&self.targets, &self.amounts, &self.remainders].map(|all| Arc::new(columns::combine(all, mixing)));
+        let whitened = columns::combine(&self.whitened, mixing);
+        Arc::new(Self { factor: self.factor.clone(), targets, amounts, remainders, whitened })
     }
 
     fn raw_gradient(&self) -> Result<Gradient> {
@@ -163,8 +176,10 @@ impl Solution for Hybrid {
     }
 
     fn predictor(self: Arc<Self>) -> Arc<dyn Predictor> {
-        // A prediction is made once, so it can afford more neighbours than a node.
-        let asked = self.factor.graph.asked;
-        Arc::new(Kriging { solution: self, neighbours: asked + asked.min(100) })
+        let (factor, neighbours) = (self.factor.clone(), self.factor.graph.usual_query_count());
+        if factor.refines {
+            return Arc::new(Refined::new(factor, self.targets.clone()));
+        }
+        Arc::new(Kriging { factor, amounts: self.amounts.clone(), remainders: self.remainders.clone(), neighbours })
     }
 }

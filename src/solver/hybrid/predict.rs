@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, aview1};
 use rand::Rng;
 
-use super::Hybrid;
+use super::factor::Factor;
 use super::graph::{SEARCH_FLOPS, too_large};
 use super::joint::Errors;
 use super::query::Regression;
@@ -19,7 +19,10 @@ use crate::solver::expansion::settle_variances;
 
 #[derive(Debug)]
 pub(super) struct Kriging {
-    pub(super) solution: Arc<Hybrid>,
+    pub(super) factor: Arc<Factor>,
+    /// μ and ρ, for each column of the targets.
+    pub(super) amounts: Arc<Vec<Vec<f64>>>,
+    pub(super) remainders: Arc<Vec<Vec<f64>>>,
     /// How many nodes a query is conditioned on, except in a gap.
     pub(super) neighbours: usize,
 }
@@ -61,10 +64,10 @@ impl Predictor for Kriging {
         of_means: &mut [ArrayViewMut2<f64>],
         mut of_variance: ArrayViewMut2<f64>,
     ) -> Result<()> {
-        let (Hybrid { factor, remainders, amounts, .. }, size) = (&*self.solution, block_size(queries));
+        let (Self { factor, remainders, amounts, .. }, size) = (self, block_size(queries));
         let outputs = row_blocks_of(of_means, size).zip(of_variance.axis_chunks_iter_mut(Axis(0), size));
         self.regress(&factor.problem.kernel, queries, outputs, |regression, query, _, (of_means, of_variance)| {
-            for (out, (remainders, amounts)) in of_means.iter_mut().zip(remainders.iter().zip(amounts)) {
+            for (out, (remainders, amounts)) in of_means.iter_mut().zip(remainders.iter().zip(&**amounts)) {
                 out.row_mut(query).assign(&aview1(&regression.mean_slopes(remainders, amounts)));
             }
             of_variance.row_mut(query).assign(&aview1(&regression.variance_slopes()));
@@ -74,7 +77,7 @@ impl Predictor for Kriging {
 
     /// Without rows there is nothing to approximate, and a grid can be drawn exactly.
     fn anchor_weights(&self) -> Option<&[f64]> {
-        self.solution.remainders[0].is_empty().then_some(&[])
+        self.remainders[0].is_empty().then_some(&[])
     }
 }
 
@@ -85,7 +88,7 @@ pub(super) fn block_size(queries: ArrayView2<f64>) -> usize {
 
 impl Kriging {
     pub(super) fn add_means(&self, regression: &Regression, query: usize, means: &mut [&mut [f64]]) {
-        let columns = self.solution.remainders.iter().zip(&self.solution.amounts);
+        let columns = self.remainders.iter().zip(&*self.amounts);
         means.iter_mut().zip(columns).for_each(|(means, (rho, mu))| means[query] += regression.mean(rho, mu));
     }
 
@@ -97,7 +100,7 @@ impl Kriging {
         outputs: impl Iterator<Item = T>,
         finish: impl Fn(&Regression, usize, f64, &mut T) -> Result<()> + Sync,
     ) -> Result<()> {
-        let factor = &*self.solution.factor;
+        let factor = &*self.factor;
         let [usual, wide] = factor.graph.query_counts(self.neighbours);
         let flops = queries.nrows().saturating_mul(factor.flops_of_regression(usual) + usual * SEARCH_FLOPS);
         linalg::ensure_available(parallel::threads(flops), wide * wide).map_err(too_large)?;

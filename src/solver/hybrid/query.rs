@@ -7,19 +7,17 @@
 //!
 //! where μ is the mean of z, and ρ = r − Vᵀμ. Without inducing points, that is the exact posterior given N.
 
-use std::borrow::Cow;
-use std::ops::Range;
-
 use super::factor::Factor;
-use super::graph::too_large;
-use crate::core::linalg::{self, Entries, Table};
+use crate::core::linalg::Small;
+use crate::core::parallel::blocks;
 use crate::core::vectors::{add_scaled, dot};
 use crate::error::{Error, Result};
 use crate::input::{Points, Span};
-use crate::kernel::covariance::Gram;
 use crate::kernel::{Covariance, Pairs};
-use crate::solver::explain;
 use crate::solver::jitter::{Jitter, is_clear};
+
+/// The rows of R_NN that are computed together.
+const STRIP: usize = 8;
 
 pub(super) struct Regression<'a> {
     factor: &'a Factor,
@@ -27,7 +25,7 @@ pub(super) struct Regression<'a> {
     pub(super) neighbours: Vec<u32>,
     points: Points,
     /// Of R_NN.
-    local: linalg::Factor,
+    local: Small,
     /// v
     loading: Vec<f64>,
     /// b
@@ -118,45 +116,24 @@ impl<'a> Regression<'a> {
 }
 
 /// A query has more neighbours than a node, so it may need more jitter than the evidence did.
-fn factor_with_jitter(factor: &Factor, points: &Points, nodes: &[u32]) -> Result<linalg::Factor> {
-    let (gram, loadings) = (factor.problem.kernel.gram(points.all())?, factor.low_rank.as_ref().map(|of| &of.loadings));
-    let (priors, mut matrix) = (gram.diagonal.clone(), Remainder { gram, loadings, nodes });
+fn factor_with_jitter(factor: &Factor, points: &Points, nodes: &[u32]) -> Result<Small> {
+    let (len, mut tile, mut priors) = (nodes.len(), vec![0.0; STRIP * nodes.len()], vec![0.0; nodes.len()]);
     Jitter::climb(|jitter| {
-        let noise = |i: usize| factor.pooling.noise[nodes[i] as usize] + jitter.added(priors[i], 0.0);
-        matrix.gram.diagonal.iter_mut().enumerate().for_each(|(i, variance)| *variance = priors[i] + noise(i));
-        let local = linalg::Factor::new(&matrix).map_err(|failure| explain(failure, too_large))?;
-        let is_rejected = |&(i, value): &(usize, f64)| !is_clear(value, priors[i], noise(i));
-        let rejected = local.diagonal().map(|pivot| pivot * pivot).enumerate().find(is_rejected);
-        rejected.map_or(Ok(local), |(_, value)| Err(Error::indefinite_kernel(value)))
-    })
-}
-
-/// R_NN
-struct Remainder<'a> {
-    gram: Gram<'a>,
-    loadings: Option<&'a Table>,
-    nodes: &'a [u32],
-}
-
-impl Entries for Remainder<'_> {
-    fn size(&self) -> usize {
-        self.nodes.len()
-    }
-
-    fn flops_per_entry(&self) -> usize {
-        self.gram.flops_per_entry() + self.loadings.map_or(0, |loadings| 2 * loadings.view().ncols())
-    }
-
-    /// Before the loadings are taken away, since only its scale is read.
-    fn diagonal(&self) -> Cow<'_, [f64]> {
-        self.gram.diagonal()
-    }
-
-    fn fill(&self, rows: Range<usize>, columns: Range<usize>, out: &mut [f64]) {
-        self.gram.fill(rows.clone(), columns.clone(), out);
-        if let Some(loadings) = self.loadings {
-            let (width, sides) = (columns.len(), [&self.nodes[rows], &self.nodes[columns]]);
-            loadings.products(sides, |_| width, |i, j, product| out[i * width + j] -= product);
+        let noise = |i: usize, prior: f64| factor.pooling.noise[nodes[i] as usize] + jitter.added(prior, 0.0);
+        let mut matrix = Small::zeros(len);
+        for rows in blocks(0..len, STRIP) {
+            factor.problem.kernel.fill(Pairs::grid(points.span(rows.clone()), points.span(rows.start..len)), &mut tile);
+            for (i, entries) in rows.clone().zip(tile.chunks(len - rows.start)) {
+                let row = matrix.row_mut(i);
+                row.copy_from_slice(&entries[i - rows.start..]);
+                priors[i] = row[0];
+                row[0] += noise(i, row[0]);
+            }
         }
-    }
+        if let Some(low_rank) = &factor.low_rank {
+            low_rank.loadings.products(nodes, |i, j, term| matrix.row_mut(j)[i - j] -= term);
+        }
+        let factored = matrix.factor(|i, square| is_clear(square, priors[i], noise(i, priors[i])));
+        factored.map(|()| matrix).map_err(Error::indefinite_kernel)
+    })
 }

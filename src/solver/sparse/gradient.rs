@@ -13,7 +13,7 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, aview1};
 
-use super::nystrom::Nystrom;
+use super::nystrom::{Nystrom, Rows};
 use super::{Sparse, too_large};
 use crate::core::linalg;
 use crate::core::simd::with_simd;
@@ -28,10 +28,11 @@ const TOLERABLE_GROWTH: f64 = 1e8;
 impl Sparse {
     /// Also keeps α, which the same pass finds.
     pub(super) fn differentiate(&self) -> Result<Gradient> {
-        let Nystrom { problem, basis, information, factor, .. } = &*self.nystrom;
+        let (Nystrom { basis, sums, factor, .. }, problem) = (&*self.nystrom, &self.nystrom.rows.problem);
         basis.ensure_room(problem.len(), 4, 3 + 2 * self.targets.len())?;
         let explained = Array2::eye(basis.len()) - factor.inverse().map_err(too_large)?;
-        let gradient = Gradient { kernel: self.through_inducing_points(information - &explained), noise: Vec::new() };
+        let gradient =
+            Gradient { kernel: self.through_inducing_points(&sums.information - &explained), noise: Vec::new() };
 
         let gain = Some(basis.unwhiten(explained)).filter(|gain| self.nystrom.growth(gain) < TOLERABLE_GROWTH);
         let start = || (Gradient { kernel: vec![0.0; problem.kernel.parameter_count], noise: Vec::new() }, Vec::new());
@@ -65,7 +66,7 @@ impl Sparse {
         explained: &[f64],
         gradient: &mut Gradient,
     ) {
-        let (Nystrom { problem, basis, priors, precisions, .. }, w) = (&*self.nystrom, self.expansion.weights());
+        let (Rows { problem, priors, precisions }, w) = (&*self.nystrom.rows, self.expansion.weights());
         let (x, priors, precisions) = (problem.x.span(rows.clone()), &priors[rows.clone()], &precisions[rows]);
         with_simd!(|_simd| for (row, w) in rows_of_mut(slopes.view_mut()).zip(&w[0]) {
             for ((slope, alpha), p) in row.iter_mut().zip(&alphas[0]).zip(precisions) {
@@ -75,7 +76,7 @@ impl Sparse {
         for (alpha, w) in alphas.iter().zip(w).skip(1) {
             rows_of_mut(slopes.view_mut()).zip(w).for_each(|(row, w)| add_scaled(row, *w, alpha));
         }
-        basis.add_gradient(x, slopes.view(), &mut gradient.kernel);
+        self.nystrom.basis.add_gradient(x, slopes.view(), &mut gradient.kernel);
 
         let by_prior: Vec<f64> = precisions.iter().map(|precision| -0.5 * precision).collect();
         problem.kernel.add_gradient(Pairs::diagonal(x), &by_prior, &mut gradient.kernel);
@@ -89,7 +90,8 @@ impl Sparse {
 impl Nystrom {
     /// The factor by which rounding in the entries of G grows on its way into one row's share of the gradient.
     fn growth(&self, gain: &Array2<f64>) -> f64 {
-        largest(gain.diag()) * largest(&self.priors) * dot(&self.priors, &self.precisions) / self.problem.len() as f64
+        let Rows { priors, precisions, .. } = &*self.rows;
+        largest(gain.diag()) * largest(priors) * dot(priors, precisions) / priors.len() as f64
     }
 
     /// G k and kᵀG k for each column k: by G if it is given, and otherwise from v, by the factors of G.

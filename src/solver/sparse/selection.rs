@@ -1,5 +1,6 @@
-//! The choice of inducing points: greedily by variance, among a sample of the rows that bounds time and memory.
+//! The choice of inducing points: greedily, among a sample of the rows that bounds time and memory.
 
+use std::iter::repeat_n;
 use std::sync::Arc;
 
 use ndarray::ArrayView2;
@@ -7,17 +8,17 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rand::seq::index;
 
+use super::greedy::greedy;
 use super::too_large;
-use crate::core::linalg::{self, Root, rounding_tolerances};
+use crate::core::linalg;
 use crate::core::vectors::{column_products, largest};
 use crate::error::{Error, Result};
 use crate::input::{Points, ensure_points};
-use crate::kernel::Covariance;
+use crate::solver::Problem;
 use crate::solver::basis::Basis;
-use crate::solver::{Problem, explain};
 
-/// The candidates for each inducing point. With many more, outliers win and the bound gets worse.
-const CANDIDATES: usize = 4;
+/// The rows in the sample for each inducing point.
+const SAMPLED: usize = 2;
 /// The first pass over all rows has one in this many of the points.
 const FIRST_PASS_RATIO: usize = 8;
 /// The most samples that are drawn while there is room for more points.
@@ -40,36 +41,31 @@ impl Inducing {
         Ok(Self { points: Arc::new(Points::new(points)), are_given: true })
     }
 
-    /// At most `count` of the rows, of which there are more than that.
+    /// At most `count` of the rows, of which there is at least one.
     pub(crate) fn choose(problem: &Problem, count: usize) -> Result<Self> {
-        let (mut rng, size) = (StdRng::seed_from_u64(0), problem.len().min((CANDIDATES * count).max(1024)));
+        let (mut rng, size) = (StdRng::seed_from_u64(0), problem.len().min((SAMPLED * count).max(1024)));
         linalg::ensure_available(count, size).map_err(too_large)?;
         let sample = problem.x.select(&index::sample(&mut rng, problem.len(), size).into_vec());
-        if size == problem.len() {
-            return Ok(Self { points: greedy(&problem.kernel, &sample, count)?, are_given: false });
-        }
+        let first = if size == problem.len() { count } else { count.div_ceil(FIRST_PASS_RATIO) };
+        let mut points = Arc::new(greedy(&problem.kernel, &sample, &vec![1.0; size], first, &mut rng)?);
         // A plain sample misses rare rows. A few points from it are enough to show where those are.
-        let mut points = greedy(&problem.kernel, &sample, count.div_ceil(FIRST_PASS_RATIO))?;
-        for _ in 0..ROUNDS {
-            let lost = lost_variances(problem, &points)?;
-            let drawn = index::sample_weighted(&mut rng, lost.len(), |row| lost[row], size).expect("weights are valid");
-            let before = points.len();
-            points = greedy(&problem.kernel, &points.join(&problem.x.select(&drawn.into_vec())), count)?;
+        for _ in 0..if size == problem.len() { 0 } else { ROUNDS } {
+            let (lost, before) = (lost_variances(problem, &points)?, points.len());
+            // Half of the next sample goes by the variance that is lost, and half to all rows alike.
+            let mean = lost.iter().sum::<f64>() / lost.len() as f64;
+            let chance = |row: usize| 0.5 * (1.0 + lost[row] / mean) * size as f64 / lost.len() as f64;
+            let drawn =
+                index::sample_weighted(&mut rng, lost.len(), chance, size).expect("weights are valid").into_vec();
+            let weights: Vec<f64> =
+                repeat_n(1.0, before).chain(drawn.iter().map(|&row| chance(row).recip().max(1.0))).collect();
+            points =
+                greedy(&problem.kernel, &points.join(&problem.x.select(&drawn)), &weights, count, &mut rng)?.into();
             if points.len() == count || points.len() <= before {
                 break;
             }
         }
         Ok(Self { points, are_given: false })
     }
-}
-
-/// Takes the candidate with the most variance given those taken so far, until only rounding is left.
-fn greedy(kernel: &Covariance, candidates: &Points, count: usize) -> Result<Arc<Points>> {
-    let matrix = kernel.gram(candidates.all())?;
-    let tolerance = largest(&rounding_tolerances(&matrix.diagonal));
-    let root = Root::truncated(&matrix, &vec![tolerance; candidates.len()], count)
-        .map_err(|failure| explain(failure, too_large))?;
-    Ok(Arc::new(candidates.select(&if root.rank() > 0 { root.pivots() } else { vec![0] })))
 }
 
 /// Each row's variance given the `points`, as a share of the largest prior variance, from ε to 1.
