@@ -2,7 +2,7 @@
 
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use gaussian_process::GaussianProcess;
-use gaussian_process::kernel::{Matern12, Matern32, Oscillator};
+use gaussian_process::kernel::{Matern12, Matern32, Oscillator, Periodic};
 use gaussian_process::ndarray::Array1;
 use gaussian_process::rand::{RngExt, SeedableRng, rngs::StdRng};
 
@@ -11,12 +11,14 @@ const DRAWS: usize = 10;
 
 fn series(criterion: &mut Criterion) {
     let three_terms = Matern32::new(0.5) + Matern12::new(5.0) + Oscillator::new(2.0, 3.0);
-    for (name, kernel) in [("matern32", 1.0 * Matern32::new(0.5)), ("three_terms", three_terms)] {
+    let season = Periodic::new(0.5, 2.0) * Matern12::new(500.0);
+    let kernels = [("matern32", 1.0 * Matern32::new(0.5), 3), ("three_terms", three_terms, 3), ("season", season, 2)];
+    for (name, kernel, sizes) in kernels {
         let prior = GaussianProcess::builder(kernel).noise_variance(0.01).build().unwrap();
         let values: Vec<f64> = prior.parameters().iter().map(|parameter| parameter.value()).collect();
         let mut group = criterion.benchmark_group(name);
         group.sample_size(10);
-        for size in SIZES {
+        for size in SIZES.into_iter().take(sizes) {
             let rng = &mut StdRng::seed_from_u64(1);
             let x = Array1::from_shape_fn(size, |row| 0.05 * (row as f64 + rng.random::<f64>()));
             let y = x.mapv(|x| (3.0 * x).sin() + rng.random_range(-0.15..0.15));

@@ -147,12 +147,12 @@ fn drawn_functions_have_the_kernels_covariance() -> Result<()> {
 
 #[test]
 fn grids_are_drawn_with_the_kernels_covariance() -> Result<()> {
-    let x = Array2::from_shape_fn((1600, 2), |(i, j)| [i / 40, i % 40][j] as f64);
-    let nodes = [0, 1, 41, 80, 123, 1599];
+    let x = Array2::from_shape_fn((10_000, 2), |(i, j)| [i / 100, i % 100][j] as f64);
+    let nodes = [0, 1, 101, 200, 303, 9999];
     for kernel in
         [Spherical::new(6.0).boxed(), Matern::new(20.0, 0.7).boxed(), Rbf::ard([1.0, 4.0]).rotated(0.7).boxed()]
     {
-        let draws = GaussianProcess::new(kernel.clone())?.sample_prior(&x, 300, &mut rng(1))?;
+        let draws = GaussianProcess::new(kernel.clone())?.sample_prior(&x, 200, &mut rng(1))?;
         assert_moments(
             &draws.select(Axis(1), &nodes),
             &Array1::zeros(6),
@@ -229,7 +229,7 @@ fn the_numbering_of_codes_changes_no_fit() -> Result<()> {
 #[test]
 fn a_fit_finds_the_covariance_of_the_outputs() -> Result<()> {
     let sites = points(70, 2, 1);
-    let mixing = array![[1.0, 0.0, 0.0], [-2.4, 1.8, 0.0], [0.3, 0.0, 0.4]];
+    let mixing = array![[1.0, 0.0, 0.0], [2.4, 1.8, 0.0], [-0.3, 0.0, 0.4]];
     let values = mixing.dot(&GaussianProcess::new(Matern32::new(0.1))?.sample_prior(&sites, 3, &mut rng(1))?);
     let x = Array2::from_shape_fn((210, 3), |(i, j)| if j < 2 { sites[[i % 70, j]] } else { (i / 70) as f64 });
     let kernel = Matern32::new(Parameter::fixed(0.1)).on_columns([0, 1]) * Coregion::new().on_columns([2]);

@@ -74,7 +74,7 @@ fn the_default_picks_it_for_one_column_and_few_states() -> Result<()> {
     assert_eq!(chosen(power(2), 224, 1)?, Solver::dense());
     assert_eq!(chosen(power(1).on_columns([1]), 10, 2)?, Solver::state_space());
     assert_eq!(chosen(1.0 * Periodic::new(0.3, 0.2), 100, 1)?, Solver::dense());
-    assert_eq!(chosen(1.0 * Periodic::new(0.3, 0.2), 700, 1)?, Solver::state_space());
+    assert_eq!(chosen(1.0 * Periodic::new(0.3, 0.2), 800, 1)?, Solver::state_space());
     assert_eq!(chosen(1.0 * Periodic::new(0.03, 0.2), 700, 1)?, Solver::dense());
     assert_eq!(chosen(power(3), 700, 1)?, Solver::state_space());
     assert_eq!(chosen(power(60), 10, 1)?, Solver::dense());

@@ -52,7 +52,8 @@ impl<'a> GridSampler<'a> {
         let (of_low_rank, stationary) = parts(kernel);
         let mut kernel = stationary?;
         for axis in kernel.tree.leaves_mut().into_iter().flat_map(|leaf| &mut leaf.axes) {
-            axis.column = lattice.axes.iter().position(|levels| levels.column == axis.column)?;
+            let place = |column| lattice.axes.iter().position(|levels| levels.column == column);
+            (axis.column, axis.partner) = (place(axis.column)?, place(axis.partner)?);
         }
         if rounding_error(&kernel.tree, &lattice) > ROUNDING_ALLOWED * variance(&kernel.tree) {
             return None;
@@ -108,7 +109,7 @@ fn parts(kernel: &Covariance) -> (Option<Covariance>, Option<Covariance>) {
         |leaf: &&Leaf| leaf.part.built_in().is_some_and(|own| matches!(own.family.on_grid.rank, Rank::Finite));
     let (finite, others) = kernel.tree.terms().iter().cloned().partition(|term| term.leaves().iter().all(is_finite));
     let sum = |terms: Vec<_>| (!terms.is_empty()).then(|| Covariance { tree: Tree::Sum(terms), ..*kernel });
-    let is_plain = |leaf: &&Leaf| built_in(leaf).geometries() == 0;
+    let is_plain = |leaf: &&Leaf| built_in(leaf).geometries() == 0 || built_in(leaf).is_rotated();
     (sum(finite), sum(others).filter(|kernel| kernel.is_stationary() && kernel.tree.leaves().iter().all(is_plain)))
 }
 

@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::input::Span;
 use crate::kernel::covariance::Leaf;
 use crate::kernel::family::{Rank, Separation};
-use crate::kernel::{self, BuiltIn, Covariance, Form, Part, Rbf, Role, Tree};
+use crate::kernel::{self, BuiltIn, Covariance, Form, Lag, Part, Rbf, Role, Tree};
 
 /// Past this, a product of mixtures is left to padding.
 const MOST_TERMS: usize = 4096;
@@ -47,6 +47,7 @@ fn split_leaf(leaf: &Leaf, reach: &[(usize, f64)]) -> Option<Vec<Separable>> {
     let nearest = reach.iter().map(|&(axis, distance)| distance * inverse_scale(leaf, axis)).fold(f64::MAX, f64::min);
     let whole = || vec![Separable::of(variance, kernel.clone(), leaf.axes.clone())];
     let (shape, power) = match kernel.family.on_grid.separation {
+        _ if kernel.is_rotated() => return None,
         Separation::GaussianMixture { shape, power } if nearest > 0.0 => (shape(kernel), power),
         Separation::Product => return Some(whole()),
         Separation::GaussianMixture { .. } | Separation::None => return (leaf.axes.len() < 2).then(whole),
@@ -76,9 +77,16 @@ fn log_gamma_quadrature(shape: f64) -> impl Iterator<Item = (f64, f64)> {
 pub(super) fn has_vanished(tree: &Tree<Leaf>, axis: usize, distance: f64) -> bool {
     let envelope = |leaf: &Leaf| match built_in(leaf).family.on_grid.envelope {
         Some(bound) => built_in(leaf).variance() * bound(built_in(leaf), distance * inverse_scale(leaf, axis)),
-        None => on_axis(&Tree::Leaf(leaf.clone()), axis, &[0.0], &[distance])[[0, 0]],
+        None => on_axis(&Tree::Leaf(leaf.clone()), axis, &[0.0], &[distance / overhang(leaf)])[[0, 0]],
     };
     tree.evaluate(&envelope) <= f64::EPSILON * variance(tree)
+}
+
+/// How many times further a contour of the kernel reaches along either axis than where it crosses that axis.
+fn overhang(leaf: &Leaf) -> f64 {
+    let [first @ kernel::Axis { lag: Lag::Rotated { cos, sin, .. }, .. }, second] = leaf.axes[..] else { return 1.0 };
+    let elongation = first.inverse_scale / second.inverse_scale;
+    (sin * cos * (elongation - elongation.recip())).hypot(1.0)
 }
 
 fn inverse_scale(leaf: &Leaf, axis: usize) -> f64 {

@@ -19,7 +19,7 @@ use vectorised::Vectorised;
 use super::bessel::Octaves;
 use super::metric::Metric;
 use super::outputs::Outputs;
-use super::{Axis, BuiltIn, Form, Part, Tree};
+use super::{Axis, BuiltIn, Form, Lag, Part, Tree};
 use crate::core::vectors::{add_scaled, multiply};
 use crate::error::{Error, Result};
 
@@ -76,12 +76,19 @@ impl Covariance {
         Ok(Self { tree, width, parameter_count, flops_per_entry, has_custom_part, has_slopes: false })
     }
 
-    /// The kernel for points that differ only in this column, and have no other. Its lags must be differences.
+    /// The kernel for points that differ only in this column, and have no other. Its lags must be linear.
     pub(crate) fn along(&self, column: usize) -> Self {
         let mut tree = self.tree.clone();
         for leaf in tree.leaves_mut() {
-            leaf.axes.retain(|axis| axis.column == column);
-            leaf.axes.iter_mut().for_each(|axis| (axis.column, axis.partner) = (0, 0));
+            let inverse_scale = |axis: &Axis| match axis.lag {
+                Lag::Rotated { cos, sin, .. } => {
+                    let partner = leaf.axes.iter().find(|other| other.column == axis.partner).unwrap_or(axis);
+                    (cos * axis.inverse_scale).hypot(sin * partner.inverse_scale)
+                }
+                _ => axis.inverse_scale,
+            };
+            let plain = |axis| Axis { column: 0, inverse_scale: inverse_scale(axis), lag: Lag::Difference, partner: 0 };
+            leaf.axes = leaf.axes.iter().filter(|axis| axis.column == column).map(plain).collect();
         }
         Self { tree, width: 1, ..*self }
     }

@@ -16,13 +16,7 @@ use crate::kernel::{BuiltIn, Role};
 const NEAR: f64 = 1e-100;
 
 impl Covariance {
-    /// The kernel for points with one more column, if the function has slopes along all the others.
-    #[allow(dead_code)]
-    pub(crate) fn with_slopes(self) -> Result<Self> {
-        self.with_slopes_along(|_| true)
-    }
-
-    /// The same where only the slopes along some columns are read.
+    /// The kernel for points with one more column, if the function has slopes along the columns where they are read.
     pub(crate) fn with_slopes_along(self, is_read: impl Fn(usize) -> bool) -> Result<Self> {
         for Leaf { part, axes, .. } in self.tree.leaves() {
             let Some(Axis { column, .. }) = axes.iter().find(|axis| is_read(axis.column)) else { continue };
@@ -332,7 +326,7 @@ mod tests {
     fn rough_kernels_are_refused_by_name() {
         for rough in [Matern12::new(1.0).boxed(), Matern::new(1.0, 1.0).boxed(), White::new(1.0).boxed()] {
             let parts = (Rbf::new(1.0) + rough.named("ripples")).into_checked_parts().unwrap();
-            let message = Covariance::new(&parts, 2).unwrap().with_slopes().unwrap_err().to_string();
+            let message = Covariance::new(&parts, 2).unwrap().with_slopes_along(|_| true).unwrap_err().to_string();
             assert!(message.contains("ripples is too rough"), "{message}");
         }
     }

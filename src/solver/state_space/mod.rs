@@ -30,8 +30,8 @@ use std::sync::Arc;
 use super::columns::Targets;
 use super::{Plan, Problem, Solution, dense};
 use crate::error::{Error, Result};
-use crate::kernel::Covariance;
 use crate::kernel::covariance::Leaf;
+use crate::kernel::{Covariance, Tree};
 
 /// How many gaps have their matrices computed together.
 const BLOCK: usize = 32;
@@ -45,24 +45,37 @@ const KERNELS: &str = "Matern12, Matern32, Matern52, Oscillator, Periodic, Cosin
 
 /// The number of states, or why the solver does not apply.
 pub(crate) fn dimension(kernel: &Covariance) -> Result<usize> {
-    let of_leaf = |leaf: &Leaf| Process::of(leaf).iter().map(|process| process.dimension as f64).sum();
-    let (states, widest, columns) =
-        (kernel.tree.evaluate(&of_leaf), system::widest_term(&kernel.tree), kernel.columns());
-    let reason = match kernel.tree.leaves().into_iter().find(|leaf| Process::of(leaf).is_empty()) {
+    let column = column_of(kernel);
+    let reason = match count_states(&kernel.tree, column) {
         _ if kernel.has_slopes => "some rows are slopes; use `Solver::dense`".into(),
-        _ if columns.len() > 1 => {
-            format!("the kernel reads {} columns, and a series has one; choose it with `on_columns`", columns.len())
-        }
-        Some(leaf) => format!("{} has no state-space form, unlike sums and products of {KERNELS}", leaf.part),
-        None if widest > MAX_IN_A_TERM as f64 => {
+        Ok([_, widest]) if widest > MAX_IN_A_TERM as f64 => {
             format!("a product has {widest} states, past the limit of {MAX_IN_A_TERM}; use fewer factors")
         }
-        None if states > MAX_STATES as f64 => {
+        Ok([states, _]) if states <= MAX_STATES as f64 => return Ok(states as usize),
+        Ok(_) => {
             format!("the kernel has more than {MAX_STATES} states; use fewer terms, or longer scales in `Periodic`")
         }
-        None => return Ok(states as usize),
+        Err(_) if let count @ 2.. = kernel.columns().len() => {
+            format!("the kernel reads {count} columns, and a series has one; choose it with `on_columns`")
+        }
+        Err(leaf) => format!("{} has no state-space form, unlike sums and products of {KERNELS}", leaf.part),
     };
     Err(Error::unsupported("use the state-space solver", reason))
+}
+
+/// The states in all, and the most in one term once the tree is multiplied out; or a leaf that is no process in `column`.
+fn count_states(tree: &Tree<Leaf>, column: usize) -> Result<[f64; 2], &Leaf> {
+    let add = |[all, widest]: [f64; 2], [more, other]: [f64; 2]| [all + more, widest.max(other)];
+    match tree {
+        Tree::Leaf(leaf) => {
+            let each = Process::of(leaf).into_iter().map(|process| [process.dimension as f64; 2]);
+            each.reduce(add).filter(|_| leaf.axes.iter().all(|axis| axis.column == column)).ok_or(leaf)
+        }
+        Tree::Sum(terms) => terms.iter().try_fold([0.0; 2], |sum, term| Ok(add(sum, count_states(term, column)?))),
+        Tree::Product(factors) => factors.iter().try_fold([1.0; 2], |[all, widest], factor| {
+            count_states(factor, column).map(|[more, other]| [all * more, widest * other])
+        }),
+    }
 }
 
 /// The column that holds the time.
@@ -73,7 +86,7 @@ fn column_of(kernel: &Covariance) -> usize {
 /// Whether the solver applies, and a dense factor of this many rows is not clearly cheaper. A prior has no rows, and
 /// may get any number of queries.
 pub(crate) fn is_preferred(kernel: &Covariance, rows: usize) -> bool {
-    let enough = |states: usize| if states <= 8 { 0 } else { (25 * states.min(FEW_STATES)).max(5 * states) };
+    let enough = |states: usize| if states <= 8 { 0 } else { (25 * states).min(500 + 4 * states) };
     dimension(kernel).is_ok_and(|states| rows >= enough(states) || (rows == 0 && states <= MAX_STATES / 8))
 }
 

@@ -196,15 +196,6 @@ fn states_of(factors: &[Process]) -> usize {
     factors.iter().map(|factor| factor.dimension).product()
 }
 
-/// The most states in a term of the sum that a tree equals.
-pub(super) fn widest_term(tree: &Tree<Leaf>) -> f64 {
-    match tree {
-        Tree::Leaf(leaf) => Process::of(leaf).iter().map(|process| process.dimension as f64).fold(0.0, f64::max),
-        Tree::Sum(terms) => terms.iter().map(widest_term).fold(0.0, f64::max),
-        Tree::Product(factors) => factors.iter().map(widest_term).product(),
-    }
-}
-
 /// The factors of each term of the sum that a tree equals.
 fn multiply_out(tree: &Tree<Leaf>) -> Vec<Vec<Process>> {
     match tree {
