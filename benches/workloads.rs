@@ -5,8 +5,9 @@ mod support;
 use std::error::Error;
 use std::time::Instant;
 
-use gaussian_process::kernel::{Matern12, Matern52};
-use gaussian_process::{GaussianProcess, Mean, Prediction, Solver};
+use gaussian_process::kernel::{Coregion, Matern12, Matern52};
+use gaussian_process::likelihood::{Poisson, StudentT};
+use gaussian_process::{Classifier, GaussianProcess, Kernel, Mean, Prediction, Solver};
 use ndarray::{Array2, s};
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -15,6 +16,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     {
         if let Some(model) = kind.strip_prefix("fit_") {
             fit(model, rest)?;
+        } else if let Some(model) = kind.strip_prefix("read_") {
+            read_through(model, rest)?;
         } else if kind == "bands" {
             bands(rest)?;
         } else {
@@ -46,6 +49,40 @@ fn fit(model: &str, stem: &str) -> Result<(), Box<dyn Error>> {
         "coverage95": prediction.coverage(&y, 0.95)?,
     });
     println!("{scores}");
+    Ok(())
+}
+
+/// As [`fit`], under a likelihood or with several outputs. A name that ends in `_scalable` asks for that solver.
+fn read_through(model: &str, stem: &str) -> Result<(), Box<dyn Error>> {
+    let (train, test) = (read(&format!("{stem}_train.csv"))?, read(&format!("{stem}_test.csv"))?);
+    let ((x, y), (queries, truth)) =
+        ((train.slice(s![.., ..-1]), train.slice(s![.., -1])), (test.slice(s![.., ..-1]), test.slice(s![.., -1])));
+    let (model, solver) =
+        model.strip_suffix("_scalable").map_or((model, Solver::default()), |model| (model, Solver::scalable()));
+    let (builder, last) = (GaussianProcess::builder(Matern52::ard_auto()).solver(solver.clone()), x.ncols() - 1);
+    let start = Instant::now();
+    let (nlpd, error) = if model == "labels" {
+        let classifier = Classifier::new(builder.build()?).fit(&x, &y.mapv(|label| label as usize))?;
+        let (chances, mut sums) = (classifier.probabilities(&queries)?, (0.0, 0.0));
+        for (chances, label) in chances.rows().into_iter().zip(truth) {
+            let chance = chances[*label as usize];
+            sums = (sums.0 - chance.ln(), sums.1 + f64::from(chances.iter().any(|other| *other > chance)));
+        }
+        (sums.0 / truth.len() as f64, sums.1 / truth.len() as f64)
+    } else {
+        let builder = match model {
+            "counts" => builder.likelihood(Poisson::new()),
+            "tails" => builder.likelihood(StudentT::new()),
+            _ => {
+                let kernel = Matern52::ard_auto().on_columns(0..last) * Coregion::new().on_columns([last]);
+                GaussianProcess::builder(kernel).output_column(last).solver(solver)
+            }
+        };
+        let readings = builder.build()?.fit(&x, &y)?.predict_observations(&queries)?;
+        (-readings.log_predictive_density(&truth)?, (&readings.mean - &truth).abs().sum() / truth.len() as f64)
+    };
+    let seconds = start.elapsed().as_secs_f64();
+    println!("{}", serde_json::json!({ "peer": "gaussian-process", "seconds": seconds, "nlpd": nlpd, "error": error }));
     Ok(())
 }
 

@@ -15,6 +15,7 @@ pages! {
     fitting: "fitting.md",
     discovery: "discovery.md",
     likelihoods: "likelihoods.md",
+    observations: "observations.md",
     solvers: "solvers.md",
     time_series: "time-series.md",
     sampling: "sampling.md",

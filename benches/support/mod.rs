@@ -9,9 +9,10 @@ use std::ops::ControlFlow;
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, Par};
 use gaussian_process::kernel::*;
+use gaussian_process::likelihood::Poisson;
 use gaussian_process::{GaussianProcess, Kernel, Mean, Result, Solver};
 use inputs::{Inputs, NOISE};
-use ndarray::{Array1, Array2, s};
+use ndarray::{Array1, Array2, Axis, s};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use rayon::prelude::*;
@@ -38,7 +39,7 @@ fn kernel(inputs: &Inputs) -> Box<dyn Kernel> {
     match inputs.option("kernel").unwrap_or(&inputs.kind) {
         "prior_smooth" => Rbf::new(0.1).boxed(),
         "prior_rough" | "vecchia" => Matern32::new(0.1).boxed(),
-        "series" | "series_gradient" | "matern32" => Matern32::ard(scales).boxed(),
+        "series" | "series_gradient" | "series_counts" | "matern32" => Matern32::ard(scales).boxed(),
         "series_cycles" => {
             let cycle = |k: usize| Oscillator::new(2.0 / k as f64, 3.0).boxed();
             (2..=inputs.queries.nrows()).fold(cycle(1), |sum, k| (sum + cycle(k)).boxed())
@@ -106,6 +107,12 @@ pub fn job(workload: &str) -> Result<Job> {
     let gp = match inputs.kind.as_str() {
         "product" => return Ok(product(y.len())),
         "assemble" => return Ok(Box::new(move || Ok(kernel.covariance(&x)?.row(0).sum()))),
+        "series_counts" => {
+            let prior =
+                GaussianProcess::builder(kernel).mean(Mean::constant(1.0)).likelihood(Poisson::new()).build()?;
+            let counts = prior.sample_observations(&x, 1, &mut rng)?.remove_axis(Axis(0));
+            return Ok(Box::new(move || Ok(prior.condition(&x, &counts)?.log_marginal_likelihood())));
+        }
         "condition" | "series" | "series_cycles" | "vecchia" => {
             return Ok(Box::new(move || Ok(prior.condition(&x, &y)?.log_marginal_likelihood())));
         }
@@ -135,6 +142,10 @@ pub fn job(workload: &str) -> Result<Job> {
         "add_one" => {
             Box::new(move || Ok(gp.condition(&queries.slice(s![..1, ..]), &[0.0])?.predict(&queries)?.variance.sum()))
         }
+        "slide" => Box::new(move || {
+            Ok(gp.without_rows(&[0])?.condition(&queries.slice(s![..1, ..]), &[0.0])?.log_marginal_likelihood())
+        }),
+        "average" => Box::new(move || Ok(gp.predict_average(&queries)?.variance[0])),
         unknown => panic!("there is no workload {unknown:?}"),
     })
 }
