@@ -83,5 +83,5 @@ pub use parameter::{NamedParameter, Parameter, Prior};
 pub use plot::Plot;
 #[cfg(feature = "serde")]
 pub use saving::{LoadLimits, Snapshot};
-pub use solver::Solver;
+pub use solver::{Approximation, Refinement, Solver};
 pub use {ndarray, rand};

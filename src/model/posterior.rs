@@ -145,7 +145,7 @@ impl Posterior {
         if self.counted.is_some() || rows.slopes.is_some() || !uncertainty.is_none_or(is_determined) {
             return Ok(None);
         }
-        if !assumptions.solver.may_extend(kernel, *earlier, total) {
+        if !assumptions.solver.may_extend(kernel, *earlier, total) && self.kept_plan(assumptions).is_none() {
             return Ok(None);
         }
         let (x, known_noise, targets) = (rows.x.clone(), rows.known_noise.clone(), self.trend.targets(mean, rows)?);
@@ -185,6 +185,12 @@ impl Posterior {
         let (noise_free, spare_rows) =
             (NoiseFree::of(None, &problem, &targets[0])?, self.spare_rows.map(|_| (rest.len() - trend.rank) as f64));
         Ok(Some(Self { drawn, trend, spare_rows, noise_free, ..Self::of(central) }))
+    }
+
+    /// The plan, if later rows are to keep it.
+    fn kept_plan(&self, assumptions: &Assumptions) -> Option<Plan> {
+        Some(self.central.solved.plan())
+            .filter(|plan| assumptions.uncertainty.is_some() && assumptions.solver.is_full(plan))
     }
 
     /// They have equal weights.
@@ -236,7 +242,8 @@ impl GaussianProcess {
                 return Self::accept(self.assumptions.clone(), observations, posterior);
             }
         }
-        Self::solve_from(self.assumptions.for_rows(rows)?, observations, &Start { plan: None, ..self.start() })
+        let plan = self.posterior.as_ref().and_then(|earlier| earlier.kept_plan(&self.assumptions));
+        Self::solve_from(self.assumptions.for_rows(rows)?, observations, &Start { plan, ..self.start() })
     }
 
     /// Its observations followed by these, unless these are none.

@@ -91,7 +91,7 @@ impl Display for GaussianProcess {
     fn fmt(&self, formatter: &mut Formatter) -> fmt::Result {
         let mut rows = vec![
             ("kernel".to_owned(), formula(&self.assumptions.kernel)),
-            ("solver".into(), self.solver().to_string()),
+            ("solver".into(), self.solver().describe(self.solved().map(|solved| solved.plan()))),
             ("observations".into(), self.observation_count().to_string()),
         ];
         rows.splice(1..1, self.assumptions.likelihood.iter().map(|law| ("likelihood".into(), law.name().into())));

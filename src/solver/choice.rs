@@ -66,7 +66,8 @@ impl Solver {
     /// O(nm²) time and O(m²) memory beside the data.
     ///
     /// The points are chosen among the rows whenever the process is conditioned or fitted. Fewer are used if they
-    /// explain all rows to rounding. With room for every row, this is the dense solver.
+    /// explain all rows to rounding. A fitted process that has all `count` keeps them when it is given more rows, which
+    /// then cost no more than their own share. With room for every row, this is the dense solver.
     ///
     /// ```
     /// use gaussian_process::{GaussianProcess, Solver, kernel::Rbf, ndarray::Array1};
@@ -204,6 +205,11 @@ impl Solver {
         !matches!(method, Method::Sparse(_)) && method == self.decide(kernel, earlier)
     }
 
+    /// Whether a sparse solver has all the inducing points that it may choose.
+    pub(crate) fn is_full(&self, plan: &Plan) -> bool {
+        matches!(plan, Plan::Sparse(inducing) if self.0 == Method::Sparse(inducing.points.len()))
+    }
+
     pub(crate) fn plan(&self, problem: &Problem) -> Result<Plan> {
         let (rows, mut method) = (problem.len(), self.decide(&problem.kernel, problem.len()));
         // Neighbours may yet be the better choice, if rows repeat or memory is short.
@@ -231,6 +237,18 @@ impl Solver {
                 Ok(Cost { operations: self.0.cost(kernel, rows)?.operations, ..cost })
             }
             _ => Ok(cost),
+        }
+    }
+
+    /// Its name, with what the scalable one chose for the evidence.
+    pub(crate) fn describe(&self, plan: Option<Plan>) -> String {
+        match plan.filter(|_| self.0 == Method::Scalable) {
+            Some(Plan::Hybrid(Layout { graph, inducing, .. })) => {
+                let count = inducing.map_or(0, |points| points.len());
+                format!("{self}: hybrid, with {count} inducing points and {} neighbours", graph.asked)
+            }
+            Some(exact) => format!("{self}: {}", Self::default().resolved(&exact)),
+            None => self.to_string(),
         }
     }
 

@@ -99,6 +99,7 @@ fn a_long_series_is_solved_exactly() -> Result<()> {
     let [found, exact] = [Solver::scalable(), Solver::state_space()]
         .map(|solver| prior(Matern32::new(1.0), 0.1, solver)?.condition(&x, &x.sin()));
     let found = found?;
+    assert!(found.to_string().contains("scalable: state space"), "{found}");
     assert_eq!((found.log_marginal_likelihood(), found.approximation()?), (exact?.log_marginal_likelihood(), None));
     Ok(())
 }

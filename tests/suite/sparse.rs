@@ -115,6 +115,18 @@ fn adding_rows_equals_conditioning_on_all_of_them() -> Result<()> {
     })
 }
 
+#[test]
+fn a_fitted_model_with_all_its_points_keeps_them() -> Result<()> {
+    let (x, later) = (points(150, 2, 1), points(30, 2, 2) + 0.5);
+    let gp = prior(Matern32::new(1.0), 0.0, Solver::sparse(12))?.fit(&x, &targets(&x, 0.3))?;
+    let added = gp.condition(&later, &targets(&later, 0.3))?;
+    assert_eq!(added.inducing_points(), gp.inducing_points());
+    let values: Vec<f64> = added.parameters().iter().map(|named| named.value()).collect();
+    let anew = added.with_parameters(&values)?;
+    assert_relative_eq!(added.log_marginal_likelihood(), anew.log_marginal_likelihood(), max_relative = 1e-10);
+    Ok(())
+}
+
 /// Long length scales make the inducing points redundant, and their covariance singular to rounding.
 #[test]
 fn redundant_inducing_points_give_the_exact_gradient() -> Result<()> {
