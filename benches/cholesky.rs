@@ -1,4 +1,4 @@
-//! Factoring and solving, beside a matrix product. Each "element" is a floating-point operation, so Gelem/s is GFLOP/s.
+//! Factoring and solving. Each "element" is a floating-point operation, so Gelem/s is GFLOP/s.
 
 mod support;
 
@@ -33,14 +33,6 @@ fn for_each_size(
     }
 }
 
-fn product(criterion: &mut Criterion) {
-    let measure =
-        |bencher: &mut criterion::Bencher, size| bencher.iter(support::job(&format!("product:n={size}")).unwrap());
-    for_each_size(criterion, "product", |n| 2 * n.pow(3), measure);
-}
-
-/// The public call, which first checks that the matrix is finite and symmetric. Entries that decay through the
-/// subnormal numbers should make no difference.
 fn factor(criterion: &mut Criterion) {
     for (name, decays) in [("factor", false), ("factor_decaying", true)] {
         let measure = |bencher: &mut criterion::Bencher, size| {
@@ -67,5 +59,5 @@ fn solve_many(criterion: &mut Criterion) {
     for_each_size(criterion, "solve_many", |n| 2 * n * n * RIGHT_HAND_SIDES as u64, measure);
 }
 
-criterion_group!(benches, product, factor, solve, solve_many);
+criterion_group!(benches, factor, solve, solve_many);
 criterion_main!(benches);

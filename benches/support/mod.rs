@@ -6,8 +6,6 @@ pub mod inputs;
 
 use std::ops::ControlFlow;
 
-use faer::linalg::matmul::matmul;
-use faer::{Accum, Mat, Par};
 use gaussian_process::kernel::*;
 use gaussian_process::likelihood::Poisson;
 use gaussian_process::{GaussianProcess, Kernel, Mean, Result, Solver};
@@ -15,7 +13,6 @@ use inputs::{Inputs, NOISE};
 use ndarray::{Array1, Array2, Axis, s};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
-use rayon::prelude::*;
 
 /// The call to time. It returns a check that other libraries reproduce, or NaN.
 pub type Job = Box<dyn FnMut() -> Result<f64>>;
@@ -73,19 +70,6 @@ fn laid_out(points: &Array2<f64>, inputs: &Inputs) -> Array2<f64> {
     larger.slice_move(s![..;2, ..;2])
 }
 
-/// The limit for all dense work: faer's square product, with an equal share of the columns for each thread.
-fn product(size: usize) -> Job {
-    let (a, threads) = (Mat::<f64>::ones(size, size), rayon::current_num_threads());
-    let mut shares = vec![Mat::<f64>::zeros(size, size.div_ceil(threads)); threads];
-    Box::new(move || {
-        shares.par_iter_mut().for_each(|out| {
-            let b = a.subcols(0, out.ncols());
-            matmul(out, Accum::Replace, &a, b, 1.0, Par::Seq);
-        });
-        Ok(f64::NAN)
-    })
-}
-
 /// Prepares a workload, such as `gradient:n=1000,d=2,kernel=rbf`.
 pub fn job(workload: &str) -> Result<Job> {
     let mut inputs = Inputs::new(workload);
@@ -105,7 +89,6 @@ pub fn job(workload: &str) -> Result<Job> {
     let prior = GaussianProcess::builder(kernel.clone()).noise_variance(NOISE).mean(mean).solver(solver).build()?;
     let (y, draws, mut rng) = (inputs.y.clone(), inputs.draws, StdRng::seed_from_u64(1));
     let gp = match inputs.kind.as_str() {
-        "product" => return Ok(product(y.len())),
         "assemble" => return Ok(Box::new(move || Ok(kernel.covariance(&x)?.row(0).sum()))),
         "series_counts" => {
             let prior =

@@ -1,7 +1,6 @@
 //! Matrix products, shared out among threads.
 
-use faer::linalg::matmul::matmul;
-use faer::{Accum, MatMut, MatRef, Par};
+use gemm_common::Parallelism;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
 use super::array::mirror_lower;
@@ -21,23 +20,44 @@ pub(crate) fn multiply_add(mut out: ArrayViewMut2<f64>, factor: f64, a: ArrayVie
     } else if parallel::is_worthwhile(flops) {
         let width = out.ncols().div_ceil(parallel::threads(flops)).next_multiple_of(8);
         let pieces = out.axis_chunks_iter_mut(Axis(1), width).zip(b.axis_chunks_iter(Axis(1), width));
-        parallel::map(flops, pieces, |(out, b)| multiply_add_here(out, factor, a, b));
+        parallel::map(flops, pieces, |(out, b)| multiply_add_here(out, factor, a.view(), b.view()));
     } else {
-        multiply_add_here(out, factor, a, b);
+        multiply_add_here(out, factor, a.view(), b.view());
     }
 }
 
-/// As [`multiply_add`], on the calling thread. The threads of faer itself spin, which would starve a busy pool.
-#[expect(unsafe_code, reason = "a strided view can only change its type through a pointer")]
-pub(super) fn multiply_add_here(mut out: ArrayViewMut2<f64>, factor: f64, a: ArrayView2<f64>, b: ArrayView2<f64>) {
-    // SAFETY: each view has the elements of one that is borrowed until the call ends, uniquely in the case of `out`.
-    let (out, [a, b]) = unsafe {
-        (
-            MatMut::from_raw_parts_mut(out.as_mut_ptr(), out.nrows(), out.ncols(), out.strides()[0], out.strides()[1]),
-            [a, b].map(|x| MatRef::from_raw_parts(x.as_ptr(), x.nrows(), x.ncols(), x.strides()[0], x.strides()[1])),
-        )
-    };
-    matmul(out, Accum::Add, a, b, factor, Par::Seq);
+/// As [`multiply_add`], on the calling thread. It brings the views to the form that the `gemm` crate gives to its kernels:
+/// `out` by columns, and both it and `a` forwards in memory.
+#[expect(unsafe_code, reason = "the product takes pointers and strides")]
+pub(super) fn multiply_add_here<'a>(
+    mut out: ArrayViewMut2<f64>,
+    factor: f64,
+    mut a: ArrayView2<'a, f64>,
+    mut b: ArrayView2<'a, f64>,
+) {
+    assert_eq!((a.nrows(), a.ncols(), b.ncols()), (out.nrows(), b.nrows(), out.ncols()));
+    if out.strides()[1].abs() < out.strides()[0].abs() {
+        (out, a, b) = (out.reversed_axes(), b.reversed_axes(), a.reversed_axes());
+    }
+    for (axis, operand) in [(0, &mut a), (1, &mut b)] {
+        if out.strides()[axis] < 0 {
+            out.invert_axis(Axis(axis));
+            operand.invert_axis(Axis(axis));
+        }
+    }
+    if a.strides()[1] < 0 {
+        a.invert_axis(Axis(1));
+        b.invert_axis(Axis(0));
+    }
+    let ((m, n), k, product) = (out.dim(), a.ncols(), gemm_f64::gemm::f64::get_gemm_fn());
+    let [[out_0, out_1], [a_0, a_1], [b_0, b_1]] =
+        [out.strides(), a.strides(), b.strides()].map(|both| [both[0], both[1]]);
+    let (out, a, b, alone) = (out.as_mut_ptr(), a.as_ptr(), b.as_ptr(), Parallelism::None);
+    // SAFETY: the shapes agree, and each pointer with its strides is a view that is borrowed until the call ends, uniquely
+    // in the case of `out`.
+    unsafe {
+        product(m, n, k, out, out_1, out_0, true, a, a_1, a_0, b, b_1, b_0, 1.0, factor, false, false, false, alone)
+    }
 }
 
 /// out += factor·aᵀa, for a symmetric `out`.

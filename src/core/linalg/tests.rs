@@ -113,6 +113,9 @@ fn products_match_plain_code_in_any_layout() {
                 &Array2::from_shape_fn(out.dim(), |(i, j)| 1.0 - 2.0 * a.row(i).dot(&b.column(j))),
                 1e-12,
             );
+            let mut backwards = Array2::ones((columns, rows));
+            multiply_add(backwards.slice_mut(s![..;-1, ..;-1]).reversed_axes(), -2.0, a, b);
+            assert_close(&backwards.slice(s![..;-1, ..;-1]).t().to_owned(), &out, 1e-12);
             let mut gram = Array2::ones((columns, columns));
             add_gram(gram.view_mut(), 0.5, b);
             assert_close(&gram, &(b.t().dot(&b) * 0.5 + 1.0), 1e-12);
