@@ -306,6 +306,11 @@ fn a_damaged_file_gives_an_error_or_a_working_model() {
         let [text, bytes] = ["json", "postcard"].map(|kind| read(fixture(&format!("{name}.{kind}"))).unwrap());
         files.extend([(json!(gp), postcard::to_stdvec(&gp).unwrap()), (serde_json::from_slice(&text).unwrap(), bytes)]);
     }
+    for seed in 0..40 {
+        let solver = [Solver::default(), Solver::hybrid(4, 4), Solver::sparse(9), Solver::scalable()][seed % 4].clone();
+        let gp = crate::combinations::Combination::new(seed as u64).model(solver, seed % 3 == 0).ok();
+        files.extend(gp.and_then(|gp| Some((serde_json::to_value(&gp).ok()?, postcard::to_stdvec(&gp).ok()?))));
+    }
     let mut loaded = 0;
     for seed in 0..rounds {
         let (rng, limits) = (&mut rng(seed), LoadLimits::default());
@@ -319,7 +324,8 @@ fn a_damaged_file_gives_an_error_or_a_working_model() {
         for gp in limits.deserialize(&tree).ok().into_iter().chain(binary) {
             loaded += 1;
             assert!(gp.log_marginal_likelihood().is_finite() && !gp.to_string().is_empty(), "seed {seed}");
-            if let Ok(prediction) = gp.predict(&points(2, gp.input_columns().unwrap_or(2), 2)) {
+            if let Ok(prediction) = gp.predict_observations(&points(2, gp.input_columns().unwrap_or(2), 2).round()) {
+                assert!(prediction.quantile(0.9).iter().flatten().all(|end| !end.is_nan()), "seed {seed}");
                 let are_finite = prediction.mean.iter().chain(&prediction.std_dev()).all(|value| value.is_finite());
                 assert!(are_finite, "seed {seed}");
             }

@@ -68,8 +68,9 @@ impl<'a> Vectorised<'a> {
         if let Some((_, sums)) = memo.iter().flat_map(|memo| &**memo).find(|(known, _)| *known == key) {
             return out.copy_from_slice(sums);
         }
-        // A single column of pairs is the same tile as a single row, which fills the lanes.
-        let pairs = if pairs.runs.is_none() && pairs.width == 1 { Pairs::grid(pairs.b, pairs.a) } else { pairs };
+        // A single column of pairs is the same tile as a single row, which fills the lanes. A phase would change its sign.
+        let is_column = pairs.runs.is_none() && pairs.width == 1 && self.kernel.metric() != Metric::Phase;
+        let pairs = if is_column { Pairs::grid(pairs.b, pairs.a) } else { pairs };
         if let Some(outputs) = &self.leaf.outputs {
             return outputs.fill(pairs, self.leaf.axes[0].column, out);
         }
