@@ -51,7 +51,8 @@ fn optimise(rng: &mut StdRng) -> Result<(GaussianProcess, f64)> {
             let draw = gp.sample_function(rng)?;
             minimise(|x| draw.eval(x), |x| draw.gradient(x), rng)?
         } else {
-            minimise(|x| gp.predict_mean(x), |x| Ok(gp.predict_gradient(x)?.of_mean), rng)?
+            // The improvement itself is 0 to rounding nearly everywhere by now, but its logarithm still points the way.
+            maximise(|x| gp.predict(x)?.log_expected_improvement(best), rng)?
         };
         let value = branin(next.view());
         best = best.min(value);
@@ -84,6 +85,18 @@ fn minimise(
     }
     let lowest = (0..WALKERS).min_by(|&a, &b| heights[a].total_cmp(&heights[b])).unwrap_or(0);
     Ok(x.row(lowest).to_owned())
+}
+
+/// Takes the best of some random points, again and again, from a box that halves around it.
+fn maximise(values: impl Fn(&Array2<f64>) -> Result<Array1<f64>>, rng: &mut StdRng) -> Result<Array1<f64>> {
+    let mut best = random_points(1, rng).row(0).to_owned();
+    for round in 0..10 {
+        let mut x = (random_points(200, rng) - &best) * 0.5f64.powi(round) + &best;
+        x.row_mut(0).assign(&best);
+        let heights = values(&x)?;
+        best.assign(&x.row((0..x.nrows()).max_by(|&a, &b| heights[a].total_cmp(&heights[b])).unwrap_or(0)));
+    }
+    Ok(best)
 }
 
 fn random_points(count: usize, rng: &mut StdRng) -> Array2<f64> {

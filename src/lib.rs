@@ -69,13 +69,15 @@ mod saving;
 mod solver;
 
 pub use classifier::Classifier;
+pub use discover::Discovery;
 pub use draw::grid;
 pub use error::{Error, Result};
 pub use input::{AsPoints, AsValues};
 pub use kernel::Kernel;
 pub use likelihood::Likelihood;
 pub use model::{
-    Builder, FitReport, GaussianProcess, Mean, Observations, Prediction, Progress, SampledFunction, Slopes, Stop,
+    Builder, Candidate, FitReport, GaussianProcess, Mean, Observations, Prediction, Progress, SampledFunction, Slopes,
+    Stop,
 };
 pub use normal::MultivariateNormal;
 pub use parameter::{NamedParameter, Parameter, Prior};

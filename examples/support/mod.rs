@@ -2,11 +2,13 @@
 
 #![allow(dead_code, unused_imports, reason = "each example uses a part of this module")]
 
+mod cells;
 mod table;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+pub use cells::Kind;
 pub use table::Table;
 
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;

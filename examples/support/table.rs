@@ -1,12 +1,14 @@
 //! Columns of numbers from a CSV file, as programs and spreadsheets write them.
 
+use std::collections::HashMap;
+
 use gaussian_process::ndarray::Array2;
 
 use super::Result;
+use super::cells::{Kind, is_date, is_missing, is_number, starts_as_number};
 
 /// A comma comes late, since it may be the decimal mark in a file that has any of the others.
 const SEPARATORS: [u8; 5] = *b"\t;|, ";
-const MISSING: [&str; 6] = ["", "na", "n/a", "#n/a", "nan", "null"];
 
 #[derive(Debug)]
 pub struct Table {
@@ -16,6 +18,8 @@ pub struct Table {
     headers: Vec<Vec<String>>,
     rows: Vec<Row>,
     separator: u8,
+    /// The numbers that stand for dates and categories, by line and column.
+    codes: HashMap<(u64, usize), f64>,
 }
 
 #[derive(Debug)]
@@ -27,9 +31,12 @@ struct Row {
 impl Row {
     /// Generous, so that a first row of damaged numbers is reported and not taken for a title.
     fn is_data(&self) -> bool {
-        let starts_as_one = |cell: &&String| cell.trim_start_matches('-').starts_with(char::is_numeric);
+        let starts_as_one = |cell: &&String| starts_as_number(cell);
+        let is_dated = matches!(&self.cells[..], [first, second, ..] if is_date(first) && !second.is_empty());
         self.cells.len() > 1
-            && (self.cells.iter().any(|cell| is_number(cell)) || self.cells.iter().filter(starts_as_one).count() > 1)
+            && (is_dated
+                || self.cells.iter().any(|cell| is_number(cell))
+                || self.cells.iter().filter(starts_as_one).count() > 1)
     }
 }
 
@@ -45,17 +52,21 @@ impl Table {
         if text.contains('\0') {
             return Err("it is not text; save it as CSV in UTF-8".into());
         }
-        let text = text.replace("\r\n", "\n").replace('\r', "\n") + "\n";
+        let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('−', "-") + "\n";
         for separator in SEPARATORS {
             let mut rows = split(&text, separator)?;
             let width = rows.get(rows.len() / 2).map_or(0, |row| row.cells.len());
             let Some(start) = rows.iter().position(Row::is_data).filter(|_| width > 1) else { continue };
+            if let Some(Row { line, .. }) = rows.pop_if(|row| row.cells[0].eq_ignore_ascii_case("total")) {
+                eprintln!("note: left out the total in line {line}");
+            }
             let mut headers: Vec<_> = rows.drain(..start).map(|row| row.cells).collect();
             let filled = |cells: &Vec<String>| cells.iter().filter(|cell| !cell.is_empty()).count();
             let fullest = headers.iter().map(filled).fold(2, usize::max);
             headers.retain(|cells| filled(cells) == fullest);
             let numbered = || (1..=width).map(|number| format!("column {number}")).collect();
-            return Ok(Self { names: headers.first().cloned().unwrap_or_else(numbered), headers, rows, separator });
+            let names = headers.first().cloned().unwrap_or_else(numbered);
+            return Ok(Self { names, headers, rows, separator, codes: HashMap::new() });
         }
         Err("it has no rows of numbers in two or more columns, separated by commas, semicolons or tabs".into())
     }
@@ -68,6 +79,27 @@ impl Table {
         Ok(by_name
             .or_else(by_number)
             .ok_or_else(|| format!("no column is named {name:?}; there are {:?}", self.names))?)
+    }
+
+    /// As [`find`](Self::find), and the row that has the name becomes the header.
+    pub fn find_in_header(&mut self, name: &str) -> Result<usize> {
+        let column = self.find(name)?;
+        let has_name =
+            |names: &&Vec<String>| names.get(column).is_some_and(|held| held.to_lowercase() == name.to_lowercase());
+        self.names = self.headers.iter().find(has_name).unwrap_or(&self.names).clone();
+        Ok(column)
+    }
+
+    /// What the column holds. From now on, dates and categories are read as numbers.
+    pub fn encode(&mut self, column: usize) -> Result<Kind> {
+        let cells = self.rows.iter().filter_map(|row| Some((row.line, &**row.cells.get(column)?)));
+        let cells: Vec<_> = cells.filter(|(_, cell)| !is_missing(cell)).collect();
+        let is_sparse = cells.iter().all(|(_, cell)| !starts_as_number(cell)) && 2 * cells.len() < self.rows.len();
+        let kind = if is_sparse { Kind::Text } else { Kind::of(&cells)? };
+        if let Kind::Dates(codes) | Kind::Categories(codes, _) = &kind {
+            self.codes.extend(cells.iter().map(|(line, _)| (*line, column)).zip(codes.iter().copied()));
+        }
+        Ok(kind)
     }
 
     /// For each role in turn, the column that one of its words names; then the other columns that hold numbers.
@@ -110,7 +142,8 @@ impl Table {
             let mut row = Vec::new();
             for &column in columns.iter().filter(|&&column| !is_missing(&cells[column])) {
                 let (cell, name) = (&cells[column], &self.names[column]);
-                let number = cell.replace(mark, ".").parse().ok().filter(|number: &f64| number.is_finite());
+                let parsed = || cell.replace(mark, ".").parse().ok().filter(|number: &f64| number.is_finite());
+                let number = self.codes.get(&(*line, column)).copied().or_else(parsed);
                 row.push(
                     number.ok_or_else(|| format!("line {line}: {name} is {cell:?}, not a number like 1234{mark}5"))?,
                 );
@@ -133,7 +166,9 @@ impl Table {
 
     /// A point or a comma, unless the cells leave open whether it groups thousands.
     fn decimal_mark(&self, columns: &[usize]) -> Result<char> {
-        let cells = || self.rows.iter().flat_map(|row| columns.iter().map(|&column| (row.line, &row.cells[column])));
+        let places = || self.rows.iter().flat_map(|row| columns.iter().map(move |&column| (row, column)));
+        let is_plain = |(row, column): &(&Row, usize)| !self.codes.contains_key(&(row.line, *column));
+        let cells = || places().filter(is_plain).map(|(row, column)| (row.line, &row.cells[column]));
         let with = |mark: char| cells().filter(move |(_, cell)| cell.contains(mark));
         let may_group = |cell: &str, mark| {
             let (whole, rest) = cell.trim_start_matches(['-', '+']).split_once(mark).unwrap_or_default();
@@ -150,14 +185,6 @@ impl Table {
             None => Ok(mark),
         }
     }
-}
-
-fn is_missing(cell: &str) -> bool {
-    MISSING.contains(&&*cell.to_lowercase())
-}
-
-fn is_number(cell: &str) -> bool {
-    cell.replace(',', ".").parse().is_ok_and(f64::is_finite)
 }
 
 /// Whether a word of `name` is `word`. Unless it must be `whole`, one that starts or ends so will do, as `Vmag` does.

@@ -51,6 +51,8 @@ pub(crate) use coordinate::Coordinate;
 pub(crate) use covariance::{Covariance, Pairs};
 pub use families::*;
 pub(crate) use family::Role;
+#[cfg(feature = "plot")]
+pub(crate) use geometry::EARTH_RADIUS;
 pub(crate) use geometry::{Axis, Lag};
 use ndarray::Array2;
 pub(crate) use part::{Form, Part};

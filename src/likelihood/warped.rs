@@ -60,6 +60,14 @@ impl Warped {
         Self { box_cox: Some([power.into(), Parameter::fixed(1.0)]) }
     }
 
+    /// Box and Cox's transform with this scale, which `condition` and `refit` keep, and `fit` replaces.
+    #[must_use]
+    pub fn with_scale(self, scale: f64) -> Self {
+        Self {
+            box_cox: Some([self.box_cox.map_or(Parameter::fixed(0.0), |[power, _]| power), Parameter::fixed(scale)]),
+        }
+    }
+
     fn power_and_scale(&self) -> [f64; 2] {
         self.box_cox.map_or([0.0, 1.0], |both| both.map(|parameter| parameter.value))
     }

@@ -3,6 +3,7 @@
 mod assumptions;
 mod average;
 mod builder;
+mod candidates;
 mod function;
 mod groups;
 mod inducing;
@@ -30,6 +31,7 @@ use std::sync::Arc;
 
 pub(crate) use assumptions::{Assumptions, OwnNoise, Role, Slot, in_order};
 pub use builder::Builder;
+pub use candidates::Candidate;
 pub use function::SampledFunction;
 pub use mean::Mean;
 pub(crate) use mean::MeanForm;
@@ -76,6 +78,7 @@ pub struct GaussianProcess {
     /// Present exactly when there are observations.
     posterior: Option<Arc<Posterior>>,
     pub(crate) report: Option<Arc<FitReport>>,
+    candidates: Option<Arc<[Candidate]>>,
 }
 
 impl GaussianProcess {

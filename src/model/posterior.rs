@@ -274,7 +274,8 @@ impl GaussianProcess {
         posterior: Posterior,
     ) -> Result<Self> {
         let (noise_free, solution) = (posterior.noise_free, posterior.central.solved.solution.clone());
-        let process = Self { assumptions, observations, posterior: Some(posterior.into()), report: None };
+        let process =
+            Self { assumptions, observations, posterior: Some(posterior.into()), report: None, candidates: None };
         let posed = || process.counted().map(|(_, rows)| pose(&process.assumptions, &rows)).expect("there are rows");
         match noise_free.map_or(Ok(()), |rows| rows.ensure_reproduced(&*solution, || Ok(posed()?.problem))) {
             Err(error) => Err(process.counted().into_iter().fold(error, |error, (_, rows)| rows.explain(error))),
@@ -283,7 +284,13 @@ impl GaussianProcess {
     }
 
     pub(crate) fn prior(assumptions: Assumptions) -> Self {
-        Self { assumptions: assumptions.into(), observations: Segments::default(), posterior: None, report: None }
+        Self {
+            assumptions: assumptions.into(),
+            observations: Segments::default(),
+            posterior: None,
+            report: None,
+            candidates: None,
+        }
     }
 
     /// For solving its rows again.

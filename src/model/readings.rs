@@ -124,7 +124,7 @@ impl GaussianProcess {
     }
 
     /// A prediction through the likelihood, if there is one.
-    pub(super) fn read(&self, latent: Prediction, sizes: Vec<[f64; 2]>) -> Result<Prediction> {
+    pub(crate) fn read(&self, latent: Prediction, sizes: Vec<[f64; 2]>) -> Result<Prediction> {
         let Some(law) = &self.assumptions.likelihood else { return Ok(latent) };
         Readings::predict(law.clone(), latent, sizes, &|| self.has_whole_targets())
     }

@@ -122,6 +122,7 @@ impl Display for GaussianProcess {
         }
         let outputs = self.mean().outputs.iter().flat_map(|outputs| outputs.codes.iter().zip(&outputs.units));
         rows.extend(outputs.map(|(code, unit)| (format!("unit of output {code}"), rounded(*unit, 6))));
+        rows.extend(self.rows_of_candidates());
         let width = rows.iter().map(|(label, _)| label.chars().count()).max().unwrap_or(0);
         let lines: Vec<String> = rows.iter().map(|(label, value)| format!("{label:width$}  {value}")).collect();
         formatter.write_str(&lines.join("\n"))

@@ -6,13 +6,14 @@ mod marks;
 mod panel;
 mod parts;
 mod process;
+mod response;
 
 use std::fmt::{self, Display};
 use std::io;
 use std::path::Path;
 
 use marks::{Layer, Point};
-use ndarray::{ArrayRef2, ArrayView1};
+use ndarray::{Array1, ArrayRef2, ArrayView1};
 use panel::Panel;
 use plotters::prelude::{IntoDrawingArea, SVGBackend, WHITE};
 
@@ -91,9 +92,8 @@ impl Plot {
     /// # Errors
     /// If the lengths differ, or a number is not finite.
     pub fn prediction(self, x: &(impl AsValues + ?Sized), prediction: &Prediction) -> Result<Self> {
-        let (x, (lower, upper)) = (x.as_values(), prediction.interval(0.95)?);
-        let band = Layer::Band([curve(x, lower.view())?, curve(x, upper.view())?]);
-        Ok(self.with(band).with(Layer::Mean(curve(x, prediction.mean.view())?)))
+        let (lower, upper) = prediction.interval(0.95)?;
+        self.banded(x.as_values(), &[lower, prediction.mean.clone(), upper])
     }
 
     /// Adds a line for each row of `draws`, whose columns belong to `x`.
@@ -161,6 +161,11 @@ impl Plot {
     /// Shows the picture in an evcxr notebook, which calls this on the value of a cell.
     pub fn evcxr_display(&self) {
         println!("EVCXR_BEGIN_CONTENT text/html\n{self}\nEVCXR_END_CONTENT");
+    }
+
+    fn banded(self, x: ArrayView1<f64>, [lower, mean, upper]: &[Array1<f64>; 3]) -> Result<Self> {
+        let band = Layer::Band([curve(x, lower.view())?, curve(x, upper.view())?]);
+        Ok(self.with(band).with(Layer::Mean(curve(x, mean.view())?)))
     }
 
     /// Says which columns of the inputs lie along the axes.

@@ -6,6 +6,7 @@ use super::axis::Axis;
 use super::checks::{small_multiples, some_of};
 use super::marks::Layer;
 use super::process::{cells, map, resolving};
+use super::response::per_unit;
 use super::{Plot, points};
 use crate::error::Result;
 use crate::kernel::{Part, Quantity};
@@ -20,7 +21,7 @@ const MOST_CYCLES: f64 = 60.0;
 impl GaussianProcess {
     /// A panel for each [component](Self::predict_component) of the kernel's sum, over the range of the observations.
     /// One that reads two columns is a map, and one that reads more has a panel for each, with the others at their
-    /// medians. Of a season with over 60 cycles, the last few are shown.
+    /// medians. Of a season with over 60 cycles, the last few are shown. All are in the units of the kernel.
     ///
     /// ```
     /// use gaussian_process::{GaussianProcess, Kernel, kernel::Rbf};
@@ -34,7 +35,7 @@ impl GaussianProcess {
     /// # Errors
     /// If there are no observations, or a term is a product that has no [name](crate::Kernel::named) as a whole.
     pub fn plot_components(&self) -> Result<Plot> {
-        let medians = medians(&self.rows_for("plot components")?);
+        let (medians, latent) = (medians(&self.rows_for("plot components")?), self.latent());
         let mut plots = Vec::new();
         for name in self.component_names() {
             let columns = self.columns_read(name);
@@ -44,7 +45,9 @@ impl GaussianProcess {
                 let mut x = through(&medians, across, cells.column(0));
                 x.column_mut(up).assign(&cells.column(1));
                 plots.push(
-                    map("", axes, &self.predict_component(name, &x)?.mean).along([Some(across), Some(up)]).title(name),
+                    map("", axes, &latent.predict_component(name, &x)?.mean)
+                        .along([Some(across), Some(up)])
+                        .title(name),
                 );
                 continue;
             }
@@ -54,7 +57,7 @@ impl GaussianProcess {
                 let last =
                     Axis::around(self.observations.iter().flat_map(|rows| rows.x.column(column)).copied(), 0.0).high;
                 let axis = if is_crowded { Axis::around([last - 8.0 * period, last], 0.0) } else { whole };
-                let at = |x: &[f64]| self.predict_component(name, &through(&medians, column, x.into()));
+                let at = |x: &[f64]| latent.predict_component(name, &through(&medians, column, x.into()));
                 let x = resolving(axis, &|x| Ok(at(x)?.mean))?;
                 plots
                     .push(Plot::new().prediction(&x, &at(&x)?)?.along([Some(column), None]).title(name).size(800, 220));
@@ -79,11 +82,12 @@ impl GaussianProcess {
     pub fn plot_effects(&self) -> Result<Plot> {
         let rows = self.rows_for("plot effects")?;
         let (medians, shown) = (medians(&rows), some_of(rows.len(), MOST_RESIDUALS));
-        let errors = (&rows.y() - self.leave_one_out()?.mean).select(ndarray::Axis(0), &shown);
+        let errors = per_unit(&rows, (&rows.y() - self.leave_one_out()?.mean).view()).select(ndarray::Axis(0), &shown);
         let effect = |(column, values): (usize, ArrayView1<f64>)| {
             let (x, dots) = (places_along(values), values.select(ndarray::Axis(0), &shown));
-            let heights = self.predict_mean(&through(&medians, column, dots.view()))? + &errors;
-            let plot = Plot::new().prediction(&x, &self.predict(&through(&medians, column, x.view()))?)?;
+            let heights = self.response(self.predict_mean(&through(&medians, column, dots.view()))?)? + &errors;
+            let plot =
+                Plot::new().banded(x.view(), &self.response_band(&through(&medians, column, x.view()), 0.95)?)?;
             Ok(plot.with(Layer::Backdrop(points(dots.view(), heights.view())?, "")).along([Some(column), None]))
         };
         let plots: Vec<Plot> = rows.x().columns().into_iter().enumerate().map(effect).collect::<Result<_>>()?;
@@ -104,7 +108,7 @@ impl GaussianProcess {
     }
 
     /// Those of a component, or all for an empty name.
-    fn parts_of(&self, name: &str) -> impl Iterator<Item = &Part> {
+    pub(super) fn parts_of(&self, name: &str) -> impl Iterator<Item = &Part> {
         self.assumptions.kernel.leaves().into_iter().filter(move |part| name.is_empty() || outermost(part) == name)
     }
 

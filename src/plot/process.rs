@@ -9,6 +9,7 @@ use super::Plot;
 use super::axis::Axis;
 use super::marks::{Layer, Point, Raster, is_cloud};
 use super::panel::{AROUND_A_MAP, Panel};
+use super::response::per_unit;
 use crate::error::{Error, Result, ensure_count};
 use crate::input::ensure_values;
 use crate::model::GaussianProcess;
@@ -25,7 +26,8 @@ const MAP_PIXELS: f64 = 360.0;
 
 impl GaussianProcess {
     /// A picture of a process with one input: its observations, its mean, the 95% band of the function, and this
-    /// many draws. An open end of the range, as in `..` or `0.0..`, lies a little past the observations.
+    /// many draws. An open end of the range, as in `..` or `0.0..`, lies a little past the observations. Under a
+    /// likelihood of labels or counts, the function is the probability or the rate.
     ///
     /// ```
     /// use gaussian_process::{GaussianProcess, kernel::Rbf};
@@ -45,17 +47,20 @@ impl GaussianProcess {
             return Err(Error::invalid_value("draws", draws as f64, format!("at most {MOST_DRAWS} in one picture")));
         }
         let axis = self.axis(0, range)?;
-        let rows = self.observations.iter().flat_map(|rows| rows.x.column(0).iter().zip(rows.y()));
-        let observed: Vec<Point> = rows.map(|(x, y)| [*x, *y]).filter(|point| is_within(&[axis], point)).collect();
+        let values = self.values();
+        let rows = values.iter().flat_map(|rows| rows.x.column(0).iter().zip(per_unit(rows, rows.y())));
+        let observed: Vec<Point> = rows.map(|(x, y)| [*x, y]).filter(|point| is_within(&[axis], point)).collect();
         // The band of a rough process narrows only at an observation itself.
         let pinches = observed.iter().map(|point| point[0]).filter(|_| observed.len() <= CURVE_POINTS / 4);
         let samples = resolving(axis, &|x| self.predict_mean(x))?;
         let x: Vec<f64> = samples.iter().copied().chain(pinches).collect();
-        let plot = Plot::new().prediction(&x, &self.predict(&x)?)?.with(Layer::Observed(observed));
+        let plot = Plot::new().banded(aview1(&x), &self.response_band(&x, 0.95)?)?.with(Layer::Observed(observed));
         // Draws cost the cube of the points, but in a series.
         let most = if self.solver() == Solver::state_space() { MOST_DRAWS / draws.max(1) } else { 4 } * CURVE_POINTS;
         let x = if samples.len() > most { spread_over(axis, most) } else { x };
-        Ok(plot.draws(&x, &self.sample_posterior(&x, draws, rng)?)?.each(|panel| panel.columns[0] = Some(0)))
+        Ok(plot
+            .draws(&x, &self.response(self.sample_posterior(&x, draws, rng)?)?)?
+            .each(|panel| panel.columns[0] = Some(0)))
     }
 
     /// Maps of the mean and the standard deviation of a process with two inputs, with the observations as dots in
@@ -76,15 +81,16 @@ impl GaussianProcess {
         let reason = "`plot_map` draws two inputs and `plot` one";
         ensure_count("the number of input columns", self.input_columns().unwrap_or(2), 2, reason)?;
         let axes = [self.axis(0, across)?, self.axis(1, up)?];
-        let prediction = self.predict(&cells(axes))?;
+        let [mean, std_dev] = self.response_moments(&cells(axes))?;
+        let values = self.values();
         let rows =
-            self.observations.iter().flat_map(|rows| rows.x.column(0).iter().zip(rows.x.column(1)).zip(rows.y()));
-        let observed = rows.map(|((x, y), value)| ([*x, *y], *value)).filter(|(point, _)| is_within(&axes, point));
+            values.iter().flat_map(|rows| rows.x.column(0).iter().zip(rows.x.column(1)).zip(per_unit(rows, rows.y())));
+        let observed = rows.map(|((x, y), value)| ([*x, *y], value)).filter(|(point, _)| is_within(&axes, point));
         // A cloud of dots would cover the map.
         let observed = Some(observed.unzip()).filter(|(places, _): &(Vec<_>, Vec<_>)| !is_cloud(places));
         let (places, values) = observed.unwrap_or_default();
-        let mean = map("mean", axes, &prediction.mean).with(Layer::Places(places.clone(), values));
-        let std_dev = map("standard deviation", axes, &prediction.std_dev()).with(Layer::Places(places, Vec::new()));
+        let mean = map("mean", axes, &mean).with(Layer::Places(places.clone(), values));
+        let std_dev = map("standard deviation", axes, &std_dev).with(Layer::Places(places, Vec::new()));
         Ok(Plot::grid([mean, std_dev], 2).each(|panel| panel.columns = [Some(0), Some(1)]))
     }
 

@@ -9,8 +9,8 @@ use crate::core::parallel;
 use crate::error::{Result, ensure_count, ensure_indices};
 use crate::input::{LARGEST, LARGEST_VARIANCE, ensure_within};
 use crate::model::{
-    Assumptions, Counted, FitReport, GaussianProcess, Mean, MeanForm, Observations, Outputs, OwnNoise, Start,
-    Uncertainty,
+    Assumptions, Candidate, Counted, FitReport, GaussianProcess, Mean, MeanForm, Observations, Outputs, OwnNoise,
+    Start, Uncertainty,
 };
 use crate::parameter::{Domain, Parameter, Prior};
 
@@ -84,7 +84,9 @@ pub(super) fn model(saved: format::Model, code: Option<&Assumptions>, limits: Lo
     let report =
         |format::Report { stop, evaluations, at_bounds }| FitReport { stop: stop.into(), evaluations, at_bounds };
     process.report = saved.report.map(report).map(Arc::new);
-    Ok(process)
+    Ok(process.chosen_among(
+        saved.candidates.into_iter().map(|(description, score)| Candidate { description, score }).collect(),
+    ))
 }
 
 fn outputs(format::Outputs { column, each }: format::Outputs) -> Outputs {

@@ -45,6 +45,7 @@ pub(super) fn model(process: &GaussianProcess) -> format::Model {
             y: rows.y.to_vec(),
             noise_variances: rows.known_noise.as_deref().cloned(),
         }),
+        candidates: process.candidates().iter().map(|tried| (tried.description.clone(), tried.score)).collect(),
         report: process.fit_report().map(|report| format::Report {
             stop: report.stop.into(),
             evaluations: report.evaluations,

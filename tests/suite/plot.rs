@@ -3,8 +3,10 @@
 use std::f64::consts::TAU;
 
 use gaussian_process::kernel::{Linear, Matern12, Matern32, Periodic, Rbf};
-use gaussian_process::{GaussianProcess, Kernel, Plot, Prediction};
+use gaussian_process::likelihood::Poisson;
+use gaussian_process::{GaussianProcess, Kernel, Observations, Plot, Prediction};
 use ndarray::{Array1, array};
+use rand::RngExt;
 
 use crate::support::{assert_close, assert_error_mentions, points, rng};
 
@@ -215,4 +217,26 @@ fn effects_share_one_scale() {
     let svg = prior.condition(&x, &x.dot(&array![3.0, -1.0])).unwrap().plot_effects().unwrap().to_string();
     let rises: Vec<f64> = paths(&svg, "#1450a0").iter().map(|line| line[line.len() - 1][1] - line[0][1]).collect();
     approx::assert_abs_diff_eq!(rises[0] / rises[1], -3.0, epsilon = 0.02);
+}
+
+#[test]
+fn counts_are_drawn_as_rates_and_their_residuals_are_normal() {
+    let (x, mut rng) = (Array1::linspace(0.0f64, 100.0, 300), rng(1));
+    let exposures = x.mapv(|x| if x < 50.0 { 0.1 } else { 10.0 });
+    let counts = exposures.mapv(|exposure| rng.sample(rand_distr::Poisson::new(6.0 * exposure).unwrap()));
+    let rows = Observations::new(&x, &counts).unwrap().with_exposures(&exposures).unwrap();
+    let prior = GaussianProcess::builder(Matern32::new(1e4)).likelihood(Poisson::new()).build().unwrap();
+    let gp = prior.condition_on(&rows).unwrap();
+    let svg = gp.plot(60.0..100.0, 2, &mut rng).unwrap().to_string();
+    let near = tick(&svg, "5", "y") - tick(&svg, "6", "y");
+    for (colour, reach) in [("#1450a0", 0.2), ("#de8f05", 0.4), ("#141414", 3.0)] {
+        assert!(paths(&svg, colour)[0].iter().all(|point| (point[1] - tick(&svg, "6", "y")).abs() < reach * near));
+    }
+    // Half the counts are mostly 0, and yet the quantile plot keeps to its diagonal, within a tenth of its height.
+    let svg = gp.plot_diagnostics().unwrap().to_string();
+    let [from, to] = paths(&svg, "#d22828")[1][..] else { panic!("{svg}") };
+    let off = |point: &[f64; 2]| (point[1] - from[1]) / (to[1] - from[1]) - (point[0] - from[0]) / (to[0] - from[0]);
+    let dots = &paths(&svg, "#141414")[1];
+    assert!(dots[3..dots.len() - 3].iter().all(|point| off(point).abs() < 0.1));
+    assert_error_mentions(gp.plot_variogram(), &["counts", "plot_diagnostics"]);
 }

@@ -3,7 +3,7 @@
 #[path = "../../examples/support/mod.rs"]
 mod examples;
 
-use examples::{Result, Table};
+use examples::{Kind, Result, Table};
 use ndarray::{Array2, array};
 
 fn numbers(text: &str) -> Result<Array2<f64>> {
@@ -55,4 +55,37 @@ fn columns_are_recognised_in_any_order_beside_units_titles_and_text() {
     let recognised = Table::parse("t,error,note,y\n1,,,2").unwrap().recognise([&["error"]]);
     assert_eq!(recognised, ([Some(1)], vec![0, 3]));
     assert_eq!(Table::parse("a,b\nm,kg\n1,2").unwrap().names, ["a", "b"]);
+}
+
+#[test]
+fn dates_in_any_form_are_years_of_equal_days() {
+    for dates in [
+        ["1970-01-01", "1970-01-13"],
+        ["01/01/1970", "01/13/1970"],
+        ["1.1.1970 00:00", "13.1.1970 00:00"],
+        ["1970-01-01T02:00:00+02:00", "1970-01-13T00:00:00Z"],
+        ["1 Jan 1970", "13 Jan 1970"],
+    ] {
+        let mut table = Table::parse(&format!("day;y\n{};1,5\n{};−2\nTotal;-0,5", dates[0], dates[1])).unwrap();
+        assert!(matches!(table.encode(0), Ok(Kind::Dates(_))), "{dates:?}");
+        let expected = array![[1970.0, 1.5], [1970.0 + 12.0 / 365.2425, -2.0]];
+        crate::support::assert_close(&table.numbers(&[0, 1]).unwrap(), &expected, 1e-12);
+    }
+    for (text, cause) in [
+        ("day,y\n01/02/2024,1\n01/03/2024,2", "line 2: \"01/02/2024\" may have the day or the month first"),
+        ("day,y\n2024-02-28,1\n2024-02-30,2", "line 3: \"2024-02-30\" is not a date"),
+    ] {
+        let message = Table::parse(text).unwrap().encode(0).unwrap_err().to_string();
+        assert!(message.contains(cause), "{message}");
+    }
+}
+
+#[test]
+fn text_that_repeats_makes_categories() {
+    let mut table = Table::parse("soil,name,note,y\nSand,a,,1\nclay,b,wet,2 m\nsand,c,,3\nclay,d,,4").unwrap();
+    let soils = Kind::Categories(vec![1.0, 0.0, 1.0, 0.0], vec!["clay".into(), "sand".into()]);
+    assert_eq!(
+        [0, 1, 2, 3].map(|column| table.encode(column).unwrap()),
+        [soils, Kind::Text, Kind::Text, Kind::Numbers]
+    );
 }

@@ -36,6 +36,9 @@ pub(super) struct Model {
     #[serde(default)]
     pub(super) own_noises: Vec<(usize, Parameter)>,
     pub(super) first_own_noise: Option<Parameter>,
+    /// The description and the score of each model that a discovery tried.
+    #[serde(default)]
+    pub(super) candidates: Vec<(String, f64)>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -150,6 +153,7 @@ impl From<old::Model> for Model {
             outputs: None,
             own_noises: Vec::new(),
             first_own_noise: None,
+            candidates: Vec::new(),
         }
     }
 }

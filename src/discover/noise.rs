@@ -1,0 +1,118 @@
+//! The choice of likelihood. Heavy tails and varying noise take many solves to fit, so each is tried only if the
+//! leave-one-out residuals of the plain model promise that it would win.
+
+use ndarray::{Array1, ArrayView1};
+
+use super::data::Data;
+use super::design::Design;
+use super::search::{Fitted, Search, Start};
+use crate::likelihood::{StudentT, VaryingNoise, Warped};
+use crate::{Builder, Parameter};
+
+/// The degrees of freedom of the tails that residuals are tested for.
+const FREEDOM: f64 = 4.0;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Noise {
+    Even,
+    Log,
+    BoxCox,
+    HeavyTailed,
+    Varying,
+}
+
+impl Noise {
+    pub(super) fn apply(self, builder: Builder, data: &Data) -> Builder {
+        match self {
+            Self::Even => builder,
+            Self::Log => builder.likelihood(Warped::log()),
+            Self::BoxCox => {
+                // Under a negative power the mean is infinite, and what stands for it can lie far beyond any target.
+                let (power, scale) =
+                    (Parameter::new(0.5).with_bounds(0.0, 2.0), data.rows.y().ln().mean().map_or(1.0, f64::exp));
+                builder.likelihood(Warped::box_cox().with_power(power).with_scale(scale))
+            }
+            Self::HeavyTailed => builder.likelihood(StudentT::new()),
+            Self::Varying => builder.likelihood(VaryingNoise::new()),
+        }
+    }
+
+    pub(super) fn is_iterated(self) -> bool {
+        matches!(self, Self::HeavyTailed | Self::Varying)
+    }
+
+    /// 1 for the choice, and 1 for each parameter.
+    pub(super) fn price(self, data: &Data) -> f64 {
+        match self {
+            Self::Even => 0.0,
+            Self::Log => 1.0,
+            Self::BoxCox | Self::HeavyTailed => 2.0,
+            Self::Varying => 2.0 + data.spreads.len() as f64,
+        }
+    }
+
+    pub(super) fn description(self) -> &'static str {
+        match self {
+            Self::Even => "",
+            Self::Log => "on logarithms",
+            Self::BoxCox => "on a Box–Cox power",
+            Self::HeavyTailed => "Student-t noise",
+            Self::Varying => "varying noise",
+        }
+    }
+}
+
+/// Challenges `best` by designs `like` this one with other noise, the more promising first.
+pub(super) fn challenge(search: &mut Search, best: &mut Fitted, plain: &Fitted, like: &Design, start: Start) {
+    let Ok(left_out) = plain.gp.leave_one_out() else { return };
+    let (rows, data) = (search.rows.clone(), search.data);
+    let (x, errors) = (rows.x(), &rows.y() - &left_out.mean);
+    if are_rounding(&errors, rows.y()) {
+        return;
+    }
+    let residuals = errors / left_out.std_dev();
+    let along = x.columns().into_iter().chain([left_out.mean.view()]).map(|order| gain_of_varying(&residuals, order));
+    let mut gains = [(gain_of_tails(&residuals), Noise::HeavyTailed), (along.fold(0.0, f64::max), Noise::Varying)];
+    gains.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let price = |design: &Design| design.price(data, rows.len());
+    for (gain, noise) in gains {
+        if plain.score + price(&plain.design) + gain - price(&plain.design.with_noise(noise)) > search.best_score() {
+            search.challenge(best, like.with_noise(noise), Some(start));
+        }
+    }
+}
+
+/// Whether most errors are within half a step of the targets' scale. A noise that can shrink onto such rows would give
+/// them a density without bound, and predict the others badly.
+fn are_rounding(errors: &Array1<f64>, y: ArrayView1<f64>) -> bool {
+    let mut levels = y.to_vec();
+    levels.sort_by(f64::total_cmp);
+    levels.dedup();
+    let step = levels.array_windows().map(|[a, b]| b - a).fold(f64::MAX, f64::min);
+    2 * errors.iter().filter(|error| error.abs() < 0.5 * step).count() > errors.len()
+}
+
+/// The log likelihood of the best Student's t, found by expectation-maximisation, less that of the best normal.
+fn gain_of_tails(residuals: &Array1<f64>) -> f64 {
+    let (count, variance) = (residuals.len() as f64, residuals.var(0.0));
+    let (mut centre, mut scale) = (0.0, variance);
+    for _ in 0..30 {
+        let weights = (FREEDOM + 1.0) / (FREEDOM + (residuals - centre).pow2() / scale);
+        centre = weights.dot(residuals) / weights.sum();
+        scale = weights.dot(&(residuals - centre).pow2()) / weights.sum();
+    }
+    let peak = libm::lgamma(0.5 * (FREEDOM + 1.0)) - libm::lgamma(0.5 * FREEDOM) - 0.5 * (0.5 * FREEDOM).ln();
+    let falls = (residuals - centre).pow2().mapv(|square| (square / scale / FREEDOM).ln_1p()).sum();
+    count * (peak + 0.5 + 0.5 * (variance / scale).ln()) - 0.5 * (FREEDOM + 1.0) * falls
+}
+
+/// The log likelihood that a variance for each of ∛n runs of rows gains, in the order of a column, less 1 for each.
+fn gain_of_varying(residuals: &Array1<f64>, column: ArrayView1<f64>) -> f64 {
+    let mut rows: Vec<(f64, f64)> = column.iter().copied().zip(residuals.pow2()).collect();
+    rows.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let of_run = |run: &[(f64, f64)]| {
+        -0.5 * run.len() as f64 * (run.iter().map(|row| row.1).sum::<f64>() / run.len() as f64).ln() - 1.0
+    };
+    let length = rows.len().div_ceil((rows.len() as f64).cbrt() as usize);
+    rows.chunks(length).map(of_run).sum::<f64>() - of_run(&rows)
+}
