@@ -10,7 +10,7 @@ impl GaussianProcess {
     /// What a hybrid, Vecchia or scalable solver chose, and an estimate of what that loses. It is nothing without
     /// observations, for any other solver, and where one of these turned to an exact one.
     ///
-    /// The estimate comes from how the variances at 24 of the rows fall with more neighbours, and tends to be too high.
+    /// The estimate comes from how the variances at 24 of the rows fall with more neighbours. It is rough.
     /// For [`Solver::scalable`](crate::Solver::scalable) this call does most of the work of the first prediction.
     ///
     /// ```

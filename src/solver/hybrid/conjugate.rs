@@ -11,7 +11,7 @@ use crate::core::vectors::{add_scaled, dot, products};
 use crate::kernel::Pairs;
 
 /// What may be left of sᵀP⁻¹s, for each degree of freedom of the posterior mean. It is about 1 for each node at first.
-const TOLERANCE: f64 = 0.02;
+const TOLERANCE: f64 = 0.04;
 const MOST_ITERATIONS: usize = 100;
 /// The columns of a tile, whose coordinates and sums stay in the cache.
 const STRIP: usize = 256;

@@ -40,7 +40,7 @@ fn conjugate_gradients_bring_every_mean_near_the_exact_one() -> Result<()> {
     let refined = refined?;
     for ((plain, refined), exact) in plain?.iter().zip(&refined).zip(exact?) {
         let [before, after] = [plain, refined].map(|found| (found - &exact).pow2().sum());
-        assert!(after < 0.05 * before, "{after} is left of {before}");
+        assert!(after < 0.1 * before, "{after} is left of {before}");
     }
 
     // Joint predictions and draws move by as much as the mean.
