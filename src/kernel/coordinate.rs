@@ -71,7 +71,6 @@ impl Coordinate {
     }
 
     /// Moves a point by this distance along it. On a sphere all directions are alike, and the point crosses the equator.
-    #[allow(dead_code)]
     pub(crate) fn shift(self, mut point: ArrayViewMut1<f64>, distance: f64) {
         match self {
             Self::Column(column) => point[column] += distance,
@@ -92,7 +91,6 @@ fn sin_cos_degrees(angle: f64) -> (f64, f64) {
     (angle % 360.0).to_radians().sin_cos()
 }
 
-#[allow(dead_code)]
 impl Covariance {
     /// The columns that it reads, in ascending order.
     pub(crate) fn columns(&self) -> Vec<usize> {

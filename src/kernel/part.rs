@@ -78,6 +78,10 @@ impl Part {
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
+        if let Some(kernel) = self.built_in() {
+            self.validate_geometry(kernel)?;
+            kernel.validate_outputs(&self.name)?;
+        }
         for Entry { name, quantity, parameter, .. } in self.entries() {
             if quantity == Quantity::Correlation && parameter.value.abs() >= 1.0 {
                 return Err(Error::InvalidParameter {
@@ -88,8 +92,6 @@ impl Part {
             }
             parameter.validate(quantity.domain(), || name)?;
         }
-        self.built_in()
-            .map_or(Ok(()), |kernel| self.validate_geometry(kernel).and(kernel.validate_outputs(&self.name)))?;
         if self.columns.as_ref().is_some_and(Vec::is_empty) {
             return Err(Error::invalid_kernel(format!("{} is on no columns; choose at least one", self.name)));
         }

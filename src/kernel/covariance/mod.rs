@@ -5,6 +5,8 @@ mod matrices;
 mod numerical;
 mod pairs;
 mod slopes;
+#[cfg(test)]
+mod tests;
 mod vectorised;
 
 use std::sync::Arc;

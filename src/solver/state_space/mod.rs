@@ -106,7 +106,6 @@ pub(super) fn solve(problem: Problem, targets: Targets, order: Option<Order>) ->
 
 /// The bytes and the operations that a row takes, roughly.
 #[cfg(feature = "serde")]
-#[allow(dead_code)]
 pub(crate) fn cost_of_a_row(kernel: &Covariance) -> Result<(f64, f64)> {
     let states = dimension(kernel)?;
     let (squared, block) = ((states * states) as f64, system::rows_in_a_block(states) as f64);

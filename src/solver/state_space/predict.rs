@@ -91,6 +91,10 @@ impl Predictor for Series {
         variance: Option<&mut [f64]>,
     ) -> Result<()> {
         let (reader, prior) = (self.system.reader(part), part.stationary_variance().unwrap_or(self.system.variance));
+        if self.runs.rows() == 0 {
+            variance.into_iter().for_each(|variance| variance.fill(prior));
+            return Ok(());
+        }
         // Means all along a series with many states are quicker from A⁻¹T than from filtering each block again.
         let is_whole = || reader == self.system.reader(&self.runs[0].rows.problem.kernel);
         let blocks = || queries.nrows().min(self.depth(extremes(queries.column(self.system.column)).0, Side::Before));
