@@ -9,7 +9,8 @@ use crate::core::vectors::{dot, extremes, variance};
 use crate::error::{Error, Result};
 use crate::input::Points;
 use crate::kernel::{Covariance, Quantity, Tree};
-use crate::model::{Assumptions, Counted, Mean, MeanForm, Observations, Role, Trend};
+use crate::likelihood::Fitting;
+use crate::model::{Assumptions, Counted, Mean, MeanForm, Observations, Role, Trend, resolution};
 use crate::parameter::{Domain, Parameter};
 use crate::solver::gram;
 
@@ -38,7 +39,9 @@ pub(super) fn split_noise(assumptions: &mut Assumptions, rows: Observations) -> 
 pub(super) fn scale_likelihood(assumptions: &mut Assumptions, rows: &Observations, is_afresh: bool) {
     let columns = assumptions.columns_read(rows.x.width());
     let read = || Points::new(rows.x().select(Axis(1), &columns).view());
-    assumptions.likelihood.iter_mut().for_each(|law| law.prepare(&read, &rows.y, is_afresh));
+    assumptions.likelihood.iter_mut().for_each(|law| {
+        law.prepare(&Fitting { x: &read, y: &rows.y, resolution: &|| resolution(&rows.y).unwrap_or(0.0), is_afresh })
+    });
 }
 
 /// Gives the outputs their units if it `is_afresh`, and each own noise the variance of its Gaussian rows.

@@ -53,6 +53,17 @@ pub(crate) struct Latent<'a> {
     pub(crate) size_spread: f64,
 }
 
+/// The rows that are about to be fitted.
+pub(crate) struct Fitting<'a> {
+    /// The columns that the kernel reads.
+    pub(crate) x: &'a dyn Fn() -> Points,
+    pub(crate) y: &'a [f64],
+    /// The step of the scale that the targets were read on, or 0.
+    pub(crate) resolution: &'a dyn Fn() -> f64,
+    /// Whether the fit needs starts, or goes on from the current values.
+    pub(crate) is_afresh: bool,
+}
+
 pub(crate) trait Law: Cloned + Debug + Send + Sync + 'static {
     /// The first part of its parameters' names, and its name in saved files.
     fn name(&self) -> &str;
@@ -75,8 +86,8 @@ pub(crate) trait Law: Cloned + Debug + Send + Sync + 'static {
     /// Gives the parameters that belong to a column their number.
     fn adopt(&mut self, _columns: usize) {}
 
-    /// Takes the units of its parameters from rows whose kernel reads `x`, and starts too if `is_afresh`.
-    fn prepare(&mut self, _x: &dyn Fn() -> Points, _y: &[f64], _is_afresh: bool) {}
+    /// Takes the units of its parameters from the rows of a fit.
+    fn prepare(&mut self, _rows: &Fitting) {}
 
     /// Whether it is a user's, which a file can't hold.
     fn is_code(&self) -> bool {

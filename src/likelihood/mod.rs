@@ -49,7 +49,7 @@ mod warped;
 use std::fmt::Debug;
 
 pub use binomial::Binomial;
-pub(crate) use law::{Latent, Law, Reduction, Size, Standardised};
+pub(crate) use law::{Fitting, Latent, Law, Reduction, Size, Standardised};
 pub use negative_binomial::NegativeBinomial;
 pub use poisson::Poisson;
 pub(crate) use sites::{Belief, Level, Pointwise, Site, Update};

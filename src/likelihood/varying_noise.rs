@@ -7,9 +7,8 @@ use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 
 use super::scale_mixture::ScaleMixture;
-use super::{Belief, Latent, Law, Reduction, Site, Update, normal};
+use super::{Belief, Fitting, Latent, Law, Reduction, Site, Update, normal};
 use crate::core::vectors::variance;
-use crate::input::Points;
 use crate::kernel::{Matern32, Quantity, Range};
 use crate::parameter::Parameter;
 
@@ -19,6 +18,7 @@ const VARIANCE: Range = Range { smooth: 1.0, rough: 1.0, bounds: (1e-4, 100.0), 
 ///
 /// The logarithm of its variance is that of the model's `noise_variance` plus a [`Matern32`] process on the columns that
 /// the kernel reads, with the parameters `varying_noise.variance` and `varying_noise.length_scale`, one a column.
+/// On targets from a coarse scale, `fit` adds the variance of their rounding as the fixed `varying_noise.floor`.
 ///
 /// ```
 /// use gaussian_process::{GaussianProcess, kernel::Matern52, likelihood::VaryingNoise, ndarray::Array1};
@@ -32,6 +32,7 @@ const VARIANCE: Range = Range { smooth: 1.0, rough: 1.0, bounds: (1e-4, 100.0), 
 /// ```
 #[derive(Clone, Debug)]
 pub struct VaryingNoise {
+    floor: Parameter,
     variance: Parameter,
     /// Each with the length that the rows suggest.
     length_scales: Vec<(Parameter, f64)>,
@@ -40,7 +41,7 @@ pub struct VaryingNoise {
 impl VaryingNoise {
     /// With a variance and length scales of 1, all free.
     pub fn new() -> Self {
-        Self { variance: 1.0.into(), length_scales: vec![(1.0.into(), 1.0)] }
+        Self { floor: Parameter::fixed(0.0), variance: 1.0.into(), length_scales: vec![(1.0.into(), 1.0)] }
     }
 
     /// With this variance of the logarithm of the noise variance.
@@ -60,6 +61,10 @@ impl VaryingNoise {
         Matern32::ard(self.length_scales.iter().map(|(length, _)| length.value)).with_variance(self.variance.value)
     }
 
+    pub(crate) fn floor(&self) -> f64 {
+        self.floor.value
+    }
+
     /// 1/E e^−g
     pub(crate) fn factor(g: Belief) -> f64 {
         (g.mean - 0.5 * g.variance).clamp(-60.0, 60.0).exp()
@@ -70,7 +75,8 @@ impl VaryingNoise {
         Update::variational(old, g, 0.5 * (squared_error - 1.0), 0.5 * squared_error)
     }
 
-    fn mixture<R>(at: Latent, ask: impl FnOnce(ScaleMixture) -> R) -> R {
+    fn mixture<R>(&self, mut at: Latent, ask: impl FnOnce(ScaleMixture) -> R) -> R {
+        at.variance += self.floor();
         let width = at.size_spread.sqrt().max(1e-9);
         ask(ScaleMixture { log_density: &|u| normal::log_density(u / width) - width.ln(), width, at })
     }
@@ -95,7 +101,10 @@ impl Law for VaryingNoise {
                 Range { smooth: median, rough: median, bounds: (1e-3 * median, 1e3 * median), median, ..VARIANCE };
             ("length_scale", Quantity::Unitless(range), length)
         });
-        [("variance", Quantity::Unitless(VARIANCE), &mut self.variance)].into_iter().chain(lengths).collect()
+        [("floor", Quantity::Variance, &mut self.floor), ("variance", Quantity::Unitless(VARIANCE), &mut self.variance)]
+            .into_iter()
+            .chain(lengths)
+            .collect()
     }
 
     fn reduction(&self) -> Reduction<'_> {
@@ -106,7 +115,8 @@ impl Law for VaryingNoise {
         self.length_scales.resize(columns.max(1), self.length_scales[0]);
     }
 
-    fn prepare(&mut self, x: &dyn Fn() -> Points, _: &[f64], is_afresh: bool) {
+    fn prepare(&mut self, &Fitting { x, resolution, is_afresh, .. }: &Fitting) {
+        self.floor.value = resolution().powi(2) / 12.0;
         let x = x();
         for (column, (length, typical)) in self.length_scales.iter_mut().enumerate() {
             // About the distance between two random rows.
@@ -117,22 +127,22 @@ impl Law for VaryingNoise {
     }
 
     fn moments(&self, at: Latent) -> [f64; 2] {
-        [at.mean, at.variance + at.size * (0.5 * at.size_spread).min(100.0).exp()]
+        [at.mean, at.variance + self.floor() + at.size * (0.5 * at.size_spread).min(100.0).exp()]
     }
 
     fn log_predictive(&self, y: f64, at: Latent) -> f64 {
-        Self::mixture(at, |mixture| mixture.log_predictive(y))
+        self.mixture(at, |mixture| mixture.log_predictive(y))
     }
 
     fn exceedance(&self, y: f64, at: Latent) -> f64 {
-        Self::mixture(at, |mixture| mixture.exceedance(y))
+        self.mixture(at, |mixture| mixture.exceedance(y))
     }
 
     fn quantile(&self, probability: f64, at: Latent) -> f64 {
-        Self::mixture(at, |mixture| mixture.quantile(probability))
+        self.mixture(at, |mixture| mixture.quantile(probability))
     }
 
     fn draw(&self, f: f64, noise_variance: f64, rng: &mut dyn Rng) -> f64 {
-        f + noise_variance.sqrt() * rng.sample::<f64, _>(StandardNormal)
+        f + (noise_variance + self.floor()).sqrt() * rng.sample::<f64, _>(StandardNormal)
     }
 }

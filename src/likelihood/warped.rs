@@ -9,8 +9,7 @@
 use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 
-use super::{Latent, Law, Reduction, counts, normal};
-use crate::input::Points;
+use super::{Fitting, Latent, Law, Reduction, counts, normal};
 use crate::kernel::Quantity;
 use crate::parameter::Parameter;
 
@@ -134,7 +133,7 @@ impl Law for Warped {
         (y < 1e-100).then(|| "positive, for a warp; counts that can be 0 suit `Poisson` or `NegativeBinomial`".into())
     }
 
-    fn prepare(&mut self, _: &dyn Fn() -> Points, y: &[f64], is_afresh: bool) {
+    fn prepare(&mut self, &Fitting { y, is_afresh, .. }: &Fitting) {
         if let Some([_, scale]) = self.box_cox.as_mut().filter(|_| is_afresh) {
             scale.value = (y.iter().map(|y| y.ln()).sum::<f64>() / y.len() as f64).exp();
         }

@@ -25,8 +25,8 @@ pub(super) fn load(saved: format::Likelihood, code: Option<&dyn Law>) -> Result<
         let unknown = || Error::unsupported(LOAD, format!("its likelihood {name} is unknown; upgrade this crate"));
         built_in().into_iter().find(|law| law.name() == name).ok_or_else(unknown)?
     };
-    // Whatever follows its first parameter belongs to the columns, if any does.
-    law.adopt(parameters.len().saturating_sub(1));
+    // Whatever follows its first two parameters belongs to the columns, if any does.
+    law.adopt(parameters.len().saturating_sub(2));
     ensure_count(
         format!("the number of parameters of {name}"),
         parameters.len(),

@@ -72,6 +72,14 @@ pub(super) fn model(saved: format::Model, code: Option<&Assumptions>, limits: Lo
             )?;
         }
         let points = Counted::new(rows.clone(), assumptions.own_share).points().clone();
+        let has_sites = adopted.likelihood.as_ref().is_some_and(|law| law.warp().is_none());
+        let expected = if has_sites { points.len() } else { 0 };
+        ensure_count(
+            "the length of sites",
+            sites.as_ref().map_or(0, Vec::len),
+            expected,
+            "one for each row that counts",
+        )?;
         let threads = limits.admit(&adopted, &saved.solver, &points, rows.x.width())?;
         parallel::with_at_most(threads, || {
             let start =

@@ -333,6 +333,29 @@ fn growing_noise_is_learned() -> Result<(), Error> {
 }
 
 #[test]
+fn varying_noise_stays_above_the_rounding_of_coarse_targets() -> Result<(), Error> {
+    let x = scattered(0..60, 2);
+    let gp = usual(VaryingNoise::new()).fit(&x, &x.column(0).mapv(|x| f64::from(x > 0.5)))?;
+    assert!(gp.predict_observations(&x)?.variance.iter().all(|variance| *variance > 1.0 / 12.0));
+    assert!(gp.log_marginal_likelihood() < 0.0 && gp.condition(&[[0.9, 0.1]], &[0.0]).is_ok(), "{gp}");
+    Ok(())
+}
+
+#[test]
+fn sharp_labels_settle_with_few_neighbours() -> Result<(), Error> {
+    let x = points(1500, 5, 3);
+    let (labels, at) =
+        (x.rows().into_iter().map(|x| f64::from((4.0 * &x).sin().sum() > 2.0)).collect::<Vec<_>>(), points(300, 5, 4));
+    let builder = GaussianProcess::builder(Matern52::new(1.5).with_variance(300.0)).likelihood(Binomial::probit());
+    let chances =
+        builder.solver(Solver::hybrid(30, 12)).build()?.condition(&x, &labels)?.predict_observations(&at)?.mean;
+    let right =
+        at.rows().into_iter().zip(chances).filter(|(x, chance)| ((4.0 * x).sin().sum() > 2.0) == (*chance > 0.5));
+    assert!(right.count() > 270);
+    Ok(())
+}
+
+#[test]
 fn a_warp_is_the_plain_model_of_the_transformed_targets() -> Result<(), Error> {
     let (x, f) = wave(80);
     let z = 3.0 * f + 0.3 * jitters(0..80);

@@ -19,7 +19,7 @@ const MOST_SWEEPS: usize = 1000;
 const HARMLESS: f64 = 2e-3;
 /// The sweeps without a fall after which changes have stopped falling, and those after which they won't again.
 const PAUSE: usize = 8;
-const PATIENCE: usize = 100;
+const PATIENCE: usize = 60;
 
 /// The least and the most of a step that is taken. The share halves whenever the changes grow.
 #[derive(Clone, Copy)]

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use fixed_point::Damping;
 
+use super::left_out::Errors;
 use super::{Assumptions, Counted, GaussianProcess, Observations, Solved, Trend};
 use crate::core::parallel::{self, blocks};
 use crate::error::Result;
@@ -146,7 +147,11 @@ impl<'a> Reducer<'a> {
                 (rows.noise_factors, correction) =
                     (Some(of_sites(|[weight, _]| weight.recip())), of_weights(law, &state))
             }
-            Reduction::NoiseProcess(law) => noise_process = Some(self.noise_process(law, of_function(), plan)?),
+            Reduction::NoiseProcess(law) => {
+                rows.known_noise =
+                    Some(Arc::new((0..rows.len()).map(|row| law.floor() + given.known_noise_of(row)).collect()));
+                noise_process = Some(self.noise_process(law, of_function(), plan)?);
+            }
             Reduction::Sites(_) => rows = of_function(),
         }
         Ok(Sites { counted: Counted { rows, ..self.given.clone() }, state, correction, noise_process })
@@ -177,11 +182,12 @@ impl<'a> Reducer<'a> {
     /// and then the whitened trend.
     pub(crate) fn gradient(self, sites: &Sites, solved: &Solved) -> Result<Vec<f64>> {
         if let Some(process) = &sites.noise_process {
-            return Ok(process.log_marginal_likelihood_gradient()?.to_vec());
+            // Its floor comes first, and is fixed.
+            return Ok([0.0].into_iter().chain(process.log_marginal_likelihood_gradient()?).collect());
         }
         let (entries, rows) = (self.law.entries(), &self.given.rows);
         let is_asked = self.law.pointwise().is_some() && entries.iter().any(|(.., parameter)| !parameter.is_fixed);
-        let beliefs = if is_asked { sweep::beliefs(solved) } else { Vec::new() };
+        let beliefs = if is_asked { sweep::beliefs(solved, &Errors::of_whitened(solved))? } else { Vec::new() };
         let units = self.assumptions.mean.units(rows.x())?;
         // All that depends on them with the rows, or a warp's solution, held.
         let held = |law: &dyn Law| match law.reduction() {

@@ -26,17 +26,23 @@ pub(super) fn is_variational(solved: &Solved) -> bool {
 }
 
 /// What a step of each row starts from, less the row's target.
-pub(super) fn beliefs(solved: &Solved) -> Vec<Belief> {
-    let errors = Errors::of_whitened(solved);
-    if is_variational(solved) { marginals(&errors) } else { cavities(&errors) }
+pub(super) fn beliefs(solved: &Solved, errors: &Errors) -> Result<Vec<Belief>> {
+    if is_variational(solved) { Ok(marginals(errors)) } else { cavities(errors) }
 }
 
-fn cavities(errors @ Errors { weights, precisions, problem, .. }: &Errors) -> Vec<Belief> {
-    let cavity = |row: usize| {
+/// With neighbours, P can count one piece of evidence twice and leave a cavity no variance. None has less than if all
+/// rows had read the same value.
+fn cavities(Errors { weights, precisions, problem, .. }: &Errors) -> Result<Vec<Belief>> {
+    let priors = problem.kernel.variances(problem.x.all())?;
+    let gain = 1.0 + priors.iter().enumerate().map(|(row, prior)| prior / problem.noise(row)).sum::<f64>();
+    let cavity = |(row, prior): (usize, &f64)| {
         let (spread, noise) = (precisions[row].recip(), problem.noise(row));
-        Belief { mean: -weights[row] * spread, variance: (spread - noise).max(ROUNDING * noise).max(1e-200) }
+        Belief {
+            mean: -weights[row] * spread,
+            variance: (spread - noise).max(prior / gain).max(ROUNDING * noise).max(1e-200),
+        }
     };
-    (0..errors.weights.len()).map(cavity).collect()
+    Ok(priors.iter().enumerate().map(cavity).collect())
 }
 
 fn marginals(errors @ Errors { weights, precisions, problem, .. }: &Errors) -> Vec<Belief> {
@@ -124,7 +130,7 @@ impl Reducer<'_> {
             }
             Reduction::Sites(law) => {
                 let is_variational = is_variational(&solved);
-                let beliefs = if is_variational { marginals(&errors()?) } else { cavities(&errors()?) };
+                let beliefs = beliefs(&solved, &errors()?)?;
                 let steps = each_row(rows.len(), &|row| {
                     let (belief, site) = (beliefs[row], state[row]);
                     let (update, term) = step(law, is_variational, &given.rows, row, belief, site);
