@@ -80,10 +80,6 @@ impl DataScales {
         }
     }
 
-    pub(super) fn is_series(&self) -> bool {
-        self.columns.iter().filter(|column| column.spread > 0.0).count() == 1
-    }
-
     pub(super) fn variables(&self, assumptions: &Assumptions) -> Vec<Variable> {
         let seen: Vec<_> = assumptions.kernel.leaves().into_iter().map(|part| self.seen_by(part)).collect();
         let variable = |Slot { role, parameter, leaf, axis, .. }| {

@@ -73,7 +73,7 @@ impl Search<'_, '_> {
         let Some(best) = (if best.is_some() { best } else { self.explore(None)? }) else { return Ok(None) };
         match needs_draws(self.objective) {
             // A series takes differences whatever its solver, so that the two exact ones draw the same parameters.
-            true if self.starts.scales.is_series() => self.verify(best, Curvature::Differences),
+            true if self.starts.is_series() => self.verify(best, Curvature::Differences),
             false if best.drift.is_some() && best.stop == Some(Stop::Converged) => Ok(Some(best)),
             _ => self.verify(best, Curvature::Cheapest),
         }

@@ -47,6 +47,12 @@ impl Starts<'_> {
         self.variables.iter().map(|variable| variable.parameter.value).collect()
     }
 
+    /// Whether just one of the columns that the kernel reads varies.
+    pub(super) fn is_series(&self) -> bool {
+        let is_read = |column: usize| self.variables.iter().any(|variable| variable.columns.contains(&column));
+        self.scales.columns.iter().enumerate().filter(|(j, column)| column.spread > 0.0 && is_read(*j)).count() == 1
+    }
+
     pub(super) fn has_noise(&self) -> bool {
         let mut own = self.assumptions.own_noises.iter().map(|own| own.variance.value).peekable();
         self.assumptions.noise.value > 0.0 || (own.peek().is_some() && own.all(|variance| variance > 0.0))
