@@ -8,7 +8,8 @@ use std::process::Command;
 const WORKLOADS: &str = "
     condition:n=4000 gradient:n=4000 gradient:n=4000,d=50 predict:n=800,m=2000000
     series:n=1000000,d=1 series:n=10000000,d=1 predict:n=10000000,m=10000000,d=1,kernel=matern32
-    sparse_gradient:n=1000000,m=512 gradient:n=1000000,d=2,solver=vecchia";
+    sparse_gradient:n=1000000,m=512 gradient:n=1000000,d=2,solver=vecchia
+    gradient:n=2000000,d=2,solver=scalable";
 
 fn megabytes(field: &str) -> Result<f64, Box<dyn Error>> {
     let status = std::fs::read_to_string("/proc/self/status")?;

@@ -35,6 +35,8 @@ fn fit(model: &str, stem: &str) -> Result<(), Box<dyn Error>> {
     let builder = match model {
         "sparse" => GaussianProcess::builder(Matern52::ard_auto()).solver(Solver::sparse(512)),
         "vecchia" => GaussianProcess::builder(Matern12::new(1.0)).mean(Mean::linear()).solver(Solver::vecchia(20)),
+        "scalable" => GaussianProcess::builder(Matern52::ard_auto()).solver(Solver::scalable()),
+        "scalable-map" => GaussianProcess::builder(Matern12::new(1.0)).mean(Mean::linear()).solver(Solver::scalable()),
         _ => GaussianProcess::builder(Matern52::ard_auto()),
     };
     let start = Instant::now();

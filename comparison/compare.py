@@ -19,17 +19,23 @@ HERE = Path(__file__).resolve().parent
 WORK = HERE.parent / "target" / "comparison"
 PYTHON_PEERS = ["gpflash", "sklearn", "gpytorch", "tinygp", "celerite2", "gpboost"]
 RUST_PEERS = ["gprx", "egobox"]
-FIT_PEERS = {"exact": ["gpflash", "sklearn", "gpytorch"], "sparse": ["gpytorch-sparse"], "vecchia": ["gpboost"]}
+FIT_PEERS = {
+    "exact": ["gpflash", "sklearn", "gpytorch"],
+    "sparse": ["gpytorch-sparse"],
+    "vecchia": ["gpboost"],
+    "scalable": ["gpytorch-sparse"],
+    "scalable-map": ["gpboost"],
+}
 WORKLOADS = """
     assemble:n=4000 condition:n=100 condition:n=1000 condition:n=4000 gradient:n=100 gradient:n=1000 gradient:n=3000
     predict:n=100,m=1 predict:n=100,m=10000 predict:n=1000,m=10000 predict:n=2311,m=7 mean:n=1000,m=50000
     prior_smooth:m=2000,d=1 prior_rough:m=2000,d=2 posterior:n=500,m=2000
     series:n=1000000,d=1 series_gradient:n=1000000,d=1
     series_cycles:n=100000,m=3,d=1 series_cycles:n=100000,m=8,d=1
-    sparse_gradient:n=50000,m=512 vecchia:n=100000,m=20,d=2
+    sparse_gradient:n=50000,m=512 vecchia:n=100000,m=20,d=2 hybrid:n=10000,m=200
 """
 # Draws are random and each library picks its own inducing points, so those workloads have no check.
-TOLERANCES = {"vecchia": 2e-3, "sparse_gradient": math.inf, "posterior": math.inf}
+TOLERANCES = {"vecchia": 2e-3, "hybrid": math.inf, "sparse_gradient": math.inf, "posterior": math.inf}
 # These hold this crate and OpenBLAS to AVX2. GpFlash crashes if it is given the core type without the cache size.
 AVX2 = {"GAUSSIAN_PROCESS_SIMD": "avx2", "OPENBLAS_CORETYPE": "Haswell", "OPENBLAS_L2_SIZE": "512"}
 

@@ -217,9 +217,20 @@ def celerite2_job(w: Workload) -> Job | None:
 
 
 def gpboost_job(w: Workload) -> Job | None:
-    if w.kind != "vecchia":
+    if w.kind not in ("vecchia", "hybrid"):
         return None
     import gpboost
+
+    def hybrid_evidence() -> float:
+        model = gpboost.GPModel(
+            gp_coords=w.x,
+            cov_function="matern_ard",
+            cov_fct_shape=2.5,
+            gp_approx="full_scale_vecchia",
+            num_ind_points=w.m,
+            num_neighbors=30,
+        )
+        return -model.neg_log_likelihood(np.array([NOISE, 1.0, *w.scales]), w.y)
 
     def evidence() -> float:
         model = gpboost.GPModel(
@@ -227,7 +238,7 @@ def gpboost_job(w: Workload) -> Job | None:
         )
         return -model.neg_log_likelihood(np.array([NOISE, 1.0, 0.1]), w.y)
 
-    return evidence
+    return hybrid_evidence if w.kind == "hybrid" else evidence
 
 
 def gpflash_job(w: Workload) -> Job | None:

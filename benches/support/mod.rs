@@ -86,6 +86,8 @@ pub fn job(workload: &str) -> Result<Job> {
         "sparse_gradient" => Solver::sparse(queries.nrows()),
         "vecchia" if inputs.kind == "vecchia" => Solver::vecchia(queries.nrows()),
         "vecchia" => Solver::vecchia(20),
+        "hybrid" => Solver::hybrid(queries.nrows(), 30),
+        "scalable" => Solver::scalable(),
         "sparse" => Solver::sparse(512),
         "dense" => Solver::dense(),
         _ => Solver::default(),
@@ -101,7 +103,7 @@ pub fn job(workload: &str) -> Result<Job> {
             let counts = prior.sample_observations(&x, 1, &mut rng)?.remove_axis(Axis(0));
             return Ok(Box::new(move || Ok(prior.condition(&x, &counts)?.log_marginal_likelihood())));
         }
-        "condition" | "series" | "series_cycles" | "vecchia" => {
+        "condition" | "series" | "series_cycles" | "vecchia" | "hybrid" => {
             return Ok(Box::new(move || Ok(prior.condition(&x, &y)?.log_marginal_likelihood())));
         }
         "prior_smooth" | "prior_rough" => {
