@@ -26,6 +26,7 @@ FIT_PEERS = {
     "scalable": ["gpytorch-sparse"],
     "scalable-map": ["gpboost"],
 }
+READ_PEERS = {"labels": ["sklearn", "gpboost"], "counts": ["gpboost"], "tails": ["gpboost"], "outputs": ["gpy"]}
 WORKLOADS = """
     assemble:n=4000 condition:n=100 condition:n=1000 condition:n=4000 gradient:n=100 gradient:n=1000 gradient:n=3000
     predict:n=100,m=1 predict:n=100,m=10000 predict:n=1000,m=10000 predict:n=2311,m=7 mean:n=1000,m=50000
@@ -128,24 +129,43 @@ def compare_fits(fits: Sequence[Sequence[str]], peers: Sequence[str], ours: str,
             print(f"| {Path(stem).name} | {record['peer']} | {scores} |", flush=True)
 
 
+def compare_likelihoods(fits: Sequence[Sequence[str]], ours: str, python: Path) -> None:
+    print("| data | library | seconds | nlpd | error |")
+    print("|---|---|--:|--:|--:|")
+    for model, stem in fits:
+        kind, _, solver = model.partition("_")
+        rivals = ["boosting"] if kind == "labels" and solver else READ_PEERS[kind]
+        theirs = [record for peer in rivals for record in records(python, HERE / "likelihoods.py", peer, kind, stem)]
+        for record in records(ours, f"read_{model}:{stem}") + theirs:
+            scores = "{peer} | {seconds:.3g} | {nlpd:.3f} | {error:.3f}".format(**record)
+            print(f"| {Path(stem).name} | {scores} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=WORKLOADS.split(), help="such as condition:n=500,d=2")
     fit_help = f"instead, fit STEM_train.csv and score STEM_test.csv; MODEL is one of {', '.join(FIT_PEERS)}"
     parser.add_argument("--fit", nargs=2, action="append", metavar=("MODEL", "STEM"), help=fit_help)
+    read_help = f"as --fit, for MODEL in {', '.join(READ_PEERS)}; add _scalable to one for that solver"
+    parser.add_argument("--read", nargs=2, action="append", metavar=("MODEL", "STEM"), help=read_help)
     parser.add_argument("--bands", action="store_true", help="instead, score intervals on functions that are known")
     parser.add_argument("--peer", action="append", choices=PYTHON_PEERS + RUST_PEERS, help="only this library")
     parser.add_argument("--avx2", action="store_true", help="hold this crate, GpFlash and NumPy to AVX2")
     arguments = parser.parse_args()
     if any(model not in FIT_PEERS for model, _ in arguments.fit or []):
         parser.error(f"MODEL must be one of {', '.join(FIT_PEERS)}")
+    if any(model.removesuffix("_scalable") not in READ_PEERS for model, _ in arguments.read or []):
+        parser.error(f"MODEL must be one of {', '.join(READ_PEERS)}")
     for name in AVX2:
         os.environ.pop(name, None)
     os.environ.update(AVX2 if arguments.avx2 else {})
     peers = arguments.peer or (["sklearn", "gpytorch"] if arguments.bands else PYTHON_PEERS + RUST_PEERS)
+    peers = ["gpboost", "GPy", "matplotlib"] if arguments.read else peers
     ours, python = build(HERE.parent / "Cargo.toml", "--bench", "workloads"), install_peers(peers)
     if arguments.bands:
         subprocess.run([python, HERE / "bands.py", ours, *peers], check=True)
+    elif arguments.read:
+        compare_likelihoods(arguments.read, ours, python)
     elif arguments.fit:
         compare_fits(arguments.fit, peers, ours, python)
     elif not compare_speed(arguments.workloads, peers, ours, python):

@@ -13,49 +13,58 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 from scipy import special, stats
 
-Array = np.ndarray
-Scores = tuple[Array, Array]  # for each held-out row: the log density of its target, and the error
+Scores = tuple[np.ndarray, np.ndarray]  # for each held-out row: the log density of its target, and the error
 # GPBoost's manual advises its Vecchia approximation for large data.
 MOST_EXACT_ROWS = 3000
 
 
-def latent_scores(mean: Array, variance: Array, log_density: Callable[[Array], Array]) -> Array:
+def latent_scores(
+    mean: np.ndarray, variance: np.ndarray, log_density: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
     """The log density of each target, averaged over its normal latent value."""
     nodes, weights = special.roots_hermitenorm(120)
     values = mean.ravel() + np.outer(nodes, np.sqrt(np.maximum(variance.ravel(), 0)))
     return np.asarray(special.logsumexp(log_density(values), b=weights[:, None] / weights.sum(), axis=0))
 
 
-def label_scores(chances: Array, truth: Array) -> Scores:
+def label_scores(chances: np.ndarray, truth: np.ndarray) -> Scores:
     if chances.shape[1] == 1:
         chances = np.hstack([1 - chances, chances])
     return np.log(np.choose(truth.astype(int), chances.T)), chances.argmax(axis=1) != truth
 
 
-def count_scores(mean: Array, variance: Array, truth: Array) -> Scores:
+def count_scores(mean: np.ndarray, variance: np.ndarray, truth: np.ndarray) -> Scores:
     densities = latent_scores(mean, variance, lambda f: stats.poisson.logpmf(truth, np.exp(f)))
     return densities, np.exp(mean + variance / 2).ravel() - truth
 
 
-def tail_scores(mean: Array, variance: Array, scale: float, freedom: float, truth: Array) -> Scores:
+def tail_scores(mean: np.ndarray, variance: np.ndarray, scale: float, freedom: float, truth: np.ndarray) -> Scores:
     return latent_scores(mean, variance, lambda f: stats.t.logpdf(truth, freedom, f, scale)), mean.ravel() - truth
 
 
-def sklearn(library: Any, model: str, x: Array, y: Array, queries: Array, truth: Array) -> Scores:
+def sklearn(
+    library: ModuleType, model: str, x: np.ndarray, y: np.ndarray, queries: np.ndarray, truth: np.ndarray
+) -> Scores:
     kernel = 1.0 * library.kernels.Matern(np.ones(x.shape[1]), nu=2.5)
     return label_scores(library.GaussianProcessClassifier(kernel).fit(x, y).predict_proba(queries), truth)
 
 
-def boosting(library: Any, model: str, x: Array, y: Array, queries: Array, truth: Array) -> Scores:
+def boosting(
+    library: ModuleType, model: str, x: np.ndarray, y: np.ndarray, queries: np.ndarray, truth: np.ndarray
+) -> Scores:
     return label_scores(library.HistGradientBoostingClassifier(random_state=0).fit(x, y).predict_proba(queries), truth)
 
 
-def gpboost(library: Any, model: str, x: Array, y: Array, queries: Array, truth: Array) -> Scores:
+def gpboost(
+    library: ModuleType, model: str, x: np.ndarray, y: np.ndarray, queries: np.ndarray, truth: np.ndarray
+) -> Scores:
+    if model == "labels" and y.max() > 1:
+        sys.exit()  # It takes two classes only.
     gp = library.GPModel(
         likelihood={"labels": "bernoulli_probit", "counts": "poisson", "tails": "t"}[model],
         gp_coords=x,
@@ -75,7 +84,9 @@ def gpboost(library: Any, model: str, x: Array, y: Array, queries: Array, truth:
     return tail_scores(mean, variance, scale, freedom, truth)
 
 
-def gpy(library: Any, model: str, x: Array, y: Array, queries: Array, truth: Array) -> Scores:
+def gpy(
+    library: ModuleType, model: str, x: np.ndarray, y: np.ndarray, queries: np.ndarray, truth: np.ndarray
+) -> Scores:
     """Several outputs, each standardised, under one coregionalised kernel of rank 2."""
     seen, asked = x[:, -1].astype(int), queries[:, -1].astype(int)
     groups = [np.flatnonzero(seen == output) for output in range(seen.max() + 1)]

@@ -1,4 +1,4 @@
-//! Gaussian-process regression: right answers with honest uncertainty, from two observations to ten million.
+//! Gaussian processes: right answers with honest uncertainty, from two observations to ten million.
 //!
 //! ```
 //! use gaussian_process::GaussianProcess;
@@ -18,8 +18,11 @@
 //! |---|---|
 //! | learn the ideas, with pictures | [`manual::tour`] |
 //! | forecast, draw a map, optimise, or find outliers | [`manual::recipes`] |
+//! | have the model chosen for you | [`GaussianProcess::discover`], [`manual::discovery`] |
 //! | say what the function is like: smooth, rough, seasonal | [`kernel`], [`manual::kernels`] |
 //! | learn parameters, hold some, or judge a model | [`GaussianProcess::fit`], [`manual::fitting`] |
+//! | learn from labels, counts, outliers or skewed values | [`Classifier`], [`likelihood`], [`manual::likelihoods`] |
+//! | use slopes, several outputs or a sliding window | [`Observations`], [`manual::observations`] |
 //! | add observations without changing parameters | [`GaussianProcess::condition`] |
 //! | predict means, intervals, slopes or components | [`GaussianProcess::predict`] and its siblings |
 //! | draw functions or large fields | [`manual::sampling`] |
