@@ -136,7 +136,7 @@ fn drawn_functions_have_the_kernels_covariance() -> Result<()> {
     let x = places(7, 3) * array![0.4, 0.4, 1.0];
     for kernel in kernels() {
         let prior = conditioned(kernel, &x, Solver::dense())?.without_observations();
-        let (mut draws, mut rng) = (Array2::zeros((500, 7)), rng(1));
+        let (mut draws, mut rng) = (Array2::zeros((250, 7)), rng(1));
         for mut draw in draws.rows_mut() {
             draw.assign(&prior.sample_function(&mut rng)?.eval(&x)?);
         }

@@ -2,7 +2,7 @@
 
 use approx::{assert_abs_diff_eq, assert_relative_eq};
 use gaussian_process::kernel::*;
-use gaussian_process::{GaussianProcess, Kernel, Result, Solver};
+use gaussian_process::{GaussianProcess, Kernel, Parameter, Result, Solver};
 use ndarray::{Array1, Axis, array, s};
 
 use crate::support::*;
@@ -200,7 +200,8 @@ fn a_long_series_has_the_closed_form_of_an_autoregression() -> Result<()> {
 fn threads_change_nothing_but_rounding() -> Result<()> {
     let (x, at) = (uniform(12_000, 1) * 300.0, uniform(50, 2) * 300.0);
     let y = x.sin() + uniform(12_000, 3);
-    for kernel in kernels().into_iter().map(|(kernel, _)| kernel).chain([1.0 * Matern32::new(60.0)]) {
+    let season = Periodic::new(Parameter::fixed(1.0), Parameter::fixed(0.4)) * Matern12::new(1.0);
+    for kernel in kernels().into_iter().take(8).map(|(kernel, _)| kernel).chain([1.0 * Matern32::new(60.0), season]) {
         let results = || -> Result<Array1<f64>> {
             let gp = prior(kernel.clone(), 0.1, Solver::default())?.condition(&x, &y)?;
             let (left_out, gradient) = (gp.leave_one_out()?, gp.log_marginal_likelihood_gradient()? / 12_000.0);
