@@ -7,7 +7,7 @@ use super::table::Table;
 use crate::{GaussianProcess, Mean, Observations, Result, Solver};
 
 /// The most rows for the exact solver, and for it under a likelihood that solves many times.
-const MOST_EXACT: [usize; 2] = [10_000, 4000];
+const MOST_EXACT: [usize; 2] = [10_000, 2000];
 /// In a series, the price of a straight line, and of noise that can explain a turn away. The evidence judges a model by
 /// its next step, where they do no harm.
 const RISKY_FORECAST: f64 = 6.0;
@@ -68,7 +68,8 @@ impl Design {
     pub(super) fn price(&self, data: &Data, rows: usize) -> f64 {
         let (slopes, rows) = (self.slopes.len() as f64, rows as f64);
         let of_structure = match &self.structure {
-            Structure::Table(table) => table.price(data),
+            // On a sample, a kernel gains only a share of what it will on all rows.
+            Structure::Table(table) => table.price(data) * rows / data.rows.len() as f64,
             Structure::Series(series) => series::price(series.times, self.noise) + series.price_of_seasons(rows),
             Structure::Walk(times) => series::price(*times, self.noise) - FEWER_IN_A_WALK,
         };

@@ -5,12 +5,14 @@ use ndarray::{Array1, ArrayView1};
 
 use super::data::Data;
 use super::design::Design;
-use super::search::{Fitted, Search, Start};
+use super::search::{Fitted, Search};
 use crate::likelihood::{StudentT, VaryingNoise, Warped};
 use crate::{Builder, Parameter};
 
 /// The degrees of freedom of the tails that residuals are tested for.
 const FREEDOM: f64 = 4.0;
+/// The share of a promised gain that is counted on. The promise is the best of many tests, and the evidence only a bound.
+const KEPT: f64 = 0.85;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Noise {
@@ -62,24 +64,22 @@ impl Noise {
     }
 }
 
-/// Challenges `best` by designs `like` this one with other noise, the more promising first.
-pub(super) fn challenge(search: &mut Search, best: &mut Fitted, plain: &Fitted, like: &Design, start: Start) {
-    let Ok(left_out) = plain.gp.leave_one_out() else { return };
-    let (rows, data) = (search.rows.clone(), search.data);
+/// The kinds of noise that promise to lift the `plain` model above a score, the more promising first.
+pub(super) fn promising(search: &Search, plain: &Fitted, to_beat: f64) -> Vec<Noise> {
+    let Ok(left_out) = plain.gp.leave_one_out() else { return Vec::new() };
+    let (rows, data) = (&search.rows, search.data);
     let (x, errors) = (rows.x(), &rows.y() - &left_out.mean);
     if are_rounding(&errors, rows.y()) {
-        return;
+        return Vec::new();
     }
     let residuals = errors / left_out.std_dev();
     let along = x.columns().into_iter().chain([left_out.mean.view()]).map(|order| gain_of_varying(&residuals, order));
     let mut gains = [(gain_of_tails(&residuals), Noise::HeavyTailed), (along.fold(0.0, f64::max), Noise::Varying)];
     gains.sort_by(|a, b| b.0.total_cmp(&a.0));
     let price = |design: &Design| design.price(data, rows.len());
-    for (gain, noise) in gains {
-        if plain.score + price(&plain.design) + gain - price(&plain.design.with_noise(noise)) > search.best_score() {
-            search.challenge(best, like.with_noise(noise), Some(start));
-        }
-    }
+    let promise =
+        |gain: f64, noise| plain.score + price(&plain.design) + KEPT * gain - price(&plain.design.with_noise(noise));
+    gains.into_iter().filter(|&(gain, noise)| promise(gain, noise) > to_beat).map(|(_, noise)| noise).collect()
 }
 
 /// Whether most errors are within half a step of the targets' scale. A noise that can shrink onto such rows would give

@@ -77,7 +77,11 @@ pub(super) fn choose(search: &mut Search, times: Times) -> Result<()> {
     };
     if let Some(plain) = plain {
         best = if plain.score > best.score { plain.clone() } else { best };
-        noise::challenge(search, &mut best, &plain, &plain.design, Start::Given);
+        for noise in noise::promising(search, &plain, search.best_score()) {
+            if search.challenge(&mut best, plain.design.with_noise(noise), Some(Start::Given)) {
+                break;
+            }
+        }
     }
     // A level that wanders far less than its prior expects is a sign that the record's variance lies in a straight line.
     let prior = best.design.prior(data, 0)?;

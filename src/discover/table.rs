@@ -22,6 +22,9 @@ enum Family {
     Rbf,
 }
 
+/// From the roughest.
+const FAMILIES: [Family; 4] = [Family::Matern12, Family::Matern32, Family::Matern52, Family::Rbf];
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Metric {
     /// A length scale for each column.
@@ -42,9 +45,11 @@ pub(super) struct Table {
     metric: Metric,
 }
 
+const DEFAULT: Table = Table { family: Family::Matern52, metric: Metric::Separate };
+
 pub(super) fn choose(search: &mut Search) -> Result<()> {
-    let (data, mut table) = (search.data, Table { family: Family::Matern52, metric: Metric::Separate });
-    let default = Design { structure: Structure::Table(table), slopes: Vec::new(), noise: Noise::Even };
+    let data = search.data;
+    let default = Design { structure: Structure::Table(DEFAULT), slopes: Vec::new(), noise: Noise::Even };
     let default = search.enter(default, Start::Search)?;
     if default.gp.fit_report().is_some_and(|report| report.stop == Stop::NothingToLearn) {
         return Ok(());
@@ -57,32 +62,45 @@ pub(super) fn choose(search: &mut Search) -> Result<()> {
     {
         search.challenge(&mut best, default.design.with_noise(Noise::Log), None);
     }
-
-    let mut try_metric = |search: &mut Search, best: &mut Fitted, metric: Metric| {
-        let other = best.design.with_structure(Structure::Table(Table { metric, ..table }));
-        if other != best.design && search.challenge(best, other, Some(Start::Search)) {
-            table.metric = metric;
-        }
-    };
-    metrics(data).iter().for_each(|&metric| try_metric(search, &mut best, metric));
-    let so_far = best.design.clone();
-    noise::challenge(search, &mut best, &default, &so_far, Start::Search);
-    // It may have been the outliers that called for a richer metric.
-    if let Some(&simplest) = metrics(data).first().filter(|_| best.design != so_far) {
-        try_metric(search, &mut best, simplest);
-    }
-
-    // Only a long series competes on so many rows, and `Rbf` has no solver in linear time.
-    let is_affordable = search.rows.len() <= MOST_DENSE;
-    let mut wins = |family| {
-        let other = best.design.with_structure(Structure::Table(Table { family, ..table }));
-        search.challenge(&mut best, other, None)
-    };
-    _ = if wins(Family::Matern32) { wins(Family::Matern12) } else { is_affordable && wins(Family::Rbf) };
+    let noises = noise::promising(search, &default, best.score);
+    choose_kernel(search, &mut best, metrics(data));
     if !data.numeric().is_empty() {
-        search.try_out(Design { slopes: data.numeric(), ..best.design.clone() }, Start::From(&best));
+        let linear = Design { slopes: data.numeric(), ..best.design.clone() };
+        search.challenge(&mut best, linear, None);
+    }
+    // Other noise comes last, since it is the slowest to fit. But outliers may have misled the choice of kernel.
+    let so_far = best.design.clone();
+    for noise in noises {
+        if search.challenge(&mut best, so_far.with_noise(noise), Some(Start::Search)) {
+            break;
+        }
+    }
+    if best.design.noise == Noise::HeavyTailed {
+        choose_kernel(search, &mut best, metrics(data).get(..1).unwrap_or_default());
     }
     Ok(())
+}
+
+/// Tries these metrics, and then the next smoothness either way for as long as that wins.
+fn choose_kernel(search: &mut Search, best: &mut Fitted, metrics: &[Metric]) {
+    let Structure::Table(mut table) = best.design.structure else { return };
+    // Only a long series competes on so many rows, and `Rbf` has no solver in linear time.
+    let families = &FAMILIES[..if search.rows.len() <= MOST_DENSE { 4 } else { 3 }];
+    let mut wins = |table: &mut Table, other: Table, start| {
+        let design = best.design.with_structure(Structure::Table(other));
+        let has_won = other != *table && search.challenge(best, design, start);
+        *table = if has_won { other } else { *table };
+        has_won
+    };
+    for &metric in metrics {
+        let other = Table { metric, ..table };
+        wins(&mut table, other, Some(Start::Search));
+    }
+    let (place, fixed) = (table.family as usize, table);
+    let mut steps_to = |family: &&Family| wins(&mut table, Table { family: **family, ..fixed }, None);
+    if families[..place].iter().rev().take_while(&mut steps_to).count() == 0 {
+        families[place + 1..].iter().take_while(steps_to).for_each(drop);
+    }
 }
 
 /// Those to try besides the default, the simplest first.
