@@ -66,7 +66,11 @@ impl Pointwise for Binomial {
     }
 
     fn level(&self, _: &[f64], _: &dyn Fn(usize) -> f64) -> Level {
-        Level { prior: Belief { mean: 0.0, variance: (3.0 * self.unit()).powi(2) }, swing: 4.0 * self.unit() }
+        Level {
+            prior: Belief { mean: 0.0, variance: (3.0 * self.unit()).powi(2) },
+            swing: 4.0 * self.unit(),
+            slight: 0.25,
+        }
     }
 
     /// One probit trial has a closed form (Rasmussen and Williams, equation 3.58).

@@ -20,7 +20,7 @@ pub(super) fn refusal(y: f64) -> Option<String> {
 /// For a logarithmic link: rates within a factor of ten or so of the overall one.
 pub(super) fn level(y: &[f64], exposures: &dyn Fn(usize) -> f64) -> Level {
     let rate = (y.iter().sum::<f64>() + 0.5) / (0..y.len()).map(exposures).sum::<f64>();
-    Level { prior: Belief { mean: rate.ln(), variance: 9.0 }, swing: 1.5 }
+    Level { prior: Belief { mean: rate.ln(), variance: 9.0 }, swing: 1.5, slight: 0.25 }
 }
 
 /// The mean of exposure × eᶠ and its variance. Both are cut off within the range of a prediction.

@@ -129,9 +129,10 @@ impl Pointwise for Custom {
         let log = |f: f64| {
             sample(y.len()).map(|row| self.code.log_density(y[row], f)).sum::<f64>() - (f / PI).powi(2).ln_1p()
         };
-        let mean = Peak::find(&log, 0.0, 1.0).centre;
-        let variance = 100.0 * <dyn Pointwise>::common(self, y, sizes, mean).variance;
-        Level { prior: Belief { mean, variance }, swing: variance.sqrt() }
+        let Peak { centre: mean, width, .. } = Peak::find(&log, 0.0, 1.0);
+        let slight = 0.1 * width * width * sample(y.len()).count() as f64;
+        let variance = 100.0 * <dyn Pointwise>::common(self, y, sizes, Belief { mean, variance: slight }).variance;
+        Level { prior: Belief { mean, variance }, swing: variance.sqrt(), slight }
     }
 }
 

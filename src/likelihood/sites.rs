@@ -63,6 +63,8 @@ pub(crate) struct Level {
     pub(crate) prior: Belief,
     /// The prior mean of the kernel's standard deviation.
     pub(crate) swing: f64,
+    /// A variance of f that is small beside the noise of one row.
+    pub(crate) slight: f64,
 }
 
 /// A likelihood that is solved by sites.
@@ -140,7 +142,7 @@ impl dyn Pointwise + '_ {
 
     /// The normal distribution from which the rows' values of f might be independent draws, by a few rounds of
     /// expectation–maximisation. It is the first cavity of every row.
-    pub(crate) fn common(&self, y: &[f64], sizes: &dyn Fn(usize) -> f64, mean: f64) -> Belief {
+    pub(crate) fn common(&self, y: &[f64], sizes: &dyn Fn(usize) -> f64, start: Belief) -> Belief {
         let round = |common: Belief, _| {
             let each: Vec<Belief> =
                 sample(y.len()).map(|row| self.tilted(y[row], sizes(row), common, common).1).collect();
@@ -149,7 +151,7 @@ impl dyn Pointwise + '_ {
             let mean = each.iter().map(|own| own.mean).sum::<f64>() / each.len() as f64;
             if variance.is_normal() { Belief { mean, variance } } else { common }
         };
-        (0..ROUNDS).fold(Belief { mean, variance: 0.25 }, round)
+        (0..ROUNDS).fold(start, round)
     }
 }
 

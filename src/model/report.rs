@@ -63,7 +63,7 @@ pub struct Progress {
     /// How often the evidence has been computed.
     pub evaluations: usize,
     /// The highest log marginal likelihood plus your log priors so far. It is −∞ while a large fit still searches on
-    /// blocks of its rows.
+    /// blocks of its rows, or one under a likelihood on a stand-in for them.
     pub best_objective: f64,
 }
 

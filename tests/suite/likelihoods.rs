@@ -427,6 +427,19 @@ fn dispersions_and_a_users_parameters_are_learned() -> Result<(), Error> {
 }
 
 #[test]
+fn a_users_likelihood_is_fitted_in_any_units() -> Result<(), Error> {
+    let (x, f) = wave(100);
+    let y = f + 0.1 * jitters(0..100) + 20.0;
+    let laplace =
+        [Own(|y, f| -(y - f).abs() / 0.1), Own(|y, f| -(y - f).abs() / 1e5), Own(|y, f| -(y - f).abs() / 1e-7)];
+    for (likelihood, unit) in laplace.into_iter().zip([1.0, 1e6, 1e-6]) {
+        let gp = usual(likelihood).fit(&x, &(unit * &y))?;
+        assert!(gp.predict(&grid())?.rmse(&(unit * (20.0 + (6.0 * grid()).sin())))? < 0.06 * unit, "{gp}");
+    }
+    Ok(())
+}
+
+#[test]
 fn bad_rows_are_named() -> Result<(), Error> {
     let x = [0.0, 1.0];
     assert_error_mentions(unit(Poisson::new()).condition(&x, &[1.0, 2.5]), &["y[1]", "2.5", "whole"]);

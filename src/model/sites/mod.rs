@@ -16,7 +16,7 @@ use super::{Assumptions, Counted, GaussianProcess, Observations, Solved, Trend};
 use crate::core::parallel::{self, blocks};
 use crate::error::Result;
 use crate::kernel::Quantity;
-use crate::likelihood::{Law, Level, Reduction, Site, StudentT};
+use crate::likelihood::{Belief, Law, Level, Reduction, Site, StudentT};
 use crate::parameter::Parameter;
 use crate::solver::Plan;
 
@@ -73,7 +73,8 @@ impl<'a> Reducer<'a> {
             Reduction::NoiseProcess(_) => vec![[0.5, 0.0]; rows.len() - known.len()],
             Reduction::Sites(law) => {
                 let size = |row: usize| rows.size_of(row);
-                let common = law.common(y, &size, law.level(y, &size).prior.mean);
+                let Level { prior, slight, .. } = law.level(y, &size);
+                let common = law.common(y, &size, Belief { variance: slight, ..prior });
                 let site = |row: usize| law.propagate(y[row], size(row), common, [0.0; 2]).0.site;
                 each_row(rows.len() - known.len(), &|row| site(known.len() + row))
             }
