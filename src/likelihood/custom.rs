@@ -1,7 +1,5 @@
 //! A user's likelihood, known only by its log density. The distribution of a new reading is tabulated from that.
 
-use std::f64::consts::PI;
-
 use rand::{Rng, RngExt};
 
 use super::counts::softplus;
@@ -124,13 +122,13 @@ impl Pointwise for Custom {
         width / NODES
     }
 
-    /// Around the best constant, under a Cauchy prior that only keeps it finite.
+    /// Around the best constant. Labels of one class have none, and are taken on the scale of a probit.
     fn level(&self, y: &[f64], sizes: &dyn Fn(usize) -> f64) -> Level {
-        let log = |f: f64| {
-            sample(y.len()).map(|row| self.code.log_density(y[row], f)).sum::<f64>() - (f / PI).powi(2).ln_1p()
-        };
-        let Peak { centre: mean, width, .. } = Peak::find(&log, 0.0, 1.0);
-        let slight = 0.1 * width * width * sample(y.len()).count() as f64;
+        let log = |f: f64| sample(y.len()).map(|row| self.code.log_density(y[row], f)).sum::<f64>();
+        let Peak { centre, width, height } = Peak::find(&log, 0.0, 1.0);
+        let falls = [-3.0, 3.0].iter().all(|side| log(centre + side * width) < height - 0.1);
+        let (mean, slight) =
+            if falls { (centre, 0.1 * width * width * sample(y.len()).count() as f64) } else { (0.0, 0.25) };
         let variance = 100.0 * <dyn Pointwise>::common(self, y, sizes, Belief { mean, variance: slight }).variance;
         Level { prior: Belief { mean, variance }, swing: variance.sqrt(), slight }
     }

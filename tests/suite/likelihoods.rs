@@ -282,8 +282,13 @@ fn extreme_rows_give_finite_fits_that_follow_them() -> Result<(), Error> {
     let ends = [0.1, 0.9];
     for mean in [Mean::default(), Mean::linear()] {
         let builder = GaussianProcess::builder(Matern52::ard_auto()).mean(mean);
-        for link in [Binomial::logit(), Binomial::probit()] {
-            let prior = builder.clone().likelihood(link).build()?;
+        let own = Own(|y, f| Binomial::logit().log_density(y, f));
+        for prior in [
+            builder.clone().likelihood(own),
+            builder.clone().likelihood(Binomial::logit()),
+            builder.clone().likelihood(Binomial::probit()),
+        ] {
+            let prior = prior.build()?;
             let chance = prior.fit(&x, &x.column(0).mapv(|x| f64::from(x > 0.5)))?.predict_observations(&ends)?.mean;
             assert!(chance[0] < 0.06 && chance[1] > 0.94, "{chance}");
             let chance = prior.fit(&x, &Array1::ones(60))?.predict_observations(&ends)?.mean;

@@ -240,10 +240,9 @@ fn bad_input_is_named() -> Result<()> {
 fn work_past_the_memory_limit_is_refused() -> Result<()> {
     let (x, y) = (points(1_000_000, 2, 1), Array1::zeros(1_000_000));
     let prior = GaussianProcess::builder(Rbf::new(1.0)).noise_variance(1.0).solver(Solver::dense()).build()?;
-    assert_error_mentions(prior.condition(&x, &y), &["8000000000000 bytes", "17179869184", "Solver::vecchia"]);
-    assert_error_mentions(prior.condition(&x, &y), &["suits maps"]);
+    assert_error_mentions(prior.condition(&x, &y), &["8000000000000 bytes", "17179869184", "Solver::scalable()"]);
     assert_error_mentions(prior.condition(&x.column(0), &y), &["linear time", "Matern32"]);
-    assert_error_mentions(prior.condition(&points(50_000, 4, 1), &Array1::zeros(50_000)), &["suits many columns"]);
+    assert_error_mentions(prior.condition(&points(50_000, 4, 1), &Array1::zeros(50_000)), &["Solver::scalable()"]);
     assert_error_mentions(prior.fit(&x, &x.column(0)), &["8000000000000 bytes"]);
     assert_error_mentions(prior.predict_joint(&x), &["8000000000000 bytes", "17179869184"]);
     assert_error_mentions(prior.sample_prior(&[0.0, 1.0], usize::MAX, &mut rng(1)), &["draws", "bytes"]);

@@ -151,6 +151,30 @@ fn files_of_format_1_give_the_results_that_they_gave_when_saved() -> Result<(), 
 }
 
 #[test]
+fn files_of_format_2_give_the_results_that_they_gave_when_saved() -> Result<(), Box<dyn std::error::Error>> {
+    fn both<T: DeserializeOwned>(name: &str) -> Result<[T; 2], Box<dyn std::error::Error>> {
+        let [text, bytes] = ["json", "postcard"].map(|kind| read(fixture(&format!("../format-2/{name}.{kind}"))));
+        Ok([serde_json::from_slice(&text?)?, postcard::from_bytes(&bytes?)?])
+    }
+    let at = [[0.3, 0.6, 0.0], [0.9, 0.2, 1.0]];
+    let results: std::collections::BTreeMap<String, Vec<f64>> =
+        serde_json::from_slice(&read(fixture("../format-2/results.json"))?)?;
+    for (name, expected) in results {
+        for gp in both::<GaussianProcess>(&name)? {
+            let readings = gp.predict_observations(&at)?;
+            let found = [gp.log_marginal_likelihood()].into_iter().chain(readings.mean).chain(readings.variance);
+            assert_close(&(found.collect::<Array1<f64>>() / ndarray::aview1(&expected)), &Array1::ones(5), 1e-6);
+        }
+    }
+    type Others = (gaussian_process::Classifier<u8>, Vec<f64>, gaussian_process::Prediction, Vec<f64>);
+    for (classifier, chances, counts, quantiles) in both::<Others>("others")? {
+        assert_close(&classifier.probabilities(&at)?.into_flat(), &Array1::from(chances), 1e-8);
+        assert_eq!(counts.quantile(0.9)?.to_vec(), quantiles);
+    }
+    Ok(())
+}
+
+#[test]
 fn predictions_and_slopes_of_format_1_load_and_are_written_as_before() -> Result<(), Box<dyn std::error::Error>> {
     let (text, bytes) = (read(fixture("outputs.json"))?, read(fixture("outputs.postcard"))?);
     let loaded: [(Vec<Prediction>, Slopes); 2] = [serde_json::from_slice(&text)?, postcard::from_bytes(&bytes)?];
