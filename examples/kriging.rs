@@ -23,8 +23,8 @@ fn main() -> ExitCode {
         };
         println!("Mapping {value} over {east} and {north}, from {} places", survey.nrows());
         let (places, values) = (survey.slice(s![.., ..2]), survey.column(2));
-        let solver = if survey.nrows() <= 2000 { Solver::default() } else { Solver::vecchia(20) };
-        let gp = GaussianProcess::builder(Matern32::new(1.0)).solver(solver).build()?.fit(&places, &values)?;
+        let gp =
+            GaussianProcess::builder(Matern32::new(1.0)).solver(Solver::scalable()).build()?.fit(&places, &values)?;
 
         let left_out = gp.leave_one_out()?;
         let (error, covered) = (left_out.rmse(&values)?, 100.0 * left_out.coverage(&values, 0.95)?);

@@ -68,8 +68,8 @@ impl Design {
     pub(super) fn price(&self, data: &Data, rows: usize) -> f64 {
         let (slopes, rows) = (self.slopes.len() as f64, rows as f64);
         let of_structure = match &self.structure {
-            // On a sample, a kernel gains only a share of what it will on all rows.
-            Structure::Table(table) => table.price(data) * rows / data.rows.len() as f64,
+            // On a sample, a kernel gains only a share of what it will on all rows. But ½ a parameter is gained by chance.
+            Structure::Table(table) => table.price(data) * (rows / data.rows.len() as f64).max(0.5),
             Structure::Series(series) => series::price(series.times, self.noise) + series.price_of_seasons(rows),
             Structure::Walk(times) => series::price(*times, self.noise) - FEWER_IN_A_WALK,
         };

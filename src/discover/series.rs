@@ -32,7 +32,7 @@ const NOISE: Near = Near(0.5, 1.5);
 const NOISE_OF_A_WALK: f64 = 0.1;
 /// Of the geometric mean of those two.
 const SEASON: Near = Near(0.2, 1.5);
-/// In steps.
+/// In steps. Below one, the swings would take up the noise.
 const SWING_LENGTH: Near = Near(5.0, 0.8);
 /// In periods: how long a season keeps its shape.
 const SEASON_LIFE: Near = Near(30.0, 1.0);
@@ -112,7 +112,8 @@ impl Series {
         let (Times { column, span, step, .. }, [whole, local]) = (self.times, variances(self.times, data, design));
         let trend = Matern32::new(Parameter::fixed(TREND_LENGTH * (span + step))).with_variance(TREND.of(whole));
         let level = Matern12::new(Parameter::fixed(span + step)).with_variance(LEVEL.of(whole));
-        let swings = Matern32::new(SWING_LENGTH.of(step)).with_variance(SWINGS.of(whole));
+        let swings =
+            Matern32::new(SWING_LENGTH.of(step).with_bounds(step, f64::INFINITY)).with_variance(SWINGS.of(whole));
         let mut kernel =
             trend.named("trend.matern32") + level.named("level.matern12") + swings.named("swings.matern32");
         for (index, season) in self.seasons.iter().enumerate() {
