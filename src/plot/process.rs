@@ -89,8 +89,15 @@ impl GaussianProcess {
         // A cloud of dots would cover the map.
         let observed = Some(observed.unzip()).filter(|(places, _): &(Vec<_>, Vec<_>)| !is_cloud(places));
         let (places, values) = observed.unwrap_or_default();
-        let mean = map("mean", axes, &mean).with(Layer::Places(places.clone(), values));
-        let std_dev = map("standard deviation", axes, &std_dev).with(Layer::Places(places, Vec::new()));
+        // Far from the rows, a warp can give values so high that they would leave one colour for all the rest.
+        let is_warped = self.assumptions.likelihood.as_deref().is_some_and(|law| law.warp().is_some());
+        let highest = values.iter().copied().reduce(f64::max).filter(|_| is_warped).unwrap_or(f64::MAX);
+        let capped = |name: &str, cells: Array1<f64>| {
+            let suffix = if cells.iter().any(|value| *value > highest) { ", capped" } else { "" };
+            map(&format!("{name}{suffix}"), axes, &cells.mapv(|value| value.min(highest)))
+        };
+        let mean = capped("mean", mean).with(Layer::Places(places.clone(), values));
+        let std_dev = capped("standard deviation", std_dev).with(Layer::Places(places, Vec::new()));
         Ok(Plot::grid([mean, std_dev], 2).each(|panel| panel.columns = [Some(0), Some(1)]))
     }
 
