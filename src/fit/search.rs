@@ -20,6 +20,8 @@ const MOST_RESTARTS: usize = 40;
 const STEPS_TO_CATCH_UP: f64 = 10.0;
 /// Searches that are this near in every coordinate are on their way to one optimum.
 const SAME_BASIN: f64 = 0.7;
+/// Within this distance of where a plan was last tried, another would differ only by the luck of its sample.
+const SAME_PLAN: f64 = 0.25;
 /// What a later start must gain to replace the winner, so that rounding doesn't choose between equals.
 const MARGIN: f64 = 1e-3;
 
@@ -162,8 +164,14 @@ impl Search<'_, '_> {
     /// An approximate solver chose its inducing points or neighbours for the start, and chooses again on the way.
     fn finish(&self, mut search: LocalSearch) -> Result<LocalSearch, Cancelled> {
         let (mut laps, plans) = (1, if search.trial.plan.is_exact() { 0 } else { MOST_RESTARTS });
+        let mut tried = None;
         for _ in 0..plans {
             self.advance(&mut search, laps * LAP)?;
+            let position = self.objective.space.position(&search.trial.values);
+            if tried.as_ref().is_some_and(|tried| longest(&(&position - tried)) < SAME_PLAN) {
+                continue;
+            }
+            tried = Some(position);
             let to_beat = search.trial.log_posterior + MARGIN + 10.0 * self.objective.tolerance();
             let better = self
                 .screen(vec![vec![search.trial.values.clone()]])?
