@@ -91,14 +91,14 @@ impl Solver {
     }
 
     /// Vecchia's approximation, which suits maps and other rough functions of a few columns: each point is conditioned
-    /// on its m nearest `neighbours` among the earlier ones, in O(nm³) time and O(nm) memory.
+    /// on its k nearest `neighbours` among the earlier ones, in O(nk³) time and O(nk) memory.
     ///
     /// From 10 to 40 neighbours are usual, and from 1 to 1,000 are allowed. With one for every row it is exact.
-    /// With 100 or more it is the dense solver wherever that takes fewer operations, which is up to m√m distinct rows,
+    /// With 100 or more it is the dense solver wherever that takes fewer operations, which is up to k√k distinct rows,
     /// and then has that solver's limit on the size of a draw.
     ///
     /// Nearness is in the kernel's own scales, and rows at one point count as one neighbour. A prediction is the exact
-    /// posterior given 2m points (at most m + 100) around the query, or up to 200 in a gap. It has small
+    /// posterior given 2k points (at most k + 100) around the query, or up to 200 in a gap. It has small
     /// steps where those change.
     ///
     /// ```
@@ -142,6 +142,11 @@ impl Solver {
     /// The solver for large data, of any kind. It is exact where that is as cheap, as for a series or up to 2,000 rows,
     /// and otherwise the [`hybrid`](Self::hybrid) one, with sizes that it chooses.
     ///
+    /// Its first prediction estimates what the approximation loses, and works until means have at most about 1.05 times
+    /// the exact error, and bands 1.15 times the width: by more neighbours, more inducing points, a dense factor up to
+    /// 12,288 rows, or conjugate gradients up to 100,000 points. In many columns that can take longer than the fit.
+    /// [`approximation`](crate::GaussianProcess::approximation) tells what was done and what is left.
+    ///
     /// ```
     /// use gaussian_process::{GaussianProcess, Solver, kernel::Matern52};
     ///
@@ -169,7 +174,7 @@ impl Solver {
     }
 
     /// The method that runs on this many rows, which is never one that leaves a choice.
-    fn decide(&self, kernel: &Covariance, rows: usize) -> Method {
+    pub(super) fn decide(&self, kernel: &Covariance, rows: usize) -> Method {
         match self.0 {
             Method::Automatic | Method::Scalable if state_space::is_preferred(kernel, rows) => Method::StateSpace,
             // Without rows, neighbours allow draws of any size.
@@ -227,19 +232,6 @@ impl Solver {
         })
     }
 
-    /// An estimate for planning and solving this many rows.
-    #[cfg(feature = "serde")]
-    pub(crate) fn cost(&self, kernel: &Covariance, rows: usize) -> Result<Cost> {
-        let cost = self.decide(kernel, rows).cost(kernel, rows)?;
-        match self.0 {
-            // Without memory for a dense factor, `plan` turns to neighbours after all.
-            Method::Hybrid(sizes) if sizes.neighbours + 1 < rows => {
-                Ok(Cost { operations: self.0.cost(kernel, rows)?.operations, ..cost })
-            }
-            _ => Ok(cost),
-        }
-    }
-
     /// Its name, with what the scalable one chose for the evidence.
     pub(crate) fn describe(&self, plan: Option<Plan>) -> String {
         match plan.filter(|_| self.0 == Method::Scalable) {
@@ -259,51 +251,6 @@ impl Solver {
             Plan::StateSpace(_) if self.0 == Method::Automatic => Self::state_space(),
             _ => self.clone(),
         }
-    }
-}
-
-/// What a solve takes, roughly.
-#[cfg(feature = "serde")]
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Cost {
-    /// Beside the data, on one thread.
-    pub(crate) bytes: f64,
-    /// For each further thread.
-    pub(crate) bytes_per_thread: f64,
-    pub(crate) operations: f64,
-}
-
-#[cfg(feature = "serde")]
-impl Method {
-    /// An estimate for this very method, even where a [`Solver`] would turn to another.
-    pub(crate) fn cost(&self, kernel: &Covariance, rows: usize) -> Result<Cost> {
-        let (n, entry) = (rows as f64, kernel.flops_per_entry as f64);
-        let factor = |size: f64| size * size * (size / 3.0 + entry / 2.0);
-        let sparse = |count: usize| {
-            let m = count as f64;
-            (40.0 * m * m, dense::Cholesky::room_for_thread(count), n * m * (2.0 * m + entry) + 3.0 * factor(m))
-        };
-        let (bytes, per_thread, operations) = match self {
-            Self::Automatic | Self::Scalable | Self::Dense => (8.0 * n * n, 0, factor(n)),
-            Self::StateSpace => {
-                let (bytes, operations) = state_space::cost_of_a_row(kernel)?;
-                (n * bytes, 100 * state_space::dimension(kernel)?.pow(2), n * operations)
-            }
-            Self::Sparse(count) => sparse(*count),
-            Self::SparseAt(inducing) => sparse(inducing.points.len()),
-            Self::Hybrid(Sizes { inducing, neighbours }) => {
-                let (count, rank) = (rows.min(*neighbours).min(MOST_NEIGHBOURS), rows.min(*inducing));
-                let (k, m, local) = (count as f64, rank as f64, hybrid::Local::len(count));
-                let (bytes, _, operations) = sparse(rank);
-                let (local_work, probes) = (n * (factor(k) + k * k * m), 100.0 * kernel.width as f64 * entry);
-                (
-                    bytes + n * (12.0 * k + 8.0 * m) + 8.0 * local as f64,
-                    local + 4096 * rank,
-                    operations + local_work + probes,
-                )
-            }
-        };
-        Ok(Cost { bytes, bytes_per_thread: 8.0 * per_thread as f64, operations })
     }
 }
 

@@ -6,6 +6,8 @@ mod approximation;
 mod basis;
 mod choice;
 mod columns;
+#[cfg(feature = "serde")]
+mod cost;
 mod dense;
 mod expansion;
 pub(crate) mod hybrid;
