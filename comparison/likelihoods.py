@@ -115,10 +115,13 @@ def main(peer: str, model: str, stem: str) -> None:
     run, module = PEERS[peer]
     library = importlib.import_module(module)
     train, test = (np.loadtxt(f"{stem}_{part}.csv", delimiter=",", skiprows=1) for part in ("train", "test"))
+    # GPBoost refuses a constant column.
+    varies = np.ptp(train, axis=0) > 0
+    train, test = train[:, varies], test[:, varies]
     inputs = slice(0, -2 if model == "outputs" else -1)
     centres, spreads = train[:, inputs].mean(axis=0), train[:, inputs].std(axis=0)
     for table in train, test:
-        table[:, inputs] = (table[:, inputs] - centres) / np.where(spreads > 0, spreads, 1)
+        table[:, inputs] = (table[:, inputs] - centres) / spreads
     start = time.perf_counter()
     densities, errors = run(library, model, train[:, :-1], train[:, -1].copy(), test[:, :-1], test[:, -1])
     seconds = time.perf_counter() - start

@@ -1,8 +1,8 @@
 //! The steps of a fit, in order: the rows that count, a least-squares mean, the scales of what it leaves, the search,
 //! any likelihood's second stage, and the spread around what they find.
 
-use super::monitor::{Callback, Cancelled, Monitor, Probe, Record};
-use super::newton::{Curvature, LocalSearch};
+use super::monitor::{Callback, Monitor, Record};
+use super::newton::Curvature;
 use super::objective::{Block, Objective};
 use super::priors::Priors;
 use super::scales::{DataScales, informative};
@@ -11,7 +11,7 @@ use super::space::Space;
 use super::starts::Starts;
 use super::{prepare, spread};
 use crate::error::{Error, Result};
-use crate::likelihood::{Level, Size};
+use crate::likelihood::Level;
 use crate::model::{Assumptions, FitReport, Observations, Reducer, Start, Stop, Uncertainty, pose};
 use crate::solver::Plan;
 
@@ -84,7 +84,7 @@ impl Learned {
                 Search { objective: &objective, starts: first_starts, monitor: &monitor, first: Curvature::Cheapest };
             let effort = earlier.map_or(Effort::Search, |start| Effort::Refine(start.plan));
             let top = match &settling {
-                Some(settling) => in_two_stages(search, effort, on_blocks.as_ref(), settling)?,
+                Some(settling) => settling.in_two_stages(search, effort, on_blocks.as_ref())?,
                 None => search.run(effort, on_blocks.as_ref())?,
             };
             Ok(top.map(|top| {
@@ -128,33 +128,6 @@ fn starts_of<'a>(assumptions: &'a Assumptions, scales: &'a DataScales) -> Starts
 
 fn priors_of<'a>(space: &'a Space, starts: &Starts, spare_rows: f64, level: Option<Level>) -> Priors<'a> {
     Priors::new(space, starts, spare_rows).with_swing(level.map(|level| level.swing))
-}
-
-/// The basin on the stand-in rows of `search`, and the top of the `settling` objective from there.
-fn in_two_stages(
-    search: Search,
-    effort: Effort,
-    on_blocks: Option<&Objective>,
-    settling: &Objective,
-) -> Result<Option<LocalSearch>, Cancelled> {
-    let given = settling.space.without_floor(search.starts.given());
-    let basin = match effort {
-        // The current values are nearer than any that the stand-in would lead to, so it only gives a curvature.
-        Effort::Refine(plan)
-            if search.starts.has_noise() || search.starts.assumptions.size() != Some(Size::NoiseVariance) =>
-        {
-            let begin = |(), probe: &mut Probe| LocalSearch::new(probe, &given, plan.as_ref(), Curvature::Cheapest);
-            let found = search.monitor.each(search.objective, [()], &begin)?.pop().flatten();
-            found.map(|found| (given.clone(), found))
-        }
-        effort => search.run(effort, on_blocks)?.map(|found| (found.trial.values.clone(), found)),
-    };
-    match basin {
-        Some((values, found)) => {
-            settling.polish(search.monitor, &values, Some(&found.trial.plan), Some(&found.curvature))
-        }
-        None => settling.polish(search.monitor, &given, None, None),
-    }
 }
 
 /// For values that are no mode, and so tell nothing of their spread.
