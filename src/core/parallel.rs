@@ -138,7 +138,6 @@ fn spin_until(is_done: impl Fn() -> bool) {
 
 /// Runs `work`, and calls `beat` on this thread about once a second meanwhile. If that breaks, the work is abandoned
 /// by unwinding, and the result is `None`. A program that can't unwind finishes the work instead.
-#[allow(dead_code)]
 pub(crate) fn with_heartbeat<R>(beat: &mut dyn FnMut() -> ControlFlow<()>, work: impl FnOnce() -> R) -> Option<R> {
     struct Abandoned;
     // There is no clock.

@@ -151,6 +151,7 @@ impl Law for Custom {
         None
     }
 
+    #[cfg(feature = "serde")]
     fn is_code(&self) -> bool {
         true
     }

@@ -90,6 +90,7 @@ pub(crate) trait Law: Cloned + Debug + Send + Sync + 'static {
     fn prepare(&mut self, _rows: &Fitting) {}
 
     /// Whether it is a user's, which a file can't hold.
+    #[cfg(feature = "serde")]
     fn is_code(&self) -> bool {
         false
     }

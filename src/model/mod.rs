@@ -4,6 +4,7 @@ mod assumptions;
 mod average;
 mod builder;
 mod candidates;
+mod conditioning;
 mod function;
 mod groups;
 mod inducing;
@@ -29,7 +30,9 @@ mod uncertainty;
 
 use std::sync::Arc;
 
-pub(crate) use assumptions::{Assumptions, OwnNoise, Role, Slot, in_order};
+#[cfg(feature = "serde")]
+pub(crate) use assumptions::OwnNoise;
+pub(crate) use assumptions::{Assumptions, Role, Slot, in_order};
 pub use builder::Builder;
 pub use candidates::Candidate;
 pub use function::SampledFunction;

@@ -98,7 +98,6 @@ pub(crate) fn try_collected<T>(values: impl ExactSizeIterator<Item = T>) -> Resu
 }
 
 /// `vec![value; length]`, for a length that may be too great.
-#[allow(dead_code)]
 pub(crate) fn try_filled<T: Clone>(value: T, length: usize) -> Result<Vec<T>, OutOfMemory> {
     try_collected(std::iter::repeat_n(value, length))
 }
