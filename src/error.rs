@@ -92,11 +92,13 @@ pub enum Error {
         variance: f64,
     },
     /// The kernel is not a covariance function on these points, or is past a limit on its size.
-    #[error("the kernel is not valid: {reason}")]
+    #[error("the kernel is not valid{}: {reason}", row.map_or_else(String::new, |row| format!(" at row {row}")))]
     #[non_exhaustive]
     InvalidKernel {
         /// What is wrong with it.
         reason: String,
+        /// The observation at which an approximate solver failed.
+        row: Option<usize>,
     },
     /// The targets differ by more than the kernel and the noise allow.
     #[error(
@@ -141,6 +143,15 @@ pub enum Error {
         /// What stands in the way.
         reason: String,
     },
+    /// A collective call failed. Every rank of the cluster gets this same error.
+    #[error("on rank {rank}, {message}")]
+    #[non_exhaustive]
+    OnRank {
+        /// The rank that gave the row at fault, or else the lowest that failed.
+        rank: usize,
+        /// What one machine would have said. Rows are counted among those that this rank gave.
+        message: String,
+    },
 }
 
 /// The message, since that is what `unwrap` and a `main` that returns the error should show.
@@ -156,7 +167,12 @@ impl Error {
     }
 
     pub(crate) fn invalid_kernel(reason: impl Into<String>) -> Self {
-        Self::InvalidKernel { reason: reason.into() }
+        Self::InvalidKernel { reason: reason.into(), row: None }
+    }
+
+    /// With another row, if it is the kernel's fault.
+    pub(crate) fn at_row(self, row: Option<usize>) -> Self {
+        if let Self::InvalidKernel { reason, .. } = self { Self::InvalidKernel { reason, row } } else { self }
     }
 
     pub(crate) fn unsupported(action: impl Into<String>, reason: impl Into<String>) -> Self {

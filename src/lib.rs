@@ -37,6 +37,7 @@
 //! |---|---|
 //! | `plot` | `Plot`: SVG pictures of curves and maps; see [`manual::plots`] |
 //! | `serde` | saving and loading of models; see [`manual::saving`] |
+//! | `mpi` | `Cluster`: fitting and predicting across machines; see [`manual::clusters`] |
 //! | `lapack` | large factorisations through `ndarray-linalg`; see [`manual::performance`] |
 //! | `openblas-system`, `openblas-static`, and the same for `netlib` and `intel-mkl` | `lapack`, with that library; choose only one. A `-static` one is fetched or compiled by the build |
 //!
@@ -51,6 +52,8 @@
 //! ```
 
 mod classifier;
+#[cfg(feature = "mpi")]
+mod cluster;
 mod core;
 mod discover;
 mod draw;
@@ -67,11 +70,14 @@ mod normal;
 mod parameter;
 #[cfg(feature = "plot")]
 mod plot;
+mod ranks;
 #[cfg(feature = "serde")]
 mod saving;
 mod solver;
 
 pub use classifier::Classifier;
+#[cfg(feature = "mpi")]
+pub use cluster::{Cluster, DistributedProcess, Traffic};
 pub use discover::Discovery;
 pub use draw::grid;
 pub use error::{Error, Result};
@@ -82,10 +88,14 @@ pub use model::{
     Builder, Candidate, FitReport, GaussianProcess, Mean, Observations, Prediction, Progress, SampledFunction, Slopes,
     Stop,
 };
+#[cfg(feature = "mpi")]
+pub use mpi;
 pub use normal::MultivariateNormal;
 pub use parameter::{NamedParameter, Parameter, Prior};
 #[cfg(feature = "plot")]
 pub use plot::Plot;
+#[cfg(all(feature = "mpi", feature = "serde"))]
+pub use saving::Share;
 #[cfg(feature = "serde")]
 pub use saving::{LoadLimits, Snapshot};
 pub use solver::{Approximation, Refinement, Solver};

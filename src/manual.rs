@@ -17,6 +17,8 @@ pages! {
     likelihoods: "likelihoods.md",
     observations: "observations.md",
     solvers: "solvers.md",
+    #[cfg(any(all(feature = "mpi", feature = "serde"), not(doctest)))]
+    clusters: "clusters.md",
     time_series: "time-series.md",
     sampling: "sampling.md",
     #[cfg(any(feature = "plot", not(doctest)))]

@@ -1,16 +1,12 @@
 //! A cheap stand-in for many rows, on which to find the basin of the optimum: blocks of near rows, taken as
 //! independent. They keep the fine detail that a subset would lose, and one block from all over adds the large scale.
 
-use rand::SeedableRng;
-use rand::rngs::StdRng;
-use rand::seq::index;
-
 use super::objective::{Block, Objective};
 use super::starts::Starts;
 use crate::core::vectors::variance;
 use crate::error::Result;
 use crate::kernel::{Coordinate, Covariance};
-use crate::model::{Assumptions, Counted};
+use crate::model::{Assumptions, Counted, Observations};
 use crate::solver::Solver;
 
 const MOST_ROWS: usize = 200;
@@ -19,11 +15,11 @@ const MOST_BLOCKS: usize = 12;
 impl Objective<'_> {
     /// The same objective on blocks of its rows, if that is much cheaper. A series in linear time gains nothing.
     pub(super) fn on_blocks(&self, kernel: &Covariance, starts: &Starts) -> Result<Option<Self>> {
-        let (Counted { rows, .. }, points) = (&self.blocks[0].counted, self.blocks[0].counted.points().len());
+        let (Counted { rows, .. }, points) = (&self.blocks[0].counted, self.blocks[0].points);
         // Blocks tell the terms of a sum apart less well, so those keep all rows for longer.
         let (solver, is_sum) = (&self.assumptions.solver, kernel.tree.leaves().len() > 1);
         if points <= MOST_ROWS * if self.is_dense && is_sum { 4 } else { 2 }
-            || !(self.is_dense || solver.approximates(kernel, points))
+            || !(self.is_dense || self.ranks.are_linked() || solver.approximates(kernel, points))
         {
             return Ok(None);
         }
@@ -37,12 +33,19 @@ impl Objective<'_> {
         };
         let columns: Vec<_> = kernel.coordinates(&rows.x).into_iter().filter_map(measure).collect();
         let (mut order, mut sets) = ((0..rows.len()).collect::<Vec<_>>(), Vec::new());
-        split(&mut order, rows.len().div_ceil(MOST_ROWS), MOST_BLOCKS, &columns, &mut sets);
-        sets.push(index::sample(&mut StdRng::seed_from_u64(0), rows.len(), sets[0].len()).into_vec());
+        let (rank, ranks) = self.ranks.place();
+        let wanted = MOST_BLOCKS * (rank + 1) / ranks - MOST_BLOCKS * rank / ranks;
+        split(&mut order, rows.len().div_ceil(MOST_ROWS).max(1), wanted, &columns, &mut sets);
+        sets.resize(MOST_BLOCKS.div_ceil(ranks), Vec::new());
+        let sets = sets.iter().map(|set| rows.gather(set)).collect::<Result<Vec<_>>>()?;
+        let mut sets: Vec<_> = sets.into_iter().flatten().filter(|set| !set.is_empty()).collect();
+        sets.push(rows.gather_joined(&rows.share_of_sample(sets.first().map_or(MOST_ROWS, Observations::len)))?);
         let assumptions = Assumptions { solver: Solver::dense(), ..self.assumptions.clone() };
-        let block = |set: &Vec<usize>| Block::new(&assumptions, Counted::new(rows.select(set), assumptions.own_share));
-        let blocks = sets.iter().map(block).collect::<Result<_>>()?;
-        Ok(Some(Self::new(assumptions, kernel, self.space, self.priors, blocks)))
+        let block = |set: Observations| Block::new(&assumptions, Counted::new(set, assumptions.own_share));
+        let blocks = sets.into_iter().map(block).collect::<Result<_>>()?;
+        let mut on_blocks = Self::new(assumptions, kernel, self.space, self.priors, blocks);
+        (on_blocks.ranks, on_blocks.is_stand_in) = (self.ranks.clone(), true);
+        Ok(Some(on_blocks))
     }
 }
 

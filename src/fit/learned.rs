@@ -1,9 +1,11 @@
 //! The steps of a fit, in order: the rows that count, a least-squares mean, the scales of what it leaves, the search,
 //! any likelihood's second stage, and the spread around what they find.
 
-use super::monitor::{Callback, Monitor, Record};
+use std::ops::ControlFlow;
+
+use super::monitor::{Monitor, Record};
 use super::newton::Curvature;
-use super::objective::{Block, Objective};
+use super::objective::{Block, Objective, Trial};
 use super::priors::Priors;
 use super::scales::{DataScales, informative};
 use super::search::{Effort, Search};
@@ -12,8 +14,11 @@ use super::starts::Starts;
 use super::{prepare, spread};
 use crate::error::{Error, Result};
 use crate::likelihood::Level;
-use crate::model::{Assumptions, FitReport, Observations, Reducer, Start, Stop, Uncertainty, pose};
+use crate::model::{Assumptions, FitReport, Observations, Progress, Reducer, Start, Stop, Uncertainty, pose};
 use crate::solver::Plan;
+
+/// Its second argument gives the best parameters so far.
+pub(crate) type Callback<'a> = &'a mut dyn FnMut(Progress, &dyn Fn() -> Assumptions) -> ControlFlow<()>;
 
 /// The parameters for some rows.
 pub(super) struct Learned {
@@ -78,7 +83,12 @@ impl Learned {
             let block = Block::settling(reducer, &sites.counted.rows, reducer.first_state(state))?;
             Ok::<_, Error>(Objective::new(assumptions.clone(), &kernel, space, priors, vec![block]))
         });
-        let (settling, monitor) = (settling.transpose()?, Monitor::new(on_progress));
+        let mut on_trial = |progress, best: Option<&Trial>| {
+            on_progress(progress, &|| {
+                assumptions.with_values(&best.map_or_else(Vec::new, |best| space.with_floor(&best.values)))
+            })
+        };
+        let (settling, monitor) = (settling.transpose()?, Monitor::new(&mut on_trial, &counted.rows.ranks));
         let found = monitor.watch(|| {
             let search =
                 Search { objective: &objective, starts: first_starts, monitor: &monitor, first: Curvature::Cheapest };

@@ -18,8 +18,8 @@ mod starts;
 
 use std::ops::ControlFlow;
 
+pub(crate) use learned::Callback;
 use learned::Learned;
-use monitor::Callback;
 
 use crate::core::linalg::ensure_available;
 use crate::error::Result;
@@ -98,7 +98,7 @@ impl GaussianProcess {
         mut on_progress: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<Self> {
         let all = self.with_rows(rows)?.unwrap_or_else(|| self.observations.clone());
-        self.learn(all.joined().as_deref(), None, &mut on_progress)
+        self.learn(all.joined().as_deref(), None, &mut |progress, _| on_progress(progress))
     }
 
     /// Learns the free parameters again, from their current values. After a few new rows it is several times
@@ -115,10 +115,15 @@ impl GaussianProcess {
     /// # Errors
     /// As for [`fit`](Self::fit).
     pub fn refit_with(&self, mut on_progress: impl FnMut(Progress) -> ControlFlow<()>) -> Result<Self> {
-        self.learn(self.observations().as_ref(), Some(self.start()), &mut on_progress)
+        self.learn(self.observations().as_ref(), Some(self.start()), &mut |progress, _| on_progress(progress))
     }
 
-    fn learn(&self, rows: Option<&Observations>, earlier: Option<Start>, on_progress: Callback) -> Result<Self> {
+    pub(crate) fn learn(
+        &self,
+        rows: Option<&Observations>,
+        earlier: Option<Start>,
+        on_progress: Callback,
+    ) -> Result<Self> {
         let Some(rows) = rows else { return Ok(self.clone()) };
         let shortcut = self.with_quicker_solver(rows);
         let earlier = earlier.map(|start| Start { plan: start.plan.filter(|_| shortcut.is_none()), ..start });
@@ -127,6 +132,7 @@ impl GaussianProcess {
         if shortcut.is_some() {
             (assumptions.solver, start.plan) = (self.assumptions.solver.clone(), None);
         }
+        rows.ranks.follow_first(assumptions.parameters_mut().into_iter().map(|parameter| &mut parameter.value));
         assumptions.validate()?;
         let mut fitted = Self::solve_from(assumptions, std::sync::Arc::new(rows.clone()).into(), &start)?;
         fitted.report = Some(report.into());

@@ -8,9 +8,11 @@ use super::objective::{Evaluation, Objective, Trial};
 use crate::core::parallel;
 use crate::error::{Error, Result};
 use crate::model::Progress;
+use crate::ranks::Ranks;
 use crate::solver::Plan;
 
-pub(super) type Callback<'a> = &'a mut dyn FnMut(Progress) -> ControlFlow<()>;
+/// It is also shown the best trial so far.
+type Callback<'a> = &'a mut dyn FnMut(Progress, Option<&Trial>) -> ControlFlow<()>;
 
 /// The callback asked to stop, or there is no point in going on.
 #[derive(Debug)]
@@ -26,6 +28,7 @@ pub(super) struct Record<'a> {
     pub(super) evaluations: usize,
     is_cancelled: bool,
     on_progress: Callback<'a>,
+    ranks: &'a Ranks,
 }
 
 /// One task's access to the objective.
@@ -45,12 +48,19 @@ impl Probe<'_> {
 }
 
 impl<'a> Monitor<'a> {
-    pub(super) fn new(on_progress: Callback<'a>) -> Self {
-        Self(Record { best: Err(None), best_on_blocks: None, evaluations: 0, is_cancelled: false, on_progress }.into())
+    pub(super) fn new(on_progress: Callback<'a>, ranks: &'a Ranks) -> Self {
+        Self(
+            Record { best: Err(None), best_on_blocks: None, evaluations: 0, is_cancelled: false, on_progress, ranks }
+                .into(),
+        )
     }
 
     /// Runs `work`, during whose long evaluations the callback still hears from it about once a second.
     pub(super) fn watch<R>(&self, work: impl FnOnce() -> Result<R, Cancelled>) -> Result<R, Cancelled> {
+        // Ranks call theirs in step, which their clocks are not.
+        if self.0.borrow().ranks.are_linked() {
+            return work();
+        }
         parallel::with_heartbeat(&mut || self.0.borrow_mut().report(), work).unwrap_or(Err(Cancelled))
     }
 
@@ -98,7 +108,8 @@ impl Record<'_> {
     fn report(&mut self) -> ControlFlow<()> {
         let best_objective = self.best.as_ref().map_or(f64::NEG_INFINITY, |best| best.reported);
         let progress = Progress { evaluations: self.evaluations, best_objective };
-        self.is_cancelled = self.is_cancelled || (self.on_progress)(progress).is_break();
+        let best = self.best.as_ref().ok().or(self.best_on_blocks.as_ref());
+        self.is_cancelled = self.is_cancelled || self.ranks.any((self.on_progress)(progress, best).is_break());
         if self.is_cancelled && self.has_result() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     }
 }

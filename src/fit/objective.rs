@@ -20,6 +20,7 @@ use crate::core::vectors::add_scaled;
 use crate::error::Result;
 use crate::kernel::Covariance;
 use crate::model::{Assumptions, Counted, Observations, Reducer, Sites, Solved, State, Trend, pose};
+use crate::ranks::Ranks;
 use crate::solver::{NoiseFree, Plan, Problem};
 
 /// Above this many operations an evaluation keeps the threads busy by itself, and two at once would only take memory.
@@ -35,6 +36,9 @@ const SETTLED: f64 = 3e-3;
 /// Some rows, with what doesn't depend on the parameters.
 pub(super) struct Block {
     pub(super) counted: Counted,
+    /// The numbers of its rows and of their points, on all ranks.
+    rows: usize,
+    pub(super) points: usize,
     pub(super) trend: Trend,
     targets: Vec<Vec<f64>>,
     /// What a likelihood adds to the evidence of these rows.
@@ -47,19 +51,17 @@ pub(super) struct Block {
 impl Block {
     pub(super) fn new(assumptions: &Assumptions, counted: Counted) -> Result<Self> {
         let trend = Trend::new(&assumptions.mean, &counted.rows)?;
-        Ok(Self {
-            targets: trend.targets(&assumptions.mean, &counted.rows)?,
-            counted,
-            trend,
-            correction: 0.0,
-            state: None,
-        })
+        Ok(Self::of(trend.targets(&assumptions.mean, &counted.rows)?, trend, counted))
+    }
+
+    fn of(targets: Vec<Vec<f64>>, trend: Trend, counted: Counted) -> Self {
+        let [rows, points] = [counted.rows.len(), counted.points().len()].map(|count| counted.rows.ranks.total(count));
+        Self { counted, rows, points, trend, targets, correction: 0.0, state: None }
     }
 
     /// Of rows under a likelihood, whose Gaussian ones are like `stand_in`.
     pub(super) fn settling(reducer: Reducer, stand_in: &Observations, state: State) -> Result<Self> {
-        let (counted, trend, state) = (reducer.given.clone(), reducer.trend(stand_in)?, Some(state.into()));
-        Ok(Self { counted, trend, targets: Vec::new(), correction: 0.0, state })
+        Ok(Self { state: Some(state.into()), ..Self::of(Vec::new(), reducer.trend(stand_in)?, reducer.given.clone()) })
     }
 
     fn solve(&self, assumptions: &Assumptions, plan: Option<&Plan>) -> Result<(Problem, Solved, Option<Arc<Sites>>)> {
@@ -74,7 +76,7 @@ impl Block {
     }
 
     pub(super) fn spare_rows(&self) -> f64 {
-        (self.counted.rows.len() - self.trend.rank) as f64
+        self.rows as f64 - self.trend.rank as f64
     }
 }
 
@@ -108,6 +110,8 @@ pub(super) struct Objective<'a> {
     pub(super) space: &'a Space,
     pub(super) priors: &'a Priors<'a>,
     pub(super) blocks: Vec<Block>,
+    /// Those that search in step. Each has a share of the one block, or else a copy of them all.
+    pub(super) ranks: Ranks,
     /// A rough count for one evaluation.
     flops: usize,
     pub(super) is_dense: bool,
@@ -132,21 +136,31 @@ impl<'a> Objective<'a> {
         priors: &'a Priors,
         blocks: Vec<Block>,
     ) -> Self {
-        let is_dense = assumptions.solver.is_dense(kernel, blocks[0].counted.points().len());
-        let of_block = |Block { counted, .. }: &Block| match counted.points().len() {
+        let ranks = blocks[0].counted.rows.ranks.clone();
+        let is_dense = !ranks.are_linked() && assumptions.solver.is_dense(kernel, blocks[0].points);
+        let of_block = |block: &Block| match block.points {
             n if is_dense => parallel::flops([n + 100, n, n / 3 + 2 * kernel.flops_per_entry]),
             n => parallel::flops([n + 100, FLOPS_A_ROW]),
         };
         let flops = blocks.iter().map(of_block).fold(SMALLEST, usize::saturating_add);
-        let is_stand_in = blocks.len() > 1;
-        Self { assumptions, space, priors, blocks, flops, is_dense, is_stand_in, exact_plan: OnceLock::new() }
+        Self {
+            assumptions,
+            space,
+            priors,
+            blocks,
+            ranks,
+            flops,
+            is_dense,
+            is_stand_in: false,
+            exact_plan: OnceLock::new(),
+        }
     }
 
     /// The Gaussian objective of the rows that were settled for a trial.
     pub(super) fn held_at(&self, trial: &Trial, kernel: &Covariance) -> Option<Self> {
         let (Sites { counted, correction, .. }, trend) = (trial.sites.as_deref()?, self.blocks[0].trend.clone());
         let targets = trend.targets(&self.assumptions.mean, &counted.rows).ok()?;
-        let block = Block { counted: counted.clone(), trend, targets, correction: *correction, state: None };
+        let block = Block { correction: *correction, ..Block::of(targets, trend, counted.clone()) };
         Some(Self::new(self.assumptions.clone(), kernel, self.space, self.priors, vec![block]))
     }
 
@@ -158,12 +172,12 @@ impl<'a> Objective<'a> {
     }
 
     pub(super) fn rows(&self) -> usize {
-        self.blocks.iter().map(|block| block.counted.rows.len()).sum()
+        self.blocks.iter().map(|block| block.rows).sum()
     }
 
     /// What to tell [`parallel::map`] of tasks that make this many evaluations in all.
     pub(super) fn flops_side_by_side(&self, evaluations: usize) -> usize {
-        if self.flops > LARGE { 0 } else { parallel::flops([self.flops, evaluations]) }
+        if self.flops > LARGE { 0 } else { self.ranks.flops_side_by_side(parallel::flops([self.flops, evaluations])) }
     }
 
     fn each_block<T: Send, R: Send>(
@@ -176,9 +190,21 @@ impl<'a> Objective<'a> {
 
     /// `values` must lie in the box. Without a plan, the solver makes one for them.
     pub(super) fn evaluate(&self, values: &[f64], plan: Option<&Plan>, may_rescale: bool) -> Result<Evaluation> {
+        let mut evaluation = self.ranks.together(|| self.solve(values, plan, may_rescale))?;
+        let Trial { log_posterior, reported, values, coefficients, plan, .. } = &mut evaluation.trial;
+        self.ranks.follow_first([log_posterior, reported].into_iter().chain(values).chain(coefficients));
+        if plan.is_exact() {
+            self.exact_plan.get_or_init(|| plan.clone());
+        }
+        Ok(evaluation)
+    }
+
+    fn solve(&self, values: &[f64], plan: Option<&Plan>, may_rescale: bool) -> Result<Evaluation> {
         let assumptions = self.assumptions.with_values(&self.space.with_floor(values));
         let solved = self.each_block(&self.blocks, |block| {
-            let (problem, solved, sites) = block.solve(&assumptions, plan.or(self.exact_plan.get()))?;
+            let (problem, solved, sites) = block
+                .solve(&assumptions, plan.or(self.exact_plan.get()))
+                .map_err(|error| block.counted.explain(error))?;
             let gram = solved.gram();
             solved.kernel.ensure_finite("the evidence", &gram)?;
             Ok(((problem, solved, sites), block.trend.posterior(&assumptions.mean, &gram)?))
@@ -204,16 +230,13 @@ impl<'a> Objective<'a> {
         }
         blocks[0].kernel.ensure_finite("the evidence", [&log_posterior].into_iter().chain(&coefficients))?;
         let trial = Trial { log_posterior, reported, values: rescaled, coefficients, plan: blocks[0].plan(), sites };
-        if trial.plan.is_exact() {
-            self.exact_plan.get_or_init(|| trial.plan.clone());
-        }
         Ok(Evaluation { trial, factored: values.to_vec(), prior, blocks })
     }
 
     /// By the coordinates, at the rescaled values.
     pub(super) fn gradient(&self, Evaluation { trial, factored, prior, blocks }: &Evaluation) -> Result<Array1<f64>> {
         let mut by_values = vec![0.0; factored.len()];
-        for gradient in self.each_block(blocks, Solved::gradient)? {
+        for gradient in self.ranks.together(|| self.each_block(blocks, Solved::gradient))? {
             add_scaled(&mut by_values, 1.0, &gradient);
         }
         if let Some(sites) = &trial.sites {
@@ -227,7 +250,9 @@ impl<'a> Objective<'a> {
         }
         self.space.through_floor(&mut by_values);
         let slopes = self.space.coordinates.iter().map(|c| by_values[c.index] * c.unit(factored[c.index]));
-        Ok(slopes.collect::<Array1<f64>>() + &prior.gradient)
+        let mut gradient = slopes.collect::<Array1<f64>>() + &prior.gradient;
+        self.ranks.follow_first(&mut gradient);
+        Ok(gradient)
     }
 
     /// A positive stand-in for minus the Hessian, where the solver has a cheap one.
@@ -252,6 +277,7 @@ impl<'a> Objective<'a> {
             self.bend_by_likelihood(trial, gradient, &mut sum);
         }
         make_positive(&mut sum);
+        self.ranks.follow_first(&mut sum);
         Some(sum)
     }
 }

@@ -5,7 +5,7 @@ use ndarray::Axis;
 use super::scales::{DataScales, Variable};
 use super::space::scaling;
 use super::starts::Starts;
-use crate::core::vectors::{dot, extremes, variance};
+use crate::core::vectors::{extremes, variance};
 use crate::error::{Error, Result};
 use crate::input::Points;
 use crate::kernel::{Covariance, Quantity, Tree};
@@ -27,11 +27,9 @@ pub(super) fn split_noise(assumptions: &mut Assumptions, rows: Observations) -> 
         rows,
         Some(if has_noise && law.is_none() && assumptions.own_noises.is_empty() { share } else { whole }),
     );
-    assumptions.own_share = counted.pools.as_ref().map(|_| share).or(counted
-        .originals
-        .as_ref()
-        .filter(|_| !counted.rows.has_kinds)
-        .map(|_| whole));
+    let has_copies = counted.originals.is_some() && !counted.rows.has_kinds;
+    let [has_pools, has_copies] = [counted.pools.is_some(), has_copies].map(|holds| counted.rows.ranks.any(holds));
+    assumptions.own_share = has_pools.then_some(share).or(has_copies.then_some(whole));
     counted
 }
 
@@ -81,10 +79,10 @@ pub(super) fn least_squares(mean: &mut Mean, rows: Observations) -> Result<DataS
     let trend = Trend::new(mean, &rows)?;
     for _ in 0..2 {
         let targets = trend.targets(mean, &rows)?;
-        let unit = [variance(&rows.in_units_of(mean)?.y), dot(&targets[0], &targets[0]), 1.0]
-            .into_iter()
-            .find(|unit| unit.is_normal());
-        let gram = gram(&targets) / unit.unwrap_or(1.0);
+        let mut gram = gram(&targets);
+        rows.ranks.sum(&mut gram);
+        let units = [rows.ranks.variance(&rows.in_units_of(mean)?.y), gram[[0, 0]]];
+        gram /= units.into_iter().find(|unit| unit.is_normal()).unwrap_or(1.0);
         Error::ensure_in_range("the mean", &gram)?;
         let values = trend.coefficients(mean, trend.posterior(mean, &gram)?.mixing.column(0).to_vec());
         mean.coefficients
@@ -92,10 +90,13 @@ pub(super) fn least_squares(mean: &mut Mean, rows: Observations) -> Result<DataS
             .zip(values)
             .for_each(|(coefficient, value)| coefficient.value = coefficient.clamped(value));
     }
-    let (residuals, spare_rows) = (Trend::default().targets(mean, &rows)?.swap_remove(0), rows.len() - trend.rank);
+    let (residuals, spare_rows) = (
+        Trend::default().targets(mean, &rows)?.swap_remove(0),
+        rows.ranks.sum_of(rows.len() as f64) - trend.rank as f64,
+    );
     let (rows, residuals) =
         if rows.has_kinds { as_values(&rows, &residuals) } else { (rows.in_units_of(mean)?.into_owned(), residuals) };
-    Ok(DataScales::new(rows, residuals, spare_rows))
+    DataScales::new(rows, residuals, spare_rows)
 }
 
 /// Sets what the data can't teach, in a way that doesn't depend on their units.

@@ -3,12 +3,21 @@
 use std::f64::consts::TAU;
 
 use crate::core::vectors::{dot, extremes, variance};
+use crate::error::Result;
 use crate::kernel::{Axis, Coordinate, Lag, Part, Quantity};
 use crate::model::{Assumptions, LEAST_FREEDOM, Observations, Role, Slot, resolution};
 use crate::parameter::Parameter;
+use crate::ranks::Ranks;
+
+/// The rows that ranks pool for the scales.
+const SAMPLE: usize = 4096;
 
 pub(super) struct DataScales {
+    /// Among ranks, a sample that all have.
     pub(super) rows: Observations,
+    /// On all ranks: the number of rows, and whether any has a known noise.
+    count: usize,
+    pub(super) has_known_noise: bool,
     /// The targets minus the least-squares mean.
     pub(super) residuals: Vec<f64>,
     /// The variance that they suggest; 0 if they are only rounding.
@@ -65,19 +74,27 @@ impl Variable {
 
 impl DataScales {
     /// `spare_rows` are those that the mean's coefficients leave.
-    pub(super) fn new(rows: Observations, residuals: Vec<f64>, spare_rows: usize) -> Self {
+    pub(super) fn new(mut rows: Observations, mut residuals: Vec<f64>, spare_rows: f64) -> Result<Self> {
         // Where the mean leaves next to no rows, their residuals say little, and the targets' own variance stands in.
-        let imagined = (LEAST_FREEDOM - spare_rows as f64).max(0.0);
-        let mean_square = (dot(&residuals, &residuals) + imagined * variance(&rows.y)) / (spare_rows as f64 + imagined);
-        let rounding = 4.0 * f64::EPSILON * rows.y.iter().fold(1e-120, |largest, y| y.abs().max(largest));
-        let step = rows.known_noise.is_none().then(|| resolution(&rows.y)).flatten().unwrap_or(0.0);
-        Self {
-            variance: if mean_square.sqrt() > rounding { mean_square } else { 0.0 },
-            rounding_noise: step * step / 12.0,
-            columns: (0..rows.x.width()).map(|column| Column::new(rows.x.column(column))).collect(),
-            rows,
-            residuals,
+        let (ranks, imagined) = (rows.ranks.clone(), (LEAST_FREEDOM - spare_rows).max(0.0));
+        let squares = ranks.sum_of(dot(&residuals, &residuals)) + imagined * ranks.variance(&rows.y);
+        let (mean_square, (low, high)) = (squares / (spare_rows + imagined), ranks.extremes(&*rows.y));
+        let rounding = 4.0 * f64::EPSILON * high.max(-low).max(1e-120);
+        let has_known_noise =
+            ranks.any(rows.known_noise.iter().any(|known| known.iter().any(|variance| *variance > 0.0)));
+        let mut columns: Vec<_> = (0..rows.x.width()).map(|column| Column::new(rows.x.column(column))).collect();
+        let count = ranks.total(rows.len());
+        if ranks.are_linked() {
+            let sample = rows.share_of_sample(SAMPLE);
+            let (all, sampled) = (rows.x.clone(), rows.gather_joined(&sample)?);
+            for (index, column) in columns.iter_mut().enumerate() {
+                *column = column.across(&ranks, all.column(index), sampled.x.column(index));
+            }
+            (rows, residuals) = (sampled, ranks.gather(sample.iter().map(|&row| residuals[row]).collect())?.concat());
         }
+        let step = rows.known_noise.is_none().then(|| resolution(&rows.y)).flatten().unwrap_or(0.0);
+        let variance = if mean_square.sqrt() > rounding { mean_square } else { 0.0 };
+        Ok(Self { rows, count, has_known_noise, residuals, variance, rounding_noise: step * step / 12.0, columns })
     }
 
     pub(super) fn variables(&self, assumptions: &Assumptions) -> Vec<Variable> {
@@ -88,7 +105,7 @@ impl DataScales {
             let own = axis.map_or(all, |axis: usize| &all[axis..=axis]);
             let (columns, pooled) = (own.iter().map(|(axis, _)| axis.column).collect(), Column::pooled(own));
             let typical_length = 0.5 * pooled.spread * dimensions.sqrt();
-            let even = pooled.spread * (self.rows.len() as f64).powf(-dimensions.recip());
+            let even = pooled.spread * (self.count as f64).powf(-dimensions.recip());
             let neighbour_distance = if dimensions > 1.0 { even } else { pooled.spacing };
             Variable {
                 role,
@@ -148,7 +165,22 @@ impl Column {
         }
     }
 
+    /// From that of this rank's `own` values. A `sample` of all shows their spread, but not their finest detail.
+    fn across(self, ranks: &Ranks, own: &[f64], sample: &[f64]) -> Self {
+        let ends = <[f64; 2]>::from(ranks.extremes(own));
+        let mut whole = Self::new(&[sample, if variance(sample) > 0.0 { &[] } else { &ends[..] }].concat());
+        if self.spread > 0.0 {
+            whole.spacing = whole.spacing.min(self.spacing);
+            whole.shortest_period = whole.shortest_period.min(self.shortest_period);
+        }
+        ranks.least([&mut whole.spacing, &mut whole.shortest_period]);
+        whole
+    }
+
     fn new(values: &[f64]) -> Self {
+        if values.is_empty() {
+            return Self::default();
+        }
         let mut sorted = values.to_vec();
         sorted.sort_unstable_by(f64::total_cmp);
         // Tukey's outer fences, around the middle four fifths of the values.
@@ -175,10 +207,13 @@ impl Column {
 pub(super) fn informative(rows: &Observations) -> Observations {
     let Some(known) = &rows.known_noise else { return rows.clone() };
     let mut best: Vec<usize> = (0..known.len()).collect();
-    let last = (known.len() / 4).max(9).min(known.len() - 1);
-    best.select_nth_unstable_by(last, |&a, &b| known[a].total_cmp(&known[b]));
-    let (low, high) = extremes(best[..=last].iter().map(|&row| &rows.y[row]));
-    let limit = 1e4 * ((high - low).powi(2) + known[best[last]]);
+    let mut limit = known.len().checked_sub(1).map_or(f64::INFINITY, |last| {
+        let last = (known.len() / 4).max(9).min(last);
+        best.select_nth_unstable_by(last, |&a, &b| known[a].total_cmp(&known[b]));
+        let (low, high) = extremes(best[..=last].iter().map(|&row| &rows.y[row]));
+        1e4 * ((high - low).powi(2) + known[best[last]])
+    });
+    rows.ranks.least([&mut limit]);
     let kept: Vec<usize> = (0..known.len()).filter(|&row| limit == 0.0 || known[row] <= limit).collect();
     if kept.len() == rows.len() { rows.clone() } else { rows.select(&kept) }
 }

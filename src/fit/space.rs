@@ -160,7 +160,7 @@ impl Space {
 
         let is_free = follows_scale(&assumptions.noise)
             && assumptions.own_noises.is_empty()
-            && scales.rows.known_noise.iter().all(|known| known.iter().all(|variance| *variance == 0.0))
+            && !scales.has_known_noise
             && assumptions
                 .mean
                 .coefficients

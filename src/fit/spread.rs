@@ -31,7 +31,7 @@ const STD_DEVS: f64 = 1.959963984540054;
 /// The points that each free parameter has to itself.
 fn points_each(objective: &Objective) -> f64 {
     let block = &objective.blocks[0];
-    block.counted.points().len() as f64 / (objective.space.coordinates.len() + block.trend.rank) as f64
+    block.points as f64 / (objective.space.coordinates.len() + block.trend.rank) as f64
 }
 
 pub(super) fn needs_draws(objective: &Objective) -> bool {

@@ -101,6 +101,23 @@ impl Assumptions {
         self.solver.validate()
     }
 
+    /// Succeeds if ranks can share the rows.
+    #[cfg(any(feature = "mpi", feature = "serde"))]
+    pub(crate) fn ensure_collective(&self) -> Result<()> {
+        let mut definitions =
+            self.kernel.leaves().into_iter().filter_map(Part::built_in).flat_map(|kernel| kernel.family.definitions());
+        let reason = if !self.solver.is_collective() {
+            "an exact solver needs them all; use `Solver::scalable()`, `hybrid`, `vecchia` or `sparse`"
+        } else if self.likelihood.is_some() {
+            "a likelihood needs them all; use normal noise, on transformed targets or with known noise variances"
+        } else if self.mean.outputs.is_some() || definitions.any(|definition| definition.role.is_of_outputs()) {
+            "several outputs need them all; fit each apart, or tell them apart with `categorical`"
+        } else {
+            return Ok(());
+        };
+        Err(Error::unsupported("share the rows of this model among ranks", reason))
+    }
+
     /// What rows and new readings may come with.
     pub(crate) fn size(&self) -> Option<Size> {
         self.likelihood.as_ref().map_or(Some(Size::NoiseVariance), |law| law.size())

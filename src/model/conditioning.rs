@@ -26,8 +26,16 @@ impl GaussianProcess {
                 return Self::accept(self.assumptions.clone(), observations, posterior);
             }
         }
-        let plan = self.posterior.as_ref().and_then(|earlier| earlier.kept_plan(&self.assumptions));
-        Self::solve_from(self.assumptions.for_rows(rows)?, observations, &Start { plan, ..self.start() })
+        Self::solve_from(
+            self.assumptions.for_rows(rows)?,
+            observations,
+            &Start { plan: self.kept_plan(), ..self.start() },
+        )
+    }
+
+    /// The plan, if later rows are to keep it.
+    pub(crate) fn kept_plan(&self) -> Option<Plan> {
+        self.posterior.as_ref()?.kept_plan(&self.assumptions)
     }
 
     /// Its observations followed by these, unless these are none.

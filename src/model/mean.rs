@@ -198,7 +198,7 @@ impl Mean {
                 ensure_count("the length of mean.slope", known.saturating_sub(1), seen.len(), "one a column")
                     .map(|()| known)?
             }
-            MeanForm::Basis(Code(basis)) if known == 0 => {
+            MeanForm::Basis(Code(basis)) if known == 0 && x.nrows() > 0 => {
                 basis(&seen.iter().map(|&column| x[[0, column]]).collect::<Vec<_>>()).len()
             }
             _ => known,

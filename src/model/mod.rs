@@ -155,7 +155,7 @@ impl GaussianProcess {
 
     /// The number of observations.
     pub fn observation_count(&self) -> usize {
-        self.observations.rows()
+        self.solved().filter(|solved| solved.ranks.are_linked()).map_or(self.observations.rows(), |solved| solved.rows)
     }
 
     /// The number of columns of the observed points, which all later points must have.

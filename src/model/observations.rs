@@ -4,7 +4,10 @@ use std::borrow::Cow;
 use std::fmt::{self, Debug};
 use std::sync::Arc;
 
-use ndarray::{ArrayView1, ArrayView2, aview1};
+use ndarray::{ArrayView1, ArrayView2, Axis, aview1};
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use rand::seq::index;
 
 use super::{Assumptions, Mean};
 use crate::core::segments::Segment;
@@ -14,6 +17,7 @@ use crate::input::{
     ensure_within,
 };
 use crate::likelihood::Size;
+use crate::ranks::{Ranks, as_rows};
 
 /// Checked rows, with whatever belongs to them. Clones share the data.
 ///
@@ -39,6 +43,8 @@ pub struct Observations {
     pub(crate) slopes: Option<Arc<Vec<Gradient>>>,
     /// Whether they are in the form that a solver gets slopes in.
     pub(crate) has_kinds: bool,
+    /// Those that hold the other rows.
+    pub(crate) ranks: Ranks,
 }
 
 /// Columns, each with the slope along it.
@@ -121,6 +127,7 @@ impl Observations {
             noise_factors: None,
             slopes: None,
             has_kinds: false,
+            ranks: Ranks::default(),
         }
     }
 
@@ -218,6 +225,39 @@ impl Observations {
         }
     }
 
+    /// Collects these of its rows from each rank, as rows of one machine.
+    pub(crate) fn gather(&self, rows: &[usize]) -> Result<Vec<Self>> {
+        if !self.ranks.are_linked() {
+            return Ok(vec![self.select(rows)]);
+        }
+        let lists = self.ranks.gather(rows.iter().flat_map(|&row| self.record(row)).collect())?;
+        let of_rank =
+            |list: Vec<f64>| Self::of_records(as_rows(list, self.x.width() + 2).view(), self.known_noise.is_some());
+        Ok(lists.into_iter().map(of_rank).collect())
+    }
+
+    /// What travels between ranks: the point, the target and the known noise.
+    pub(crate) fn record(&self, row: usize) -> impl Iterator<Item = f64> {
+        (0..self.x.width()).map(move |column| self.x.column(column)[row]).chain([self.y[row], self.known_noise_of(row)])
+    }
+
+    pub(crate) fn of_records(records: ArrayView2<f64>, has_known_noise: bool) -> Self {
+        let (x, rest) = records.split_at(Axis(1), records.ncols() - 2);
+        let known_noise = has_known_noise.then(|| rest.column(1).to_vec().into());
+        Self { known_noise, ..Self::plain(Points::new(x).into(), rest.column(0).to_vec().into()) }
+    }
+
+    /// A random choice among its rows, which with those of the other ranks makes about `size`.
+    pub(crate) fn share_of_sample(&self, size: usize) -> Vec<usize> {
+        let own = (size as f64 * (self.len() as f64 / self.ranks.sum_of(self.len() as f64))).ceil() as usize;
+        index::sample(&mut StdRng::seed_from_u64(0), self.len(), own.min(self.len())).into_vec()
+    }
+
+    /// The same, from all ranks as one.
+    pub(crate) fn gather_joined(&self, rows: &[usize]) -> Result<Self> {
+        Ok(self.gather(rows)?.into_iter().reduce(|earlier, later| earlier.join(&later)).expect("there is a rank"))
+    }
+
     /// The rows that are not slopes.
     #[must_use]
     pub fn values(&self) -> Self {
@@ -245,6 +285,7 @@ impl Observations {
             noise_factors: make(|rows| &rows.noise_factors, 1.0),
             slopes: None,
             has_kinds: self.has_kinds,
+            ranks: self.ranks.clone(),
         }
     }
 
@@ -259,6 +300,9 @@ impl Observations {
             kinds.iter().find(|kind| kind.0.is_some() && assumptions.size() != Some(kind.1))
         {
             return Err(Error::unsupported(format!("take {what}"), format!("they need {needs}")));
+        }
+        if self.slopes.is_some() && self.ranks.are_linked() {
+            return Err(Error::unsupported("share slopes among ranks", "give values, or use one machine"));
         }
         if self.slopes.is_some() && (assumptions.likelihood.is_some() || assumptions.mean.outputs.is_some()) {
             return Err(Error::unsupported(

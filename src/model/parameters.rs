@@ -78,8 +78,9 @@ impl GaussianProcess {
             self.mean().at_rows(&Observations { x: counted.points().clone(), ..counted.rows }, &free.directions)?,
             solved.solution.weights(0),
         );
-        let by_mean = free.change(self.mean().coefficients.len(), basis.iter().map(|column| dot(column, &weights)));
+        let mut by_mean = free.change(self.mean().coefficients.len(), basis.iter().map(|column| dot(column, &weights)));
         solved.kernel.ensure_finite("the gradient", &by_mean)?;
+        solved.ranks.sum(&mut by_mean);
         all.extend(by_mean);
         let mut assumptions = (*self.assumptions).clone();
         let all = all.into_iter().zip(assumptions.parameters_mut());

@@ -55,13 +55,14 @@ pub(crate) fn pose(assumptions: &Assumptions, counted: &Counted) -> Result<Posed
         let log_units = units.map_or(0.0, |units| 2.0 * units.ln().sum());
         return Ok(Posed { problem, kernel, pooling: None, shares: Some(shares.into()), log_units });
     }
+    let ranks = rows.ranks.clone();
     let (Some((points, point_of_row)), Some(share)) = (pools, assumptions.own_share) else {
-        return Ok(Problem::new(kernel, rows.x.clone(), noise, rows.known_noise.clone()).into());
+        return Ok(Problem { ranks, ..Problem::new(kernel, rows.x.clone(), noise, rows.known_noise.clone()) }.into());
     };
     // The least positive variance stands for none, under which readings that differ have no density.
     let own: Vec<f64> =
         (0..rows.len()).map(|row| (share.value * noise + rows.known_noise_of(row)).max(1e-300)).collect();
     let pooling = Pooling::new(point_of_row.clone(), points.len(), &own);
     let problem = Problem::new(kernel, points.clone(), (1.0 - share.value) * noise, Some(pooling.noise.clone().into()));
-    Ok(Posed { pooling: Some(pooling), ..problem.into() })
+    Ok(Posed { pooling: Some(pooling), ..Problem { ranks, ..problem }.into() })
 }

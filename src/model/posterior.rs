@@ -68,6 +68,7 @@ impl Member {
                 mixing.slice_mut(s![1.., 0]).fill(0.0);
             }
         }
+        solved.ranks.follow_first(&mut mixing);
         Ok(Self { predictor: solved.of_values(solved.solution.clone().predictor()), solved, mixing, misfit })
     }
 }
@@ -98,18 +99,23 @@ impl Posterior {
         let (targets, posed) = (trend.targets(mean, &counted.rows)?, pose(assumptions, &counted)?);
         let noise_free = NoiseFree::of(None, &posed.problem, &targets[0])?;
         // The draws share the central values' sites.
-        let draws = uncertainty.as_ref().map_or(&[][..], |known| known.draws_for(posed.problem.len()));
+        let draws =
+            uncertainty.as_ref().map_or(&[][..], |known| known.draws_for(rows.ranks.total(posed.problem.len())));
         let copies: Vec<_> = draws.iter().map(|values| (assumptions.with_values(values), targets.clone())).collect();
-        let solved = solved.map_or_else(|| Solved::new(assumptions, posed, targets, plan), Ok)?;
+        let solved = solved
+            .map_or_else(|| Solved::new(assumptions, posed, targets, plan), Ok)
+            .map_err(|error| counted.explain(error))?;
         let central = Member::new(solved, &trend, mean)?;
         let (plan, flops) =
             (central.solved.plan(), parallel::flops([draws.len(), central.solved.rows, central.solved.rows, 100]));
         // Values under which the rows can't be solved have no posterior density.
-        let drawn = parallel::map(flops, copies, |(drawn, targets)| {
-            Member::new(Solved::new(&drawn, pose(&drawn, &counted)?, targets, Some(&plan))?, &trend, mean)
+        let drawn = parallel::map(rows.ranks.flops_side_by_side(flops), copies, |(drawn, targets)| {
+            rows.ranks.together(|| {
+                Member::new(Solved::new(&drawn, pose(&drawn, &counted)?, targets, Some(&plan))?, &trend, mean)
+            })
         });
         let has_free_scale = uncertainty.as_ref().is_some_and(|known| known.has_free_scale);
-        let spare_rows = has_free_scale.then(|| (counted.rows.len() - trend.rank) as f64);
+        let spare_rows = has_free_scale.then_some(central.solved.rows as f64 - trend.rank as f64);
         let (drawn, counted) = (
             drawn.into_iter().flatten().collect(),
             (own_share.is_some() || sites.is_some() || !assumptions.own_noises.is_empty()).then_some(counted),
@@ -201,11 +207,12 @@ impl Posterior {
         input: T,
         question: impl Fn(&Member, T) -> Result<R> + Sync,
     ) -> Result<Vec<R>> {
-        let (members, Solved { rows, kernel, .. }) = (self.members(), &self.central.solved);
+        let (members, Solved { rows, kernel, ranks, .. }) = (self.members(), &self.central.solved);
         if let [only] = members {
             return Ok(vec![question(only, input)?]);
         }
-        let flops = parallel::flops([members.len(), points, *rows, rows + kernel.flops_per_entry]);
+        let flops =
+            ranks.flops_side_by_side(parallel::flops([members.len(), points, *rows, rows + kernel.flops_per_entry]));
         let tasks = members.iter().zip(repeat_n(input, members.len()));
         parallel::map(flops, tasks, |(member, input)| question(member, input)).into_iter().collect()
     }

@@ -89,7 +89,9 @@ impl GaussianProcess {
     ) -> Result<Prediction> {
         let Some(posterior) = self.posterior_for(x)? else { return Ok(Prediction::default()) };
         let mut mixture = Mixture::new(posterior.freedom());
-        let run = if posterior.is_known() { x.nrows() } else { RUN.max(self.observation_count()) };
+        // Ranks must ask equally often.
+        let is_one_run = posterior.is_known() || posterior.central.solved.ranks.are_linked();
+        let run = if is_one_run { x.nrows() } else { RUN.max(self.observation_count()) };
         for rows in blocks(0..x.nrows(), run) {
             let known_noise = known_noise.map(|known| known.slice_move(s![rows.clone()]));
             mixture = mixture.with(self.member_moments(&posterior, x.slice(s![rows, ..]), asked, known_noise)?);

@@ -59,9 +59,16 @@ impl Counted {
 
     /// The error, with the solver's points turned into the rows that were given.
     pub(crate) fn explain(&self, error: Error) -> Error {
-        let Error::CannotReproduce { rows: points } = error else { return error };
-        let rows = self.points_of_rows().enumerate().filter(|(_, point)| points.binary_search(point).is_ok());
-        Error::CannotReproduce { rows: rows.map(|(row, _)| row).collect() }
+        match error {
+            Error::InvalidKernel { row: Some(point), .. } => {
+                error.at_row(self.points_of_rows().position(|own| own == point))
+            }
+            Error::CannotReproduce { rows: points } => {
+                let rows = self.points_of_rows().enumerate().filter(|(_, point)| points.binary_search(point).is_ok());
+                Error::CannotReproduce { rows: rows.map(|(row, _)| row).collect() }
+            }
+            _ => error,
+        }
     }
 }
 

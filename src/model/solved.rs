@@ -13,6 +13,7 @@ use crate::core::parallel::{self, blocks};
 use crate::core::vectors::dot;
 use crate::error::{Error, Result};
 use crate::kernel::{Covariance, Pairs};
+use crate::ranks::Ranks;
 use crate::solver::{Gradient, Plan, Pooling, Predictor, Problem, Solution};
 
 /// The covariance A of some rows, with targets T. Where rows at one point are pooled, the solver has their means.
@@ -20,11 +21,15 @@ use crate::solver::{Gradient, Plan, Pooling, Predictor, Problem, Solution};
 pub(crate) struct Solved {
     pub(crate) kernel: Arc<Covariance>,
     pub(crate) solution: Arc<dyn Solution>,
+    pub(crate) ranks: Ranks,
+    /// On all ranks.
     pub(crate) rows: usize,
     pub(super) noise: f64,
     own_share: Option<f64>,
     /// With the residuals of the rows, times [`residual_weights`](Self::residual_weights) in each column of T.
     pooled: Option<Arc<(Pooling, Vec<f64>)>>,
+    /// What pooling adds to log |A|, and the misfit of the residuals to the means of their points.
+    within_points: [f64; 2],
     residual_weights: Vec<f64>,
     shares: Option<Arc<Vec<NoiseShare>>>,
     /// The model's [noises](Assumptions::noises), if it has `shares`.
@@ -41,8 +46,11 @@ impl Solved {
         mut targets: Vec<Vec<f64>>,
         plan: Option<&Plan>,
     ) -> Result<Self> {
-        let (rows, own_share, has_slopes) =
-            (targets[0].len(), assumptions.own_share, problem.kernel.width > kernel.width);
+        let (ranks, own_share) = (problem.ranks.clone(), assumptions.own_share);
+        let (mut rows, has_slopes) = (targets[0].len() as f64, problem.kernel.width > kernel.width);
+        let mut within_points =
+            pooling.as_ref().map_or([0.0; 2], |pooling| [pooling.log_determinant, pooling.scatter(&targets[0])]);
+        ranks.sum(within_points.iter_mut().chain([&mut rows]));
         let pooled = pooling.map(|pooling| {
             let means = targets.iter().map(|column| pooling.means(column)).collect();
             Arc::new((pooling, std::mem::replace(&mut targets, means).swap_remove(0)))
@@ -52,7 +60,9 @@ impl Solved {
         Ok(Self {
             kernel,
             solution,
-            rows,
+            ranks,
+            rows: rows as usize,
+            within_points,
             noise,
             own_share: own_share.map(|s| s.value),
             pooled,
@@ -118,8 +128,10 @@ impl Solved {
 
     /// log |2πA|
     pub(crate) fn complexity(&self) -> f64 {
-        let within_points = self.pooled.as_deref().map_or(0.0, |(pooling, _)| pooling.log_determinant);
-        self.solution.factorisation().complexity() + within_points + self.log_units + self.rows as f64 * TAU.ln()
+        self.solution.factorisation().complexity()
+            + self.within_points[0]
+            + self.log_units
+            + self.rows as f64 * TAU.ln()
     }
 
     /// TᵀA⁻¹T
@@ -131,9 +143,7 @@ impl Solved {
 
     /// The misfit of the rows to the means of their points.
     fn scatter(&self) -> f64 {
-        self.pooled
-            .as_deref()
-            .map_or(0.0, |(pooling, residuals)| self.residual_weights[0].powi(2) * pooling.scatter(residuals))
+        self.residual_weights[0].powi(2) * self.within_points[1]
     }
 
     /// The log density of the first column of T.
@@ -158,9 +168,11 @@ impl Solved {
             aview1(&pooling.noise_gradient_of_rows(&of_points, columns)).sum()
         });
         let by_share = self.own_share.map(|_| self.noise * (by_own - by_common));
-        let gradient =
+        let mut gradient =
             in_order(kernel, share * by_own + (1.0 - share) * by_common, by_share, by_noises.into_iter().skip(1));
-        self.kernel.ensure_finite("the gradient", &gradient).map(|()| gradient)
+        self.kernel.ensure_finite("the gradient", &gradient)?;
+        self.ranks.sum(&mut gradient);
+        Ok(gradient)
     }
 
     /// The average information matrix of Gilmour, Thompson and Cullis (1995), ½ uᵢᵀPuⱼ with uᵢ = (∂A/∂θᵢ) α, for each

@@ -8,7 +8,7 @@ use ndarray::{Array1, Array2, aview1, s};
 
 use super::{Mean, MeanForm, Observations};
 use crate::core::linalg::Factor;
-use crate::core::vectors::{add_scaled, dot, products, variance};
+use crate::core::vectors::{add_scaled, dot, products};
 use crate::error::{Error, Result};
 use crate::likelihood::Belief;
 use crate::parameter::Parameter;
@@ -31,22 +31,23 @@ impl Trend {
             return Ok(free);
         }
         let (count, columns) = (mean.coefficients.len(), mean.at_rows(rows, &free.directions)?.split_off(1));
+        let (ranks, over_rows) = (&rows.ranks, |a: &[f64], b: &[f64]| rows.ranks.sum_of(dot(a, b)));
         let (mut lengths, mut spreads) = (vec![0.0; count], vec![0.0; count]);
         for (unit, column) in free.directions.iter().zip(&columns) {
-            add_scaled(&mut lengths, dot(column, column).sqrt(), unit);
-            add_scaled(&mut spreads, variance(column), unit);
+            add_scaled(&mut lengths, over_rows(column, column).sqrt(), unit);
+            add_scaled(&mut spreads, ranks.variance(column), unit);
         }
         // Gram–Schmidt, twice over for accuracy.
         let (mut basis, mut directions, mut unseen) = (Vec::<Vec<f64>>::new(), Vec::<Vec<f64>>::new(), Vec::new());
         for (mut column, mut direction) in columns.into_iter().zip(free.directions) {
             for (earlier, its_direction) in basis.iter().zip(&directions).cycle().take(2 * basis.len()) {
-                let amount = dot(earlier, &column);
+                let amount = over_rows(earlier, &column);
                 add_scaled(&mut column, -amount, earlier);
                 add_scaled(&mut direction, -amount, its_direction);
             }
             let rounding: f64 =
                 direction.iter().zip(&lengths).map(|(amount, length)| 1e-14 * amount.abs() * length).sum();
-            match dot(&column, &column).sqrt() {
+            match over_rows(&column, &column).sqrt() {
                 length if length > rounding => {
                     basis.push(divided(&column, length));
                     directions.push(divided(&direction, length));
@@ -71,7 +72,7 @@ impl Trend {
         }
         directions.iter_mut().for_each(|direction| remove(direction, &open));
         let (rank, slopes) = (directions.len(), spreads.iter().filter(|spread| **spread > 0.0).count());
-        let spread = variance(&rows.in_units_of(mean)?.y);
+        let spread = ranks.variance(&rows.in_units_of(mean)?.y);
         directions.extend(open.iter().map(|unit| divided(unit, (slopes as f64 / spread).sqrt())));
         Ok(Self { directions, rank, prior: None })
     }

@@ -13,9 +13,15 @@ use crate::model::{
     Start, Uncertainty,
 };
 use crate::parameter::{Domain, Parameter, Prior};
+use crate::ranks::Ranks;
 
-/// The user's own kernels and mean are taken from `code`.
-pub(super) fn model(saved: format::Model, code: Option<&Assumptions>, limits: LoadLimits) -> Result<GaussianProcess> {
+/// The user's own kernels and mean are taken from `code`. Among `ranks`, each has one share.
+pub(super) fn model(
+    saved: format::Model,
+    code: Option<&Assumptions>,
+    limits: LoadLimits,
+    ranks: Ranks,
+) -> Result<GaussianProcess> {
     let mean = match (saved.mean, code.map(|code| &code.mean.form)) {
         (format::Mean::Zero, _) => Mean::zero(),
         (format::Mean::Constant(constant), _) => Mean::constant(constant),
@@ -51,9 +57,13 @@ pub(super) fn model(saved: format::Model, code: Option<&Assumptions>, limits: Lo
     ensure_layout(&assumptions)?;
     assumptions.validate()?;
     assumptions.validate_uncertainty()?;
+    if ranks.are_linked() {
+        assumptions.ensure_collective()?;
+    }
     let mut process = if let Some(format::Observations { x, y, noise_variances }) = saved.observations {
-        ensure_count("the number of observations", y.len(), y.len().max(1), "or more, or else none are listed")?;
-        let rows = Observations::new(&points(&x)?, &y)?;
+        let count = ranks.total(y.len());
+        ensure_count("the number of observations", count, count.max(1), "or more, or else none are listed")?;
+        let rows = Observations { ranks, ..Observations::new(&points(&x)?, &y)? };
         let rows = noise_variances.into_iter().try_fold(rows, |rows, known| rows.with_noise_variances(&known))?;
         let rows = saved.exposures.into_iter().try_fold(rows, |rows, exposures| rows.with_exposures(&exposures))?;
         let rows = saved.trials.into_iter().try_fold(rows, |rows, trials| rows.with_trials(&trials))?;
@@ -82,8 +92,11 @@ pub(super) fn model(saved: format::Model, code: Option<&Assumptions>, limits: Lo
         )?;
         let threads = limits.admit(&adopted, &saved.solver, &points, rows.x.width())?;
         parallel::with_at_most(threads, || {
-            let start =
-                Start { plan: solver::plan(saved.solver, &points)?, state: sites.map(Arc::new), is_settled: true };
+            let start = Start {
+                plan: solver::plan(saved.solver, &points, &rows.ranks)?,
+                state: sites.map(Arc::new),
+                is_settled: true,
+            };
             GaussianProcess::solve_from(adopted, Arc::new(rows).into(), &start)
         })?
     } else {

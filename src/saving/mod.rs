@@ -9,6 +9,8 @@ mod limits;
 mod load;
 mod predictions;
 mod save;
+#[cfg(feature = "mpi")]
+mod share;
 mod solver;
 
 use std::fmt;
@@ -16,9 +18,12 @@ use std::fmt;
 pub use limits::LoadLimits;
 use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+#[cfg(feature = "mpi")]
+pub use share::Share;
 
 use crate::error::{Error, Result};
 use crate::model::GaussianProcess;
+use crate::ranks::Ranks;
 
 const LOAD: &str = "load the model";
 
@@ -53,7 +58,7 @@ impl GaussianProcess {
     /// # Errors
     /// As for `restore`.
     pub fn restore_within(&self, snapshot: &Snapshot, limits: LoadLimits) -> Result<Self> {
-        load::model(snapshot.0.clone(), Some(&self.assumptions), limits)
+        load::model(snapshot.0.clone(), Some(&self.assumptions), limits, Ranks::default())
     }
 }
 
@@ -81,6 +86,6 @@ impl<'de> DeserializeSeed<'de> for LoadLimits {
     type Value = GaussianProcess;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<GaussianProcess, D::Error> {
-        load::model(Snapshot::deserialize(deserializer)?.0, None, self).map_err(de::Error::custom)
+        load::model(Snapshot::deserialize(deserializer)?.0, None, self, Ranks::default()).map_err(de::Error::custom)
     }
 }

@@ -9,6 +9,7 @@ use super::save::columns;
 use crate::error::{Error, Result, ensure_count};
 use crate::input::{Points, ensure_points, ensure_within};
 use crate::kernel::Coordinate;
+use crate::ranks::Ranks;
 use crate::solver::hybrid::{Graph, LARGEST_EXTENT, Layout, Sizes};
 use crate::solver::sparse::Inducing;
 use crate::solver::{Method, Plan, Solver};
@@ -61,10 +62,11 @@ pub(super) fn load(saved: &format::Solver) -> Result<Solver> {
 }
 
 /// What an approximate solver chose, perhaps under other parameters than the saved ones.
-pub(super) fn plan(saved: format::Solver, x: &Points) -> Result<Option<Plan>> {
+pub(super) fn plan(saved: format::Solver, x: &Points, ranks: &Ranks) -> Result<Option<Plan>> {
+    let rows = ranks.total(x.len());
     let most = match saved {
-        format::Solver::Sparse { count, .. } | format::Solver::Hybrid { count, .. } => count.min(x.len()),
-        _ => x.len(),
+        format::Solver::Sparse { count, .. } | format::Solver::Hybrid { count, .. } => count.min(rows),
+        _ => rows,
     };
     let inducing = |chosen: &Columns| {
         let chosen = points(chosen)?;
@@ -84,7 +86,8 @@ pub(super) fn plan(saved: format::Solver, x: &Points) -> Result<Option<Plan>> {
     let coordinates: Vec<_> =
         coordinates.into_iter().map(|saved| coordinate(saved, x.width())).collect::<Result<_>>()?;
     let inducing = chosen.as_ref().map(inducing).transpose()?.map(|inducing| inducing.points);
-    let graph = Graph::with_extents(x, neighbours, |_| coordinates.into_iter().zip(extents).collect())?.into();
+    let graph =
+        Graph::with_extents(x, ranks, neighbours, |_, _| Ok(coordinates.into_iter().zip(extents).collect()))?.into();
     let refines = inducing.is_some() && matches!(saved, format::Solver::Scalable { .. });
     Ok(Some(Plan::Hybrid(Layout { graph, inducing, refines })))
 }

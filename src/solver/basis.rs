@@ -57,7 +57,7 @@ impl Basis {
         let flops = self.flops(x.len(), solves);
         let threads = parallel::threads(flops);
         let runs = if threads > 1 { threads * Self::runs_for_thread(self.len()) } else { 1 };
-        let run = x.len().div_ceil(runs).next_multiple_of(BLOCK);
+        let run = x.len().div_ceil(runs).max(1).next_multiple_of(BLOCK);
         parallel::map(flops, blocks(0..x.len(), run), |run| {
             let (mut state, mut room) = (start(), vec![0.0; self.len() * BLOCK.min(run.len())]);
             for rows in blocks(run, BLOCK) {

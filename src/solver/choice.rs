@@ -215,8 +215,20 @@ impl Solver {
         matches!(plan, Plan::Sparse(inducing) if self.0 == Method::Sparse(inducing.points.len()))
     }
 
+    /// Whether it can sum over ranks.
+    #[cfg(any(feature = "mpi", feature = "serde"))]
+    pub(crate) fn is_collective(&self) -> bool {
+        self.is_sparse() || matches!(self.0, Method::Hybrid(_) | Method::Scalable)
+    }
+
     pub(crate) fn plan(&self, problem: &Problem) -> Result<Plan> {
-        let (rows, mut method) = (problem.len(), self.decide(&problem.kernel, problem.len()));
+        let rows = problem.ranks.total(problem.len());
+        let mut method = match &self.0 {
+            _ if !problem.ranks.are_linked() => self.decide(&problem.kernel, rows),
+            // No exact solver takes the place of one that is shared among ranks.
+            Method::Scalable => Method::Hybrid(Sizes::suiting(rows, problem.kernel.columns().len())),
+            asked => asked.clone(),
+        };
         // Neighbours may yet be the better choice, if rows repeat or memory is short.
         if let (Method::Dense, &Method::Hybrid(sizes)) = (&method, &self.0)
             && !(sizes.is_dense(rows, problem.x.distinct().0.len()) && ensure_room(rows, rows).is_ok())

@@ -23,7 +23,7 @@ impl Jitter {
 
     /// Adds ever more jitter to `problem`, for as long as the attempt blames the kernel.
     pub(super) fn least<T>(problem: &Problem, attempt: impl Fn(Problem) -> Result<T>) -> Result<T> {
-        Self::climb(|jitter| attempt(jitter.add_to(problem)?))
+        Self::climb(|jitter| problem.ranks.together(|| attempt(jitter.add_to(problem)?)))
     }
 
     /// The same, for an attempt that adds the jitter itself.
@@ -35,7 +35,7 @@ impl Jitter {
     }
 
     pub(super) fn add_to(self, problem: &Problem) -> Result<Problem> {
-        let Problem { kernel, x, mut shared_noise, mut known_noise, .. } = problem.clone();
+        let Problem { kernel, x, mut shared_noise, mut known_noise, ranks, .. } = problem.clone();
         if self.0 > 0.0 {
             ensure_room(x.len(), 3)?;
             if let Some(prior) = kernel.stationary_variance().filter(|prior| prior + shared_noise > 0.0) {
@@ -51,7 +51,7 @@ impl Jitter {
                 known_noise = Some(Arc::new(raised.collect()));
             }
         }
-        Ok(Problem { kernel, x, shared_noise, known_noise, jitter: self })
+        Ok(Problem { kernel, x, shared_noise, known_noise, jitter: self, ranks })
     }
 
     /// What is added to a row with this variance. A row without any borrows the `largest`, or 1.
@@ -95,9 +95,12 @@ impl NoiseFree {
     pub(crate) fn of(earlier: Option<Self>, problem: &Problem, residuals: &[f64]) -> Result<Option<Self>> {
         let least_noise = problem.shared_noise + problem.known_noise.as_ref().map_or(0.0, |known| extremes(&**known).0);
         let largest_variance = problem.kernel.largest_variance(problem.x.all())?;
-        Ok((earlier.is_some() || least_noise <= 1e-9 * largest_variance).then(|| Self {
-            residuals: extremes(earlier.iter().flat_map(|rows| &rows.residuals).chain(residuals)).into(),
-            largest_variance: earlier.map_or(0.0, |rows| rows.largest_variance).max(largest_variance),
+        let ranks = &problem.ranks;
+        Ok(ranks.any(earlier.is_some() || least_noise <= 1e-9 * largest_variance).then(|| Self {
+            residuals: ranks.extremes(earlier.iter().flat_map(|rows| &rows.residuals).chain(residuals)).into(),
+            largest_variance: ranks
+                .extremes(earlier.iter().map(|rows| &rows.largest_variance).chain([&largest_variance]))
+                .1,
         }))
     }
 
@@ -110,13 +113,15 @@ impl NoiseFree {
     ) -> Result<()> {
         // A variance j that is added to a row explains jα of its residual, and jα² is at most rᵀA⁻¹r.
         let jitter = Jitter(solution.factorisation().jitter().max(ROUNDING));
-        if (jitter.added(self.largest_variance, 0.0) * solution.gram()[[0, 0]]).sqrt() <= allowed_miss(&self.residuals)
+        if (jitter.added(self.largest_variance, 0.0) * solution.gram()[[0, 0]]).sqrt()
+            <= allowed_miss(self.residuals.into())
         {
             return Ok(());
         }
         let (problem, residuals, weights) = (problem()?, solution.residuals(), solution.weights(0));
         ensure_room(problem.len(), 3)?;
-        let (priors, allowed) = (problem.kernel.variances(problem.x.all())?, allowed_miss(&residuals));
+        let (priors, allowed) =
+            (problem.kernel.variances(problem.x.all())?, allowed_miss(problem.ranks.extremes(&*residuals)));
         let miss =
             |row: usize| jitter.added(priors[row] + problem.noise(row), self.largest_variance) * weights[row].abs();
         let rows: Vec<usize> = (0..problem.len()).filter(|&row| !(0.0..=allowed).contains(&miss(row))).collect();
@@ -124,7 +129,7 @@ impl NoiseFree {
     }
 }
 
-fn allowed_miss(residuals: &[f64]) -> f64 {
-    let (low, high) = extremes(residuals);
+/// For residuals with these extremes.
+fn allowed_miss((low, high): (f64, f64)) -> f64 {
     1e-3 * (high - low) + 1e-6 * high.abs().max(low.abs())
 }

@@ -40,6 +40,7 @@ use crate::core::vectors::add_scaled;
 use crate::error::{Error, Result};
 use crate::input::Points;
 use crate::kernel::Covariance;
+use crate::ranks::Ranks;
 
 /// Everything about some observations but their targets: the matrix A = K + noise.
 #[derive(Clone, Debug)]
@@ -52,11 +53,13 @@ pub(crate) struct Problem {
     pub(crate) known_noise: Option<Arc<Vec<f64>>>,
     /// What the noise already includes of it.
     pub(crate) jitter: Jitter,
+    /// Those that hold the other rows. The sparse and hybrid solvers sum over them.
+    pub(crate) ranks: Ranks,
 }
 
 impl Problem {
     pub(crate) fn new(kernel: Arc<Covariance>, x: Arc<Points>, shared: f64, known: Option<Arc<Vec<f64>>>) -> Self {
-        Self { kernel, x, shared_noise: shared, known_noise: known, jitter: Jitter(0.0) }
+        Self { kernel, x, shared_noise: shared, known_noise: known, jitter: Jitter(0.0), ranks: Ranks::default() }
     }
 
     /// No rows, which makes the posterior the prior.
@@ -116,7 +119,7 @@ fn explain(failure: Failure, too_large: impl Fn(OutOfMemory) -> Error) -> Error 
     }
 }
 
-/// The derivatives of −½(complexity + tr TᵀA⁻¹T).
+/// The derivatives of −½(complexity + tr TᵀA⁻¹T). Those of the ranks add.
 #[derive(Clone, Debug)]
 pub(crate) struct Gradient {
     /// By each of the kernel's parameters.

@@ -67,6 +67,17 @@ pub(super) struct Classifier<Classes, Process, Processes> {
     pub(super) processes: Processes,
 }
 
+/// The process is a whole file, with the rows of one rank. The evidence is that of all, and marks the shares of one model.
+#[cfg(feature = "mpi")]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Share<Process> {
+    pub(super) rank: usize,
+    pub(super) ranks: usize,
+    pub(super) evidence: f64,
+    pub(super) process: Process,
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Uncertainty {

@@ -57,10 +57,11 @@ impl Errors<'_> {
         let is_rough = |leaf: &Leaf| leaf.part.built_in().is_some_and(|kernel| kernel.smoothness().is_finite());
         let is_screened = kernel.tree.leaves().into_iter().all(|leaf| leaf.axes.is_empty() || is_rough(leaf));
         let count = self.factor.graph.asked.clamp(if is_screened { 20 } else { 50 }, 60);
-        let graph = Arc::new(Graph::new(kernel, &self.points, count)?);
         let prior = Problem::new(kernel.clone(), Arc::new(self.points.clone()), 0.0, None);
+        let graph = Arc::new(Graph::new(&prior, count)?);
         let basis = low_rank.map(|low_rank| low_rank.basis.clone());
-        let factor = Jitter::least(&prior, |prior| Factor::of_remainder(prior, graph.clone(), basis.clone()))?;
+        let factor = Jitter::least(&prior, |prior| Factor::of_remainder(prior, graph.clone(), basis.clone()));
+        let factor = factor.map_err(|error| error.at_row(None))?;
         if self.keeps_variances(&factor)? {
             return self
                 .add_draws_of(draws, rng, &|width, rng| factor.draw(width, &self.draw_amounts(width, rng), rng));

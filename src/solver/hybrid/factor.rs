@@ -7,12 +7,13 @@ use std::sync::{Arc, OnceLock};
 use super::graph::{Graph, too_large};
 use super::local::{BLOCK, Local};
 use super::low_rank::LowRank;
+use super::query::Nodes;
 use super::refinement::Steps;
 use super::{Hybrid, Layout};
 use crate::core::linalg::{self, Across, LANES};
 use crate::core::parallel::{self, blocks};
 use crate::core::vectors::add_scaled;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::solver::basis::Basis;
 use crate::solver::jitter::is_clear;
 use crate::solver::{Approximation, Factorisation, LeftOut, Plan, Pooling, Problem, Solution, ensure_room};
@@ -53,8 +54,9 @@ impl Factor {
         ensure_room(problem.len(), if problem.len() > graph.nodes.len() { 12 } else { 6 })?;
         let priors = problem.kernel.variances(graph.nodes.all())?;
         let pooling = Pooling::new(graph.node_of_row.clone(), priors.len(), &problem.noises());
-        if !pooling.repeats.iter().all(|repeat| is_clear(repeat.noise, priors[repeat.point], repeat.noise)) {
-            return Err(Error::indefinite_kernel(0.0));
+        if let Some(repeat) = pooling.repeats.iter().find(|each| !is_clear(each.noise, priors[each.point], each.noise))
+        {
+            return Err(graph.singular_at(repeat.point as u32, 0.0));
         }
         let low_rank = basis.map(|basis| LowRank::new(basis, &graph.nodes)).transpose()?;
         let (weights, std_devs, log_determinant) = (Vec::new(), Vec::new(), pooling.log_determinant);
@@ -98,7 +100,7 @@ impl Factor {
             }
             Ok(std_devs.iter().map(|std_dev| 2.0 * std_dev.ln()).sum::<f64>())
         });
-        let log_determinant = self.log_determinant + sums.into_iter().sum::<Result<f64>>()?;
+        let log_determinant = self.problem.ranks.sum_of(self.log_determinant + sums.into_iter().sum::<Result<f64>>()?);
         Ok(Self { weights, std_devs, log_determinant, ..self })
     }
 
@@ -144,7 +146,12 @@ impl Factor {
     }
 
     pub(super) fn local(&self) -> Local<'_> {
-        Local::new(&self.problem.kernel, &self.graph, self.low_rank.as_ref().map(|low_rank| &low_rank.loadings))
+        Local::new(&self.problem.kernel, &self.graph, self.nodes().loadings)
+    }
+
+    pub(super) fn nodes(&self) -> Nodes<'_> {
+        let loadings = self.low_rank.as_ref().map(|low_rank| &low_rank.loadings);
+        Nodes { points: &self.graph.nodes, noise: &self.pooling.noise, loadings }
     }
 
     /// What the regression of one point on this many neighbours costs.

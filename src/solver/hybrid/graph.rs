@@ -4,17 +4,19 @@
 //! the order of their reversed bits: multiples of 2ᵏ come before all others, and cover the data evenly at their own
 //! spacing. That is close to a max-min order, at no cost.
 
+use std::array::from_fn;
 use std::sync::Arc;
 
 use ndarray::{ArrayView1, s};
 
-use super::space::{Extent, Location, Space};
+use super::space::{Extent, Location, MOST_DIMENSIONS, Space, outline};
 use super::tree::{self, KdTree};
 use crate::core::linalg::{self, OutOfMemory};
 use crate::core::parallel::{self, blocks};
 use crate::error::{Error, Result};
 use crate::input::Points;
-use crate::kernel::Covariance;
+use crate::ranks::Ranks;
+use crate::solver::Problem;
 
 /// What a search costs for each neighbour that it finds, in flops.
 pub(super) const SEARCH_FLOPS: usize = 2000;
@@ -34,27 +36,43 @@ pub(crate) struct Graph {
     pub(crate) extents: Vec<Extent>,
     /// The distinct points.
     pub(crate) nodes: Arc<Points>,
+    /// The number of nodes on all ranks.
+    pub(super) total: usize,
+    /// Among ranks, each that has nodes, with the lowest and the highest corner of the box around them.
+    pub(super) regions: Vec<(usize, [Location; 2])>,
     pub(super) node_of_row: Arc<Vec<u32>>,
     /// The number of neighbours of each node. One of the first, which have too few, lists itself for the rest.
     pub(super) count: usize,
     neighbours: Vec<u32>,
-    space: Arc<Space>,
+    pub(super) space: Arc<Space>,
     /// Tree k holds the nodes that are multiples of 2ᵏ.
     trees: Vec<Box<dyn KdTree>>,
 }
 
 impl Graph {
-    pub(crate) fn new(kernel: &Covariance, x: &Points, asked: usize) -> Result<Self> {
-        Self::with_extents(x, asked, |nodes| Space::extents(kernel, nodes, asked))
+    pub(crate) fn new(Problem { kernel, x, ranks, .. }: &Problem, asked: usize) -> Result<Self> {
+        Self::with_extents(x, ranks, asked, |nodes, total| {
+            let outline = outline(nodes, ranks, || kernel.coordinates(nodes))?;
+            Ok(Space::extents(kernel, &outline, total as f64 / asked as f64))
+        })
     }
 
-    pub(crate) fn with_extents(x: &Points, asked: usize, extents: impl FnOnce(&Points) -> Vec<Extent>) -> Result<Self> {
+    /// `extents` is given the distinct points, and their number on all ranks.
+    pub(crate) fn with_extents(
+        x: &Points,
+        ranks: &Ranks,
+        asked: usize,
+        extents: impl FnOnce(&Points, usize) -> Result<Vec<Extent>>,
+    ) -> Result<Self> {
         crate::solver::ensure_room(x.len(), 5 + x.width())?;
         let (distinct, node_of_row) = x.distinct();
         let count = asked.min(distinct.len());
         ensure_room(distinct.len(), count)?;
-        let extents = extents(&distinct);
-        let (len, space) = (distinct.len(), Arc::new(Space::new(&distinct, &extents)));
+        let (len, total) = (distinct.len(), ranks.total(distinct.len()));
+        let extents = extents(&distinct, total)?;
+        let coordinates = || extents.iter().map(|(coordinate, _)| *coordinate).collect();
+        let space = Arc::new(Space::new(&*outline(&distinct, ranks, coordinates)?, &extents));
+        let regions = if ranks.are_linked() { regions(&distinct, &space, ranks)? } else { Vec::new() };
         let order = if len == 0 { Vec::new() } else { tree::build(&space, distinct.view(), 2).leaf_order() };
         let nodes = Arc::new(distinct.select(&order.iter().map(|&index| index as usize).collect::<Vec<_>>()));
 
@@ -65,7 +83,8 @@ impl Graph {
         let strides = (0..).map(|level| 1 << level).take_while(|stride| *stride <= len as isize);
         let build = |stride| tree::build(&space, nodes.view().slice_move(s![..;stride, ..]), 16);
         let trees = parallel::map(len.saturating_mul(SEARCH_FLOPS), strides, build);
-        let mut graph = Self { asked, extents, nodes, node_of_row, count, neighbours: Vec::new(), space, trees };
+        let mut graph =
+            Self { asked, extents, nodes, total, regions, node_of_row, count, neighbours: Vec::new(), space, trees };
 
         let mut neighbours = vec![0; len * count];
         let tasks = blocks(0..len, 256).zip(neighbours.chunks_mut(256 * count.max(1)));
@@ -92,52 +111,83 @@ impl Graph {
         self.asked + self.asked.min(100)
     }
 
-    /// The nodes nearest to one, which is among them.
-    pub(super) fn nearest(&self, node: usize, count: usize) -> Vec<u32> {
-        self.trees[0].nearest(self.nodes.view().row(node), count.min(self.nodes.len()))
+    pub(super) fn nearest(&self, point: ArrayView1<f64>, count: usize) -> Vec<u32> {
+        self.trees.first().map_or_else(Vec::new, |tree| tree.nearest(point, count.min(self.nodes.len())))
+    }
+
+    /// The error for a node that has this variance given its neighbours.
+    pub(super) fn singular_at(&self, node: u32, variance: f64) -> Error {
+        Error::indefinite_kernel(variance).at_row(self.node_of_row.iter().position(|own| *own == node))
     }
 
     /// The number of nodes that a prediction is conditioned on, given the `usual` one. In a gap no near node screens it
     /// from the far ones, and it takes the second number.
     pub(super) fn query_counts(&self, usual: usize) -> [usize; 2] {
-        [usual, usual.max((5 * usual).min(200))].map(|count| count.min(self.nodes.len()))
+        [usual, usual.max((5 * usual).min(200))].map(|count| count.min(self.total))
     }
 
     /// The nodes that `query` is conditioned on, in one of the [`query_counts`](Self::query_counts): the nearest,
     /// except in a gap.
     pub(super) fn around(&self, query: ArrayView1<f64>, usual: usize) -> Vec<u32> {
-        let [usual, wide] = self.query_counts(usual);
-        let Some(tree) = self.trees.first() else { return Vec::new() };
-        let (nearest, centre) = (tree.nearest(query, usual), self.space.locate(query));
-        let [first, last] =
-            [0, nearest.len() - 1].map(|rank| self.space.distance(&centre, &self.locate(nearest[rank])));
-        let missing = nearest.len() as f64 * (first / last).powi(self.space.dimensions() as i32);
-        if missing > GAP { self.across_gap(query, &centre, tree.nearest(query, wide)) } else { nearest }
+        let coarser = self.trees.iter().enumerate().step_by(2).skip(1).flat_map(|(level, tree)| {
+            tree.nearest(query, self.query_counts(usual)[1]).into_iter().map(move |row| row << level)
+        });
+        let locate = |node: u32| self.space.locate(self.nodes.view().row(node as usize));
+        self.choose(query, usual, &|count| self.nearest(query, count), coarser, &locate)
     }
 
-    /// In a gap the nearest nodes all lie on one side. The further half give way to nodes from ever coarser trees,
-    /// spaced in proportion to their distance, which is as good as twice as many of the nearest.
-    fn across_gap(&self, query: ArrayView1<f64>, centre: &Location, nearest: Vec<u32>) -> Vec<u32> {
+    /// The same, among some candidates from several ranks.
+    pub(super) fn among(&self, query: ArrayView1<f64>, usual: usize, candidates: &[Location]) -> Vec<u32> {
+        let centre = self.space.locate(query);
+        let mut sorted: Vec<(f64, u32)> =
+            candidates.iter().map(|at| self.space.distance(&centre, at)).zip(0..).collect();
+        sorted.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let sorted = || sorted.iter().map(|(_, index)| *index);
+        let further = sorted().skip(self.query_counts(usual)[1]);
+        self.choose(query, usual, &|count| sorted().take(count).collect(), further, &|index| candidates[index as usize])
+    }
+
+    /// In a gap the nearest nodes all lie on one side. The further half give way to some from `further` off, spaced in
+    /// proportion to their distance, which is as good as twice as many of the nearest.
+    fn choose(
+        &self,
+        query: ArrayView1<f64>,
+        usual: usize,
+        nearest: &dyn Fn(usize) -> Vec<u32>,
+        further: impl Iterator<Item = u32>,
+        locate: &dyn Fn(u32) -> Location,
+    ) -> Vec<u32> {
+        let [usual, wide] = self.query_counts(usual);
+        let (near, centre) = (nearest(usual), &self.space.locate(query));
+        let [first, last] = [near.first(), near.last()]
+            .map(|node| node.map_or(0.0, |node| self.space.distance(centre, &locate(*node))));
+        let is_in_gap = near.len() as f64 * (first / last).powi(self.space.dimensions() as i32) > GAP;
+        if !is_in_gap {
+            return near;
+        }
+        let nearest = nearest(wide);
         let count = nearest.len();
         let mut chosen = nearest[..count / 2].to_vec();
-        let mut locations: Vec<Location> = chosen.iter().map(|&node| self.locate(node)).collect();
-        let coarser = self.trees.iter().enumerate().step_by(2).skip(1);
-        let coarser =
-            coarser.flat_map(|(level, tree)| tree.nearest(query, count).into_iter().map(move |row| row << level));
-        let spaced = nearest[count / 2..].iter().copied().chain(coarser).filter(|&node| {
-            let location = self.locate(node);
-            let least = SPACING * self.space.distance(centre, &location);
-            let is_spaced = locations.iter().rev().all(|other| self.space.distance(other, &location) > least);
+        let place = |node: u32| {
+            let location = locate(node);
+            (self.space.distance(centre, &location), location)
+        };
+        let (mut radii, mut locations): (Vec<f64>, Vec<Location>) = chosen.iter().copied().map(place).unzip();
+        let spaced = nearest[count / 2..].iter().copied().chain(further).filter(|&node| {
+            let (radius, location) = place(node);
+            // Only a node at about the same distance from the query can be too near.
+            let is_too_near = |(own, other): (&f64, &Location)| {
+                (own - radius).abs() <= 1.01 * SPACING * radius
+                    && self.space.distance(other, &location) <= SPACING * radius
+            };
+            let is_spaced = !radii.iter().zip(&locations).rev().any(is_too_near);
+            radii.extend(is_spaced.then_some(radius));
             locations.extend(is_spaced.then_some(location));
             is_spaced
         });
         chosen.extend(spaced.take(count - count / 2));
         let spare: Vec<u32> = nearest.into_iter().filter(|node| !chosen.contains(node)).collect();
         chosen.into_iter().chain(spare).take(count).collect()
-    }
-
-    fn locate(&self, node: u32) -> Location {
-        self.space.locate(self.nodes.view().row(node as usize))
     }
 
     /// Writes the nearest nodes that come before `node`. They are all in the coarsest tree that holds it.
@@ -158,6 +208,16 @@ impl Graph {
             sought += sought / 2;
         }
     }
+}
+
+fn regions(nodes: &Points, space: &Space, ranks: &Ranks) -> Result<Vec<(usize, [Location; 2])>> {
+    let widen = |[low, high]: [Location; 2], [at, _]: [Location; 2]| {
+        [from_fn(|i| low[i].min(at[i])), from_fn(|i| high[i].max(at[i]))]
+    };
+    let own = nodes.view().outer_iter().map(|point| [space.locate(point); 2]).reduce(widen);
+    let corners = |list: Vec<f64>| list.as_chunks::<MOST_DIMENSIONS>().0.try_into().ok();
+    let lists = ranks.gather(own.into_iter().flatten().flatten().collect())?.into_iter();
+    Ok(lists.enumerate().filter_map(|(rank, list)| Some((rank, corners(list)?))).collect())
 }
 
 /// Fails if there is no memory for this many points, each with `count` neighbours and their weights.

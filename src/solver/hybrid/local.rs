@@ -8,7 +8,7 @@ use super::graph::{Graph, too_large};
 use crate::core::linalg::{Across, Batch, LANES, TILE, Table, ensure_available};
 use crate::core::parallel;
 use crate::core::simd::with_simd;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::input::Span;
 use crate::kernel::{Covariance, Pairs};
 use crate::solver::jitter::is_clear;
@@ -104,7 +104,7 @@ impl<'a> Local<'a> {
         for (i, (priors, noise)) in self.priors.iter().zip(noise).enumerate() {
             let pivots = &self.factor.row(i)[i];
             if let Some(lane) = (0..LANES).find(|&lane| !is_clear(pivots[lane], priors[lane], noise[lane])) {
-                return Err(Error::indefinite_kernel(pivots[lane]));
+                return Err(self.graph.singular_at(self.members[i][lane], pivots[lane]));
             }
         }
         Ok(())

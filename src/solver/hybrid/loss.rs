@@ -51,7 +51,7 @@ impl Factor {
             let gain = |from: usize, to: usize| (probes[from].log_variance - probes[to].log_variance).max(0.0);
             let (near, far) = (gain(place, place + 1), gain(place + 1, place + 2));
             let decay = if far < near { far / near } else { 1.0 };
-            let doublings = (self.graph.nodes.len() / (2 * neighbours)).max(2).ilog2() as i32;
+            let doublings = (self.graph.total / (2 * neighbours)).max(2).ilog2() as i32;
             let tail: f64 = (0..doublings).map(|step| far * decay.powi(step)).sum();
             let ratio = (0.5 * (near + tail.max(probes[place].low_rank_share * gain(0, place + 2)))).exp();
             losses.push(Loss { neighbours, variance: probes[place].log_variance.exp(), ratio });
@@ -68,17 +68,20 @@ impl Factor {
         let count = neighbours.min(nodes.len());
         let flops = self.flops_of_regression(count).saturating_mul(PROBES);
         ensure_available(parallel::threads(flops), count * count).map_err(too_large)?;
-        let each = parallel::map(flops, 0..PROBES, |probe| {
+        let each = parallel::map(flops, 0..if count > 0 { PROBES } else { 0 }, |probe| {
             let node = (2 * probe + 1) * nodes.len() / (2 * PROBES);
-            let (query, mut others) = (nodes.span(node..node + 1), self.graph.nearest(node, count + 1));
+            let (query, mut others) =
+                (nodes.span(node..node + 1), self.graph.nearest(nodes.view().row(node), count + 1));
             others.retain(|other| *other as usize != node);
-            let (prior, regression) = (kernel.variances(query)?[0], Regression::new(self, kernel, query, others)?);
+            let (prior, regression) =
+                (kernel.variances(query)?[0], Regression::new(self, self.nodes(), kernel, query, others)?);
             let low_rank = regression.low_rank_variance();
             let variance = (prior - regression.explained + low_rank).max(ROUNDING * prior).max(f64::MIN_POSITIVE);
             Ok((variance.ln(), low_rank / variance))
         });
         let (logs, shares): (Vec<f64>, Vec<f64>) = each.into_iter().collect::<Result<_>>()?;
-        let [log_variance, low_rank_share] = [logs, shares].map(|all| all.iter().sum::<f64>() / PROBES as f64);
-        Ok(Probed { log_variance, low_rank_share })
+        let mut sums = [logs.iter().sum(), shares.iter().sum(), logs.len() as f64];
+        self.problem.ranks.sum(&mut sums);
+        Ok(Probed { log_variance: sums[0] / sums[2], low_rank_share: sums[1] / sums[2] })
     }
 }

@@ -16,6 +16,7 @@ use crate::core::vectors::{add_scaled, column_products, dot, rows_of, rows_of_mu
 use crate::error::Result;
 use crate::input::Points;
 use crate::kernel::Covariance;
+use crate::ranks::Ranks;
 use crate::solver::basis::{self, Basis};
 use crate::solver::{Jitter, Problem, explain};
 
@@ -70,7 +71,7 @@ impl LowRank {
     }
 
     /// (MMᵀ)⁻¹V`weights`, which is the mean of z given r if the weights are R⁻¹r.
-    pub(super) fn mean(&self, weights: &[f64]) -> Vec<f64> {
+    pub(super) fn mean(&self, weights: &[f64], ranks: &Ranks) -> Vec<f64> {
         let (loadings, zero) = (self.loadings.view(), || vec![0.0; self.len()]);
         let tasks = loadings.axis_chunks_iter(Axis(0), 8 * BLOCK).zip(weights.chunks(8 * BLOCK));
         let parts = parallel::map(loadings.len().saturating_mul(16), tasks, |(block, weights)| {
@@ -80,6 +81,7 @@ impl LowRank {
         });
         let mut mean = zero();
         parts.iter().for_each(|part| add_scaled(&mut mean, 1.0, part));
+        ranks.sum(&mut mean);
         self.precision.solve(&mut mean);
         mean
     }
@@ -116,7 +118,7 @@ impl Factor {
     /// M
     pub(super) fn precision(&self, low_rank: &LowRank) -> Result<linalg::Factor> {
         let mut precision = linalg::zeros(low_rank.len(), low_rank.len()).map_err(too_large)?;
-        precision.diag_mut().fill(1.0);
+        precision.diag_mut().fill(self.problem.ranks.is_first().into());
         for round in self.rounds() {
             let mut whitened = linalg::zeros(round.len(), low_rank.len()).map_err(too_large)?;
             let tasks = blocks(round.clone(), BLOCK).zip(whitened.axis_chunks_iter_mut(Axis(0), BLOCK));
@@ -128,6 +130,7 @@ impl Factor {
         }
         linalg::mirror_lower(precision.view_mut());
         self.problem.kernel.ensure_finite("a sum over the observations", &precision)?;
+        self.problem.ranks.sum(&mut precision);
         linalg::Factor::new(&precision.view()).map_err(|failure| explain(failure, too_large))
     }
 

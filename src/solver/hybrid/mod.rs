@@ -9,6 +9,8 @@
 //! The remainder has Vecchia's approximation ("Estimation and model identification for continuous spatial processes",
 //! 1988): in a fixed order, each value is conditioned on a set N(i) of its nearest predecessors, and no others. Without
 //! inducing points, that is all there is. The rows at one point are pooled into one node of the graph.
+//!
+//! Among ranks, the low-rank part is common, and the remainders of their regions are taken as independent.
 
 mod conjugate;
 mod draws;
@@ -22,6 +24,7 @@ mod low_rank;
 mod predict;
 mod query;
 mod refinement;
+mod regions;
 mod space;
 #[cfg(test)]
 mod tests;
@@ -91,9 +94,9 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub(super) fn new(problem: &Problem, sizes: Sizes, refines: bool) -> Result<Self> {
-        let graph = Arc::new(Graph::new(&problem.kernel, &problem.x, sizes.neighbours)?);
+        let graph = Arc::new(Graph::new(problem, sizes.neighbours)?);
         // With every node for a neighbour, there is nothing to add.
-        let is_wanted = sizes.inducing > 0 && graph.count + 1 < graph.nodes.len();
+        let is_wanted = sizes.inducing > 0 && (graph.count + 1 < graph.total || problem.ranks.are_linked());
         let inducing = is_wanted.then(|| Inducing::choose(problem, sizes.inducing)).transpose()?;
         Ok(Self { graph, inducing: inducing.map(|inducing| inducing.points), refines: refines && is_wanted })
     }
@@ -110,6 +113,7 @@ struct Hybrid {
     /// For each column, the whitened ρ, the whitened deviations of the repeated rows from their mean, and μ. The squares
     /// add up to rᵀA⁻¹r without the cancellation in Woodbury's formula.
     whitened: Vec<Vec<f64>>,
+    gram: Array2<f64>,
 }
 
 pub(super) fn solve(problem: Problem, targets: Targets, layout: &Layout) -> Result<Arc<dyn Solution>> {
@@ -121,11 +125,18 @@ impl Hybrid {
         let solve = |column: &Vec<f64>| {
             let (amounts, remainders) = factor.split(factor.pooling.means(column));
             let mut whitened = factor.whiten(&remainders);
-            whitened.extend(factor.pooling.whitened_deviations(column).chain(amounts.iter().copied()));
+            whitened.extend(factor.pooling.whitened_deviations(column));
+            whitened.extend(amounts.iter().filter(|_| factor.problem.ranks.is_first()));
             (amounts, remainders, whitened)
         };
         let (amounts, remainders, whitened) = targets.iter().map(solve).collect();
-        Self { factor, targets, amounts: Arc::new(amounts), remainders: Arc::new(remainders), whitened }
+        Self::of(factor, [targets, Arc::new(amounts), Arc::new(remainders)], whitened)
+    }
+
+    fn of(factor: Arc<Factor>, [targets, amounts, remainders]: [Targets; 3], whitened: Vec<Vec<f64>>) -> Self {
+        let mut gram = columns::gram(&whitened);
+        factor.problem.ranks.sum(&mut gram);
+        Self { factor, targets, amounts, remainders, whitened, gram }
     }
 
     /// A⁻¹r, which is R⁻¹ρ.
@@ -138,7 +149,7 @@ impl Factor {
     /// μ and ρ, for the targets r at the nodes.
     fn split(&self, mut r: Vec<f64>) -> (Vec<f64>, Vec<f64>) {
         let Some(low_rank) = &self.low_rank else { return (Vec::new(), r) };
-        let amounts = low_rank.mean(&self.unwhiten(&self.whiten(&r)));
+        let amounts = low_rank.mean(&self.unwhiten(&self.whiten(&r)), &self.problem.ranks);
         add_scaled(&mut r, -1.0, &low_rank.values(&amounts));
         (amounts, r)
     }
@@ -154,7 +165,7 @@ impl Solution for Hybrid {
     }
 
     fn gram(&self) -> Array2<f64> {
-        columns::gram(&self.whitened)
+        self.gram.clone()
     }
 
     fn weights(&self, column: usize) -> Cow<'_, [f64]> {
@@ -162,10 +173,8 @@ impl Solution for Hybrid {
     }
 
     fn combined(&self, mixing: ArrayView2<f64>) -> Arc<dyn Solution> {
-        let [targets, amounts, remainders] =
-            [&self.targets, &self.amounts, &self.remainders].map(|all| Arc::new(columns::combine(all, mixing)));
-        let whitened = columns::combine(&self.whitened, mixing);
-        Arc::new(Self { factor: self.factor.clone(), targets, amounts, remainders, whitened })
+        let parts = [&self.targets, &self.amounts, &self.remainders].map(|all| Arc::new(columns::combine(all, mixing)));
+        Arc::new(Self::of(self.factor.clone(), parts, columns::combine(&self.whitened, mixing)))
     }
 
     fn raw_gradient(&self) -> Result<Gradient> {

@@ -35,6 +35,9 @@ impl Predictor for Kriging {
         means: &mut [&mut [f64]],
         variance: Option<&mut [f64]>,
     ) -> Result<()> {
+        if self.factor.problem.ranks.are_linked() {
+            return self.predict_across_regions(part, queries, means, variance);
+        }
         let size = block_size(queries);
         let mut variances = variance.into_iter().flat_map(|variance| variance.chunks_mut(size));
         let outputs = blocks_of(means, size).map(|means| (means, variances.next()));
@@ -109,7 +112,8 @@ impl Kriging {
             let points = Points::new(block);
             part.variances(points.all())?.into_iter().enumerate().try_for_each(|(query, prior)| {
                 let neighbours = factor.graph.around(block.row(query), self.neighbours);
-                let regression = Regression::new(factor, part, points.span(query..query + 1), neighbours)?;
+                let regression =
+                    Regression::new(factor, factor.nodes(), part, points.span(query..query + 1), neighbours)?;
                 finish(&regression, query, prior, &mut output)
             })
         });

@@ -8,7 +8,8 @@
 //! where μ is the mean of z, and ρ = r − Vᵀμ. Without inducing points, that is the exact posterior given N.
 
 use super::factor::Factor;
-use crate::core::linalg::Small;
+use super::low_rank::LowRank;
+use crate::core::linalg::{Small, Table};
 use crate::core::parallel::blocks;
 use crate::core::vectors::{add_scaled, dot};
 use crate::error::{Error, Result};
@@ -19,8 +20,19 @@ use crate::solver::jitter::{Jitter, is_clear};
 /// The rows of R_NN that are computed together.
 const STRIP: usize = 8;
 
+/// Those of a factor, or some that were fetched from its ranks.
+#[derive(Clone, Copy)]
+pub(super) struct Nodes<'a> {
+    pub(super) points: &'a Points,
+    pub(super) noise: &'a [f64],
+    /// Vᵀ, if there are inducing points.
+    pub(super) loadings: Option<&'a Table>,
+}
+
 pub(super) struct Regression<'a> {
-    factor: &'a Factor,
+    kernel: &'a Covariance,
+    /// With the loadings of the nodes that the neighbours are among.
+    low_rank: Option<(&'a LowRank, &'a Table)>,
     query: Span<'a>,
     pub(super) neighbours: Vec<u32>,
     points: Points,
@@ -36,20 +48,27 @@ pub(super) struct Regression<'a> {
 
 impl<'a> Regression<'a> {
     /// `part` is the kernel, or the component of it that the query has.
-    pub(super) fn new(factor: &'a Factor, part: &Covariance, query: Span<'a>, neighbours: Vec<u32>) -> Result<Self> {
-        let points = factor.graph.nodes.select(&neighbours.iter().map(|&node| node as usize).collect::<Vec<_>>());
-        let local = factor_with_jitter(factor, &points, &neighbours)?;
+    pub(super) fn new(
+        factor: &'a Factor,
+        nodes: Nodes<'a>,
+        part: &Covariance,
+        query: Span<'a>,
+        neighbours: Vec<u32>,
+    ) -> Result<Self> {
+        let (kernel, low_rank) = (&*factor.problem.kernel, factor.low_rank.as_ref().zip(nodes.loadings));
+        let points = nodes.points.select(&neighbours.iter().map(|&node| node as usize).collect::<Vec<_>>());
+        let local = factor_with_jitter(kernel, nodes, &points, &neighbours)?;
         let (mut loading, mut weights) = (vec![0.0; factor.rank()], vec![0.0; neighbours.len()]);
         part.fill(Pairs::grid(query, points.all()), &mut weights);
-        if let Some(low_rank) = &factor.low_rank {
+        if let Some((low_rank, loadings)) = low_rank {
             part.fill(Pairs::grid(query, low_rank.basis.problem.x.all()), &mut loading);
             low_rank.basis.factor.forward(&mut loading);
-            add_scaled(&mut weights, -1.0, &low_rank.loadings.dots(&neighbours, &loading));
+            add_scaled(&mut weights, -1.0, &loadings.dots(&neighbours, &loading));
         }
         local.forward(&mut weights);
         let explained = dot(&loading, &loading) + dot(&weights, &weights);
         local.backward(&mut weights);
-        Ok(Self { factor, query, neighbours, points, local, loading, weights, explained })
+        Ok(Self { kernel, low_rank, query, neighbours, points, local, loading, weights, explained })
     }
 
     /// Given ρ and μ.
@@ -66,8 +85,8 @@ impl<'a> Regression<'a> {
     /// M⁻¹h
     fn spread(&self) -> Vec<f64> {
         let mut spread = self.loading.clone();
-        if let Some(low_rank) = &self.factor.low_rank {
-            low_rank.loadings.add_rows(&mut spread, -1.0, &self.neighbours, &self.weights);
+        if let Some((low_rank, loadings)) = self.low_rank {
+            loadings.add_rows(&mut spread, -1.0, &self.neighbours, &self.weights);
             low_rank.precision.forward(&mut spread);
         }
         spread
@@ -87,14 +106,14 @@ impl<'a> Regression<'a> {
     /// With g = (MMᵀ)⁻¹h, ½ ∂variance = ½ ∂k(query, query) + (g − v)ᵀ∂v − (b + R_NN⁻¹V_Nᵀg)ᵀ∂c.
     pub(super) fn variance_slopes(&self) -> Vec<f64> {
         let (mut by_loading, mut by_cross) = (self.spread(), vec![0.0; self.neighbours.len()]);
-        if let Some(low_rank) = &self.factor.low_rank {
+        if let Some((low_rank, loadings)) = self.low_rank {
             low_rank.precision.backward(&mut by_loading);
-            add_scaled(&mut by_cross, -1.0, &low_rank.loadings.dots(&self.neighbours, &by_loading));
+            add_scaled(&mut by_cross, -1.0, &loadings.dots(&self.neighbours, &by_loading));
             self.local.solve(&mut by_cross);
         }
         add_scaled(&mut by_loading, -1.0, &self.loading);
         add_scaled(&mut by_cross, -1.0, &self.weights);
-        let (kernel, mut slopes) = (&self.factor.problem.kernel, self.slopes(by_loading, &by_cross));
+        let (kernel, mut slopes) = (self.kernel, self.slopes(by_loading, &by_cross));
         if !kernel.is_stationary() {
             kernel.add_slopes(Pairs::diagonal(self.query), &mut [(&[1.0], &mut slopes)]);
         }
@@ -103,10 +122,10 @@ impl<'a> Regression<'a> {
 
     /// The slopes of a quantity with these derivatives by v and by c.
     fn slopes(&self, mut by_loading: Vec<f64>, by_cross: &[f64]) -> Vec<f64> {
-        let (kernel, mut slopes) = (&self.factor.problem.kernel, vec![0.0; self.points.width()]);
+        let (kernel, mut slopes) = (self.kernel, vec![0.0; self.points.width()]);
         kernel.add_slopes(Pairs::grid(self.points.all(), self.query), &mut [(by_cross, &mut slopes)]);
-        if let Some(low_rank) = &self.factor.low_rank {
-            low_rank.loadings.add_rows(&mut by_loading, -1.0, &self.neighbours, by_cross);
+        if let Some((low_rank, loadings)) = self.low_rank {
+            loadings.add_rows(&mut by_loading, -1.0, &self.neighbours, by_cross);
             low_rank.basis.factor.backward(&mut by_loading);
             let pairs = Pairs::grid(low_rank.basis.problem.x.all(), self.query);
             kernel.add_slopes(pairs, &mut [(&by_loading, &mut slopes)]);
@@ -116,13 +135,13 @@ impl<'a> Regression<'a> {
 }
 
 /// A query has more neighbours than a node, so it may need more jitter than the evidence did.
-fn factor_with_jitter(factor: &Factor, points: &Points, nodes: &[u32]) -> Result<Small> {
-    let (len, mut tile, mut priors) = (nodes.len(), vec![0.0; STRIP * nodes.len()], vec![0.0; nodes.len()]);
+fn factor_with_jitter(kernel: &Covariance, nodes: Nodes, points: &Points, neighbours: &[u32]) -> Result<Small> {
+    let (len, mut tile, mut priors) = (points.len(), vec![0.0; STRIP * points.len()], vec![0.0; points.len()]);
     Jitter::climb(|jitter| {
-        let noise = |i: usize, prior: f64| factor.pooling.noise[nodes[i] as usize] + jitter.added(prior, 0.0);
+        let noise = |i: usize, prior: f64| nodes.noise[neighbours[i] as usize] + jitter.added(prior, 0.0);
         let mut matrix = Small::zeros(len);
         for rows in blocks(0..len, STRIP) {
-            factor.problem.kernel.fill(Pairs::grid(points.span(rows.clone()), points.span(rows.start..len)), &mut tile);
+            kernel.fill(Pairs::grid(points.span(rows.clone()), points.span(rows.start..len)), &mut tile);
             for (i, entries) in rows.clone().zip(tile.chunks(len - rows.start)) {
                 let row = matrix.row_mut(i);
                 row.copy_from_slice(&entries[i - rows.start..]);
@@ -130,9 +149,7 @@ fn factor_with_jitter(factor: &Factor, points: &Points, nodes: &[u32]) -> Result
                 row[0] += noise(i, row[0]);
             }
         }
-        if let Some(low_rank) = &factor.low_rank {
-            low_rank.loadings.products(nodes, |i, j, term| matrix.row_mut(j)[i - j] -= term);
-        }
+        nodes.loadings.inspect(|loadings| loadings.products(neighbours, |i, j, term| matrix.row_mut(j)[i - j] -= term));
         let factored = matrix.factor(|i, square| is_clear(square, priors[i], noise(i, priors[i])));
         factored.map(|()| matrix).map_err(Error::indefinite_kernel)
     })

@@ -5,6 +5,8 @@
 //! 2. four times as many inducing points, and again, as far as memory allows;
 //! 3. a dense factor in their place, where that is as cheap;
 //! 4. the mean by conjugate gradients, with the variances of the last hybrid.
+//!
+//! The last two need all rows on one machine.
 
 use std::sync::{Arc, OnceLock};
 
@@ -62,18 +64,19 @@ impl Steps {
             if loss.ratio <= CLOSE {
                 return Ok(plain(richer, loss));
             }
-            let next = (4 * count).min(MOST_LOADINGS / graph.nodes.len()).min(MOST_INDUCING_POINTS);
-            if problem.len() <= DENSE_ROWS_A_POINT * next
+            let next = (4 * count).min(MOST_LOADINGS / graph.total.max(1)).min(MOST_INDUCING_POINTS);
+            if !problem.ranks.are_linked()
+                && problem.len() <= DENSE_ROWS_A_POINT * next
                 && let Some(dense) = affordable(Plan::Dense.solve(problem.clone(), vec![vec![0.0; problem.len()]]))?
             {
                 return Ok(Self { dense: Some(dense.factorisation()), ..plain(richer, loss) });
             }
             // Fewer points than were asked for have explained all rows to rounding.
             let is_worthwhile = 2 * next > 3 * count && factor.rank() == count;
-            if is_worthwhile && let Some(factor) = affordable(base.enriched(next))? {
+            if is_worthwhile && let Some(factor) = affordable(problem.ranks.together(|| base.enriched(next)))? {
                 (richer, count) = (Some(factor.into()), next);
             } else {
-                let iterates = graph.nodes.len() <= MOST_ITERATED_NODES;
+                let iterates = !problem.ranks.are_linked() && graph.total <= MOST_ITERATED_NODES;
                 let enough = losses.into_iter().find(|loss| iterates && loss.ratio <= WIDE);
                 return Ok(Self { iterates, ..plain(richer, enough.unwrap_or(loss)) });
             }
@@ -97,7 +100,7 @@ impl Factor {
     fn enriched(&self, count: usize) -> Result<Self> {
         let inducing = Some(Inducing::choose(&self.problem, count)?.points);
         let layout = Layout { graph: self.graph.clone(), inducing, refines: false };
-        Jitter::least(&self.problem, |problem| Self::new(problem, &layout))
+        Jitter::least(&self.problem, |problem| Self::new(problem, &layout)).map_err(|error| error.at_row(None))
     }
 
     pub(super) fn describe(&self) -> Result<Approximation> {
@@ -109,9 +112,9 @@ impl Factor {
         };
         Ok(Approximation {
             inducing_points: self.rank(),
-            neighbours: self.graph.count,
+            neighbours: self.graph.asked.min(self.graph.total),
             query_inducing_points: richer.as_deref().unwrap_or(self).rank(),
-            query_neighbours: loss.neighbours.min(self.graph.nodes.len()),
+            query_neighbours: loss.neighbours.min(self.graph.total),
             refinement,
             error_ratio,
             band_ratio,

@@ -1,10 +1,14 @@
 //! The space in which neighbours are near: each of the kernel's coordinates in its own scale.
 
+use std::borrow::Cow;
+
 use ndarray::{Array2, ArrayView1};
 
 use crate::core::vectors::extremes;
+use crate::error::Result;
 use crate::input::Points;
 use crate::kernel::{Coordinate, Covariance, Pairs};
+use crate::ranks::Ranks;
 
 /// The most coordinates that a search tells apart. Further ones share them, which keeps distances on average.
 pub(super) const MOST_DIMENSIONS: usize = 32;
@@ -45,12 +49,12 @@ impl Space {
 
     /// A unit step in any direction changes the function about as much. That is read from the kernel's values, so it
     /// serves composites and a user's kernel; for a single kernel it comes to dividing by the length scales.
-    pub(super) fn extents(kernel: &Covariance, x: &Points, neighbours: usize) -> Vec<Extent> {
+    pub(super) fn extents(kernel: &Covariance, x: &Points, neighbourhoods: f64) -> Vec<Extent> {
         let mut extents: Vec<Extent> = kernel.coordinates(x).into_iter().map(|coordinate| (coordinate, 1.0)).collect();
         let Self(directions) = Self::new(x, &extents);
         let curves: Vec<_> = directions.iter().map(|direction| direction.variogram(kernel, x)).collect();
         // The change that counts is a share of the largest across one neighbourhood.
-        let halvings = (x.len() as f64 / neighbours as f64).log2() / directions.len() as f64;
+        let halvings = neighbourhoods.log2() / directions.len() as f64;
         let level = 0.25 * curves.iter().map(|curve| curve[HALVINGS - halvings as usize]).fold(0.0, f64::max);
         if level.is_normal() {
             for (direction, curve) in directions.iter().zip(&curves) {
@@ -80,6 +84,23 @@ impl Space {
     pub(super) fn distance(&self, a: &Location, b: &Location) -> f64 {
         a.iter().zip(b).take(self.0.len()).map(|(a, b)| (a - b).powi(2)).sum::<f64>().sqrt()
     }
+}
+
+/// Points with the same extremes as those of all ranks, along each coordinate.
+pub(super) fn outline<'a>(
+    x: &'a Points,
+    ranks: &Ranks,
+    coordinates: impl FnOnce() -> Vec<Coordinate>,
+) -> Result<Cow<'a, Points>> {
+    if !ranks.are_linked() {
+        return Ok(Cow::Borrowed(x));
+    }
+    let ends = |coordinate: Coordinate| {
+        let values: Vec<f64> = x.view().outer_iter().map(|point| coordinate.of(point)).collect();
+        <[f64; 2]>::from(extremes(&values)).map(|end| values.iter().position(|value| *value == end))
+    };
+    let rows: Vec<usize> = coordinates().into_iter().flat_map(ends).flatten().collect();
+    ranks.gather_points(x.select(&rows)).map(Cow::Owned)
 }
 
 impl Direction {

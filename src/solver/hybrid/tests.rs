@@ -62,7 +62,7 @@ fn all_neighbours_are_exact_on_every_instruction_set() {
     let check = |rows: usize, inducing: usize| -> Result<()> {
         let rng = &mut StdRng::seed_from_u64(3);
         let ((problem, targets), points) = (problem(rows, rng)?, problem(inducing, rng)?.0.x);
-        let graph = Graph::new(&problem.kernel, &problem.x, rows)?.into();
+        let graph = Graph::new(&problem, rows)?.into();
         let (plan, queries) = (Plan::Hybrid(Layout { graph, inducing: Some(points), refines: false }), Array2::eye(5));
         let [found, exact] = [plan, Plan::Dense].map(|plan| -> Result<Array1<f64>> {
             let solution = plan.solve(problem.clone(), targets.clone())?;

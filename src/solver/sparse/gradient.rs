@@ -31,8 +31,10 @@ impl Sparse {
         let (Nystrom { basis, sums, factor, .. }, problem) = (&*self.nystrom, &self.nystrom.rows.problem);
         basis.ensure_room(problem.len(), 4, 3 + 2 * self.targets.len())?;
         let explained = Array2::eye(basis.len()) - factor.inverse().map_err(too_large)?;
-        let gradient =
-            Gradient { kernel: self.through_inducing_points(&sums.information - &explained), noise: Vec::new() };
+        let mut gradient = Gradient { kernel: vec![0.0; problem.kernel.parameter_count], noise: Vec::new() };
+        if problem.ranks.is_first() {
+            gradient.kernel = self.through_inducing_points(&sums.information - &explained);
+        }
 
         let gain = Some(basis.unwhiten(explained)).filter(|gain| self.nystrom.growth(gain) < TOLERABLE_GROWTH);
         let start = || (Gradient { kernel: vec![0.0; problem.kernel.parameter_count], noise: Vec::new() }, Vec::new());

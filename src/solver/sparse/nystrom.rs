@@ -60,8 +60,8 @@ impl Rows {
         // Unlike a dense solve, this one divides by the noise, and so has no answer where that is below rounding.
         let has_noise =
             |(row, prior): (usize, &f64)| problem.noise(row) > 0.0 && problem.noise(row) >= Jitter::LADDER[1].0 * prior;
-        if !priors.iter().enumerate().all(has_noise) {
-            return Err(Error::indefinite_kernel(0.0));
+        if let Some((row, _)) = priors.iter().enumerate().find(|&row| !has_noise(row)) {
+            return Err(Error::indefinite_kernel(0.0).at_row(Some(row)));
         }
         Ok(Self { problem, priors, precisions })
     }
@@ -69,7 +69,9 @@ impl Rows {
     /// TᵀΛ⁻¹T
     pub(super) fn squares(&self, targets: &[Vec<f64>]) -> Array2<f64> {
         let weighted: Vec<_> = targets.iter().map(|column| products(column, &self.precisions)).collect();
-        columns::symmetric(targets.len(), |i, j| dot(&weighted[i], &targets[j]))
+        let mut squares = columns::symmetric(targets.len(), |i, j| dot(&weighted[i], &targets[j]));
+        self.problem.ranks.sum(&mut squares);
+        squares
     }
 }
 
@@ -136,6 +138,7 @@ impl Nystrom {
             add_products(sums.view_mut(), cross.view(), weighted);
         });
         let mut sums = runs.iter().fold(start(), |total, run| total + run);
+        problem.ranks.sum(&mut sums);
         if !whitens {
             basis.factor.forward_many(sums.view_mut().reversed_axes());
         }
@@ -221,7 +224,11 @@ fn summarise(rows: &Rows, basis: &Basis, targets: &[Vec<f64>]) -> Result<(Sums, 
     problem.kernel.ensure_finite("a sum over the observations", &information)?;
     let log_noise = precisions.chunks(1024).map(|block| -block.iter().map(|p| p.ln()).sum::<f64>()).sum();
     let least_noise = priors.iter().zip(precisions).fold(0.0, |most: f64, (prior, p)| most.max(prior * p)).recip();
-    let sums = Sums { information, variance: dot(priors, precisions), log_noise, least_noise };
+    let mut sums = Sums { information, variance: dot(priors, precisions), log_noise, least_noise };
+    problem
+        .ranks
+        .sum(sums.information.iter_mut().chain(&mut projections).chain([&mut sums.variance, &mut sums.log_noise]));
+    problem.ranks.least([&mut sums.least_noise]);
     Ok((sums, rows_of(projections.view()).map(<[f64]>::to_vec).collect()))
 }
 

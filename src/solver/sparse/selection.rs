@@ -11,7 +11,7 @@ use rand::seq::index;
 use super::greedy::greedy;
 use super::too_large;
 use crate::core::linalg;
-use crate::core::vectors::{column_products, largest};
+use crate::core::vectors::column_products;
 use crate::error::{Error, Result};
 use crate::input::{Points, ensure_points};
 use crate::solver::Problem;
@@ -41,25 +41,35 @@ impl Inducing {
         Ok(Self { points: Arc::new(Points::new(points)), are_given: true })
     }
 
-    /// At most `count` of the rows, of which there is at least one.
+    /// At most `count` of the rows, of which there is at least one. Each rank adds its share to a sample.
     pub(crate) fn choose(problem: &Problem, count: usize) -> Result<Self> {
-        let (mut rng, size) = (StdRng::seed_from_u64(0), problem.len().min((SAMPLED * count).max(1024)));
+        let (Problem { kernel, x, ranks, .. }, mut rng) = (problem, StdRng::seed_from_u64(0));
+        let rows = ranks.total(x.len());
+        let (count, size) = (count.min(rows), rows.min(SAMPLED.saturating_mul(count).max(1024)));
         linalg::ensure_available(count, size).map_err(too_large)?;
-        let sample = problem.x.select(&index::sample(&mut rng, problem.len(), size).into_vec());
-        let first = if size == problem.len() { count } else { count.div_ceil(FIRST_PASS_RATIO) };
-        let mut points = Arc::new(greedy(&problem.kernel, &sample, &vec![1.0; size], first, &mut rng)?);
+        let (own_share, own_size) =
+            (x.len() as f64 / rows as f64, |share: f64| x.len().min((share * size as f64).ceil() as usize));
+        let choose = |sample: &Points, weights: &[f64], count: usize, rng: &mut StdRng| {
+            let chosen = if ranks.is_first() { greedy(kernel, sample, weights, count, rng)? } else { x.select(&[]) };
+            ranks.gather_points(chosen).map(Arc::new)
+        };
+        let sample =
+            ranks.gather_points(x.select(&index::sample(&mut rng, x.len(), own_size(own_share)).into_vec()))?;
+        let first = if size == rows { count } else { count.div_ceil(FIRST_PASS_RATIO) };
+        let mut points = choose(&sample, &vec![1.0; sample.len()], first, &mut rng)?;
         // A plain sample misses rare rows. A few points from it are enough to show where those are.
-        for _ in 0..if size == problem.len() { 0 } else { ROUNDS } {
+        for _ in 0..if size == rows { 0 } else { ROUNDS } {
             let (lost, before) = (lost_variances(problem, &points)?, points.len());
             // Half of the next sample goes by the variance that is lost, and half to all rows alike.
-            let mean = lost.iter().sum::<f64>() / lost.len() as f64;
-            let chance = |row: usize| 0.5 * (1.0 + lost[row] / mean) * size as f64 / lost.len() as f64;
+            let own_loss: f64 = lost.iter().sum();
+            let loss = ranks.sum_of(own_loss);
+            let chance = |row: usize| 0.5 * (1.0 + lost[row] / (loss / rows as f64)) * size as f64 / rows as f64;
             let drawn =
-                index::sample_weighted(&mut rng, lost.len(), chance, size).expect("weights are valid").into_vec();
-            let weights: Vec<f64> =
-                repeat_n(1.0, before).chain(drawn.iter().map(|&row| chance(row).recip().max(1.0))).collect();
-            points =
-                greedy(&problem.kernel, &points.join(&problem.x.select(&drawn)), &weights, count, &mut rng)?.into();
+                index::sample_weighted(&mut rng, x.len(), chance, own_size(own_share.midpoint(own_loss / loss)));
+            let drawn = drawn.expect("weights are valid").into_vec();
+            let weights = ranks.gather(drawn.iter().map(|&row| chance(row).recip().max(1.0)).collect())?;
+            let weights: Vec<f64> = repeat_n(1.0, before).chain(weights.concat()).collect();
+            points = choose(&points.join(&ranks.gather_points(x.select(&drawn))?), &weights, count, &mut rng)?;
             if points.len() == count || points.len() <= before {
                 break;
             }
@@ -73,7 +83,7 @@ fn lost_variances(problem: &Problem, points: &Arc<Points>) -> Result<Vec<f64>> {
     let basis = Basis::without_noise(problem.kernel.clone(), points.clone())?;
     basis.ensure_room(problem.len(), 0, 4)?;
     let priors = problem.kernel.variances(problem.x.all())?;
-    let largest = largest(&priors);
+    let largest = problem.ranks.extremes(&priors).1;
     let runs = basis.sweep(problem.x.all(), (true, 1), Vec::new, |lost, rows, cross| {
         let kept = column_products(cross.view(), cross.view());
         lost.extend(priors[rows].iter().zip(kept).map(|(prior, kept)| ((prior - kept) / largest).max(f64::EPSILON)));
