@@ -126,14 +126,12 @@ impl Expansion {
         (if self.factor.shares_out(queries) { queries } else { size }, flops)
     }
 
-    /// Writes v for each query, as a column.
-    fn project(&self, part: &Covariance, queries: Span, mut out: ArrayViewMut2<f64>) {
-        if let (1, Some(column)) = (queries.len(), out.as_slice_mut()) {
-            part.fill(Pairs::grid(queries, self.centres.all()), column);
-            return self.factor.forward(column);
+    /// Writes k(centres, query) for each query, as a column.
+    fn covariances(&self, part: &Covariance, queries: Span, mut out: ArrayViewMut2<f64>) {
+        match (queries.len(), out.as_slice_mut()) {
+            (1, Some(column)) => part.fill(Pairs::grid(queries, self.centres.all()), column),
+            _ => part.fill_block(self.centres.all(), queries, out),
         }
-        part.fill_block(self.centres.all(), queries, out.view_mut());
-        self.factor.forward_many(out);
     }
 
     /// Turns each v into s and takes sᵀs from what is explained, if the centres are uncertain.
@@ -162,7 +160,8 @@ impl Expansion {
             flops,
             tasks.filter(|_| self.centres.len() > 0),
             |((block, (mut v, mut s)), (mut means, explained))| {
-                self.project(&self.kernel, queries.span(block), v.view_mut());
+                self.covariances(&self.kernel, queries.span(block), v.view_mut());
+                self.factor.forward_many(v.view_mut());
                 self.add_moments(v.view(), &mut means, 0, explained);
                 s.assign(&v.slice(s![..rows, ..]));
                 self.restore_uncertainty(s, explained);
@@ -196,16 +195,13 @@ impl Predictor for Expansion {
         let task = (queries.nrows() / 64).clamp(1, 4096).next_multiple_of(size);
         let work = |queries: ArrayView2<f64>, means: &mut [&mut [f64]], variance: &mut [f64]| {
             let queries = Points::new(queries);
-            let mut buffer = vec![0.0; self.centres.len() * size.min(queries.len())];
             variance.fill(0.0);
-            for block in blocks(0..queries.len(), size) {
-                let shape = (self.centres.len(), block.len());
-                let mut projections = ArrayViewMut2::from_shape(shape, &mut buffer).expect("room for a block");
-                let (start, explained) = (block.start, &mut variance[block.clone()]);
-                self.project(part, queries.span(block), projections.view_mut());
+            let fill = |block, out: ArrayViewMut2<f64>| self.covariances(part, queries.span(block), out);
+            self.factor.map_forward(queries.len(), fill, |block, projections| {
+                let (start, explained) = (block.start, &mut variance[block]);
                 self.add_moments(projections.view(), means, start, explained);
                 self.restore_uncertainty(projections, explained);
-            }
+            });
             settle_variances(part, &part.variances(queries.all())?, variance)
         };
         if queries.nrows() <= task {

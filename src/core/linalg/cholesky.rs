@@ -9,12 +9,13 @@ use ndarray::Array2;
 use super::entries::{Entries, Failure, TILE, fill_row};
 use super::factor::{Factor, strip_length};
 use super::memory::{MEMORY_LIMIT, OutOfMemory, bytes_of};
-use super::panel::{Panel, Triangle, group_size, subtract_product};
-use super::registers::{HEIGHT, across, down_columns, flushed, less, reduced, store};
+use super::panel::{Panel, Triangle, group_size};
+use super::registers::{Ahead, HEIGHT, across, flushed, less, reduced, store};
 use super::rows::{Rows, WIDTH};
 use super::solve::FEW;
+use super::square::{Extent, Shape, subtract_panels};
 use crate::core::parallel::{self, blocks, wait};
-use crate::core::simd::with_simd;
+use crate::core::simd::{Lanes, Real, in_lanes, with_simd};
 use crate::core::vectors::rows_of_mut;
 
 /// Covariances, factors and inverses can decay through the subnormal numbers, on which arithmetic is up to a hundred
@@ -71,7 +72,12 @@ impl Factor {
         let mut allocation = Rows::new(self.new_strips(size).map(strip_length).sum())?;
         let mut rest = &mut allocation[..];
         let take = |rows: Range<usize>| {
-            Some(Panel { first: 0, width: rows.len(), rows: rest.split_off_mut(..strip_length(rows))? })
+            Some(Panel {
+                first: 0,
+                is_lower: false,
+                width: rows.len(),
+                rows: rest.split_off_mut(..strip_length(rows))?,
+            })
         };
         let mut panels: Vec<_> = self.new_strips(size).filter_map(take).collect();
         let (reopened, fresh) = panels.split_at_mut(usize::from(self.reopens(size)));
@@ -121,11 +127,18 @@ impl Factor {
         let outcomes = parallel::map(flops, panels.chunks_mut(group).enumerate(), |(number, mut panels)| {
             let (start, mut outcome) = (kept + number * group, Ok(()));
             let is_wanted = |index| index < first_failure.load(Relaxed);
+            // A diagonal square loses each solved row at once, so that little is left after the last wait.
+            let advance = |strips: Range<usize>, panels: &mut [Panel]| {
+                triangle.forward(strips.clone(), panels);
+                panels.iter_mut().for_each(|panel| reduce_diagonal(panel, strips.start * WIDTH..strips.end * WIDTH, 0));
+            };
+            let reopened = usize::from(number == 0 && self.reopens(size));
+            panels[..reopened].iter_mut().for_each(|panel| reduce_diagonal(panel, 0..start * WIDTH, self.size % WIDTH));
             if is_wanted(start) {
                 // Strips that other threads may still be working on are taken as they come.
                 let settled = start.saturating_sub((threads - 1) * group);
                 for strips in std::iter::once(0..settled).chain(blocks(settled..start, group)) {
-                    triangle.forward(strips, &mut panels[usize::from(number == 0 && self.reopens(size))..]);
+                    advance(strips, &mut panels[reopened..]);
                 }
             }
             for index in start..start + panels.len() {
@@ -139,7 +152,7 @@ impl Factor {
                 // Even after a failure: another thread may be waiting.
                 finished[index - kept].get_or_init(|| &*std::mem::take(&mut panel.rows));
                 if is_wanted(index) {
-                    triangle.forward(index..index + 1, panels);
+                    advance(index..index + 1, panels);
                 }
             }
             outcome
@@ -164,23 +177,33 @@ fn assemble(entries: &dyn Entries, panel: &mut Panel, from: usize, negligible: f
                 tile[column - top..].iter_mut().step_by(WIDTH).zip(values).for_each(|(entry, value)| *entry = *value);
             }
         }
-        with_simd!(|_simd| tile.iter_mut().for_each(|entry| *entry = flushed(*entry, negligible)));
+        with_simd!(|simd| in_lanes!(simd, tile.len(), |at, zero| {
+            // A plain choice would become a masked store, which is slow on some processors.
+            let entries = zero.load(&tile[at..]);
+            (entries * entries.abs().if_below(negligible, zero, zero.splat(1.0))).store(&mut tile[at..]);
+        }));
     }
 }
 
-/// Completes a strip whose rows before `from` are final, and whose others hold entries of the matrix.
+/// Takes these `solved` rows of a strip out of its diagonal square, of which so many rows are `known` already.
+fn reduce_diagonal(strip: &mut Panel, solved: Range<usize>, known: usize) {
+    let (left, square) = strip.rows.split_at_mut(strip.rows.len() - 1 - WIDTH);
+    let rows = known.next_multiple_of(HEIGHT)..strip.width;
+    subtract_panels(square, [&left[solved]; 2], Extent { rows, columns: strip.width, shape: Shape::Upper });
+}
+
+/// Completes a strip whose rows before `from` are final, and whose diagonal square has been reduced.
 fn factor_diagonal(strip: &mut Panel, from: usize, negligible: f64, judge: &Judge) -> Result<(), Failure> {
     let (top, width) = (from / WIDTH * WIDTH, strip.width);
     let (rows, reciprocals) = strip.rows.split_at_mut(top + WIDTH);
     let (mut subtracted, mut pivots) = (0, [0.0; WIDTH]);
-    let (left, square) = rows.split_at_mut(top);
-    subtract_product(square, (from - top).next_multiple_of(HEIGHT)..width, |i| i..width, [left, left]);
+    let ahead = Ahead::of([rows.as_ptr().wrapping_add(top); 2]);
     with_simd!(|simd| {
         for i in from - top..width {
             let (done, rest) = rows.split_at_mut(top + i);
             if i % HEIGHT == 0 {
                 across!(simd, HEIGHT, i..width, |zero, column| {
-                    store(reduced(zero, column, rest, down_columns(&done[top..], i).zip(&done[top..])), column, rest)
+                    store(reduced::<_, _, false>(zero, rest, [i, column], [&done[top..]; 2], 0..i, ahead), column, rest)
                 });
                 subtracted = done.len();
             }

@@ -52,14 +52,14 @@ impl Factor {
             let mut scratch = Rows::scratch(length * group.len().div_ceil(WIDTH));
             let identity = blocks(group.clone(), WIDTH).zip(scratch.chunks_mut(length)).map(|(columns, rows)| {
                 (0..columns.len()).for_each(|j| rows[j][j] = 1.0);
-                Panel { first: columns.start, rows, width: columns.len() }
+                Panel { first: columns.start, rows, width: columns.len(), is_lower: true }
             });
             let mut panels: Vec<_> = identity.collect();
             self.with_triangle(|triangle| triangle.forward(group.start / WIDTH..end / WIDTH, &mut panels));
             if twice {
                 self.with_triangle(|triangle| triangle.backward(&mut panels));
             }
-            let visit = |Panel { first, rows, width }| visit(first..first + width, &mut rows[..size - first]);
+            let visit = |Panel { first, rows, width, .. }| visit(first..first + width, &mut rows[..size - first]);
             panels.into_iter().map(visit).collect::<Vec<_>>()
         });
         groups.into_iter().flatten().collect()

@@ -18,6 +18,7 @@ mod root;
 mod rows;
 mod small;
 mod solve;
+mod square;
 mod table;
 #[cfg(test)]
 mod tests;

@@ -4,8 +4,9 @@ use gemm_common::Parallelism;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
 use super::array::mirror_lower;
-use super::panel::subtract_product;
+use super::registers::HEIGHT;
 use super::rows::{Rows, WIDTH, pack, unpack};
+use super::square::{Extent, Shape, subtract_panels};
 use crate::core::parallel;
 
 /// The entries that are copied into panels at a time.
@@ -69,17 +70,25 @@ pub(crate) fn add_gram(mut out: ArrayViewMut2<f64>, factor: f64, a: ArrayView2<f
 /// As [`add_gram`], only up to the diagonal: what is above it ends up arbitrary.
 pub(crate) fn add_lower_gram(mut out: ArrayViewMut2<f64>, factor: f64, a: ArrayView2<f64>) {
     let size = out.nrows();
-    let depth = (PACKED / size.max(1)).max(256).min(a.nrows()).max(1);
+    let depth = (PACKED / size.max(1)).max(256).min(a.nrows()).max(1).next_multiple_of(HEIGHT);
     let mut packed = Rows::scratch(depth * size.div_ceil(WIDTH));
     for a in a.axis_chunks_iter(Axis(0), depth) {
         let panels = packed.chunks_mut(depth).zip(a.axis_chunks_iter(Axis(1), WIDTH));
-        parallel::map(a.len().saturating_mul(16), panels, |(panel, a)| pack(panel, a));
-        let panel = |index: usize| &packed[index * depth..][..a.nrows()];
+        parallel::map(a.len().saturating_mul(16), panels, |(panel, a)| {
+            pack(panel, a);
+            panel[a.nrows()..].fill([0.0; WIDTH]);
+        });
+        let panel = |index: usize| &packed[index * depth..][..a.nrows().next_multiple_of(HEIGHT)];
         let bands = out.axis_chunks_iter_mut(Axis(0), WIDTH).enumerate().rev();
         parallel::map(parallel::flops([size, a.len()]), bands, |(i, mut band)| {
             for (j, out) in band.axis_chunks_iter_mut(Axis(1), WIDTH).enumerate().take(i + 1) {
                 let mut tile = [[0.0; WIDTH]; WIDTH];
-                subtract_product(&mut tile, 0..out.nrows(), |_| 0..out.ncols(), [panel(i), panel(j)]);
+                let shape = if i == j { Shape::Lower } else { Shape::Full };
+                subtract_panels(
+                    &mut tile,
+                    [panel(i), panel(j)],
+                    Extent { shape, ..Extent::full(out.nrows(), out.ncols()) },
+                );
                 unpack(out, &tile, &[factor; WIDTH], |entry, product| entry - product);
             }
         });

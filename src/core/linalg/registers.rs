@@ -1,8 +1,8 @@
 //! The innermost loops, which keep parts of a few rows of a panel in SIMD registers.
 
-use std::array::from_fn;
+use std::ops::Range;
 
-use super::rows::{Row, WIDTH};
+use super::rows::{CACHE_LINE, Row, WIDTH};
 use crate::core::simd::{Lanes, Real, Simd};
 
 /// The rows of a panel that are held in registers at once.
@@ -29,10 +29,10 @@ macro_rules! across {
 }
 pub(super) use across;
 
-/// The lanes in a register, and the most registers in a group.
+/// The lanes in a register, and the most registers in a group. Sums in half the registers beat those in three quarters.
 #[inline(always)]
 pub(super) fn shape<S: Simd>(_: S, height: usize) -> (usize, usize) {
-    (S::F64_LANES, ((S::REGISTER_COUNT - 4) / height).min(4))
+    (S::F64_LANES, (S::REGISTER_COUNT / 2 / height).min(4))
 }
 
 /// `x`, less multiples of rows. Unfused, each step waits only for an addition.
@@ -59,33 +59,43 @@ pub(super) fn less_rows(mut x: Row, factors: &[f64], rows: &[Row]) -> Row {
     x
 }
 
-/// [`HEIGHT`] entries of each row, from column `start` on.
+/// The first [`HEIGHT`] `rows`, less multiples of the rows `terms` of b. The factors are the rows of a from `i` on if
+/// `BY_ROWS`, and else those columns. Nearly all time is spent here.
 #[inline(always)]
-pub(super) fn down_columns(rows: &[Row], start: usize) -> impl Iterator<Item = [&f64; HEIGHT]> {
-    assert!(start <= WIDTH - HEIGHT);
-    rows.iter().map(move |row| from_fn(|r| &row[start + r]))
-}
-
-/// Each of the first [`HEIGHT`] rows, less its own multiples of the rows in `terms`. Nearly all time is spent here.
-#[inline(always)]
-pub(super) fn reduced<'a, S: Simd, const N: usize>(
+pub(super) fn reduced<S: Simd, const N: usize, const BY_ROWS: bool>(
     zero: Lanes<S, N>,
-    column: usize,
     rows: &[Row],
-    terms: impl Iterator<Item = ([&'a f64; HEIGHT], &'a Row)>,
+    [i, column]: [usize; 2],
+    [a, b]: [&[Row]; 2],
+    terms: Range<usize>,
+    ahead: Ahead,
 ) -> [Lanes<S, N>; HEIGHT] {
-    assert!(column <= WIDTH - Lanes::<S, N>::WIDTH);
-    let mut sums = [zero; HEIGHT];
-    for (factors, row) in terms {
-        let row = zero.load(&row[column..]);
-        for r in 0..HEIGHT {
-            sums[r] = row.mul_add(zero.splat(*factors[r]), sums[r]);
-        }
+    assert!(column <= WIDTH - zero.width() && i <= WIDTH - HEIGHT && terms.end <= WIDTH);
+    let (mut x, rows) = ([zero; HEIGHT], &rows[..HEIGHT]);
+    let (a, b) = (if BY_ROWS { &a[i..][..HEIGHT] } else { &a[..terms.end] }, &b[..terms.end]);
+    // Each of these tiles fetches as much of the squares ahead as it covers of its own.
+    let (start, share) = (i * WIDTH + column * HEIGHT, HEIGHT * zero.width());
+    // With narrower registers a product lasts long enough for the next squares to come from anywhere.
+    if S::F64_LANES > 4 {
+        prefetch::<false>(ahead.later, start / 4, share / 4);
     }
     for r in 0..HEIGHT {
-        sums[r] = zero.load(&rows[r][column..]) - sums[r];
+        x[r] = zero.load(&rows[r][column..]);
     }
-    sums
+    for step in terms.start / HEIGHT..terms.end / HEIGHT {
+        prefetch::<true>(ahead.next, start + step * (share * HEIGHT / WIDTH), share * HEIGHT / WIDTH);
+        for k in 0..HEIGHT {
+            let row = zero.load(&b.as_chunks::<HEIGHT>().0[step][k][column..]);
+            for r in 0..HEIGHT {
+                let factor = match BY_ROWS {
+                    true => a[r].as_chunks::<HEIGHT>().0[step][k],
+                    false => a.as_chunks::<HEIGHT>().0[step][k][i + r],
+                };
+                x[r] = row.mul_add(zero.splat(-factor), x[r]);
+            }
+        }
+    }
+    x
 }
 
 #[inline(always)]
@@ -101,13 +111,34 @@ pub(super) fn flushed<R: Real>(x: R, negligible: f64) -> R {
     x.abs().if_below(negligible, x.splat(0.0), x)
 }
 
-/// Starts to load any address into the second-level cache. Large solves gain a third from it.
+/// What to load into the caches in the course of one product of squares.
+#[derive(Clone, Copy)]
+pub(super) struct Ahead {
+    /// The two squares of the next product.
+    pub(super) next: [*const Row; 2],
+    /// Two quarters of squares that are needed later, and may have to come from main memory.
+    pub(super) later: [*const Row; 2],
+}
+
+impl Ahead {
+    pub(super) fn of(next: [*const Row; 2]) -> Self {
+        Self { next, later: next }
+    }
+}
+
+/// Starts to load `count` values after each of two addresses into the first level of the cache, or else the second.
 #[inline(always)]
-pub(super) fn prefetch(_address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    #[expect(unsafe_code)]
-    // SAFETY: every x86-64 processor has the instruction, which reads nothing that a program sees and never faults.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch(_address.cast(), std::arch::x86_64::_MM_HINT_T1);
+fn prefetch<const FIRST_LEVEL: bool>(addresses: [*const Row; 2], start: usize, count: usize) {
+    for line in 0..(count * size_of::<f64>()).div_ceil(CACHE_LINE) {
+        for address in addresses {
+            let _address = address.cast::<f64>().wrapping_add(start).wrapping_byte_add(line * CACHE_LINE).cast::<i8>();
+            #[cfg(target_arch = "x86_64")]
+            #[expect(unsafe_code)]
+            // SAFETY: every x86-64 processor has the instruction, which reads nothing that a program sees and never faults.
+            unsafe {
+                use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T1, _mm_prefetch};
+                if FIRST_LEVEL { _mm_prefetch(_address, _MM_HINT_T0) } else { _mm_prefetch(_address, _MM_HINT_T1) }
+            }
+        }
     }
 }

@@ -16,7 +16,7 @@ pub(super) type Row = [f64; WIDTH];
 #[derive(Debug)]
 pub(super) struct Rows(Vec<f64>);
 
-const CACHE_LINE: usize = 64;
+pub(super) const CACHE_LINE: usize = 64;
 const SLACK: usize = CACHE_LINE / size_of::<f64>();
 
 impl Rows {

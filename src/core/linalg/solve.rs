@@ -3,15 +3,18 @@
 //! Each right-hand side is scaled by a power of two while it is solved, so that what is negligible in it does not
 //! depend on its units.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
-use ndarray::{ArrayView2, ArrayViewMut2, Axis, aview_mut1, aview1};
+use ndarray::{Array2, ArrayViewMut2, Axis, Slice, aview_mut1, aview1, s};
 
+use super::array::matrix_mut;
 use super::factor::Factor;
-use super::panel::{Panel, Triangle, group_size, subtract_square};
-use super::registers::{HEIGHT, across, flushed, less, less_rows};
+use super::panel::{Panel, Triangle, group_size};
+use super::registers::{Ahead, HEIGHT, across, flushed, less, less_rows};
 use super::rows::{Row, Rows, WIDTH, pack, unpack};
-use crate::core::parallel::{self, wait};
+use super::square::{Extent, subtract};
+use crate::core::parallel::{self, blocks, wait};
 use crate::core::simd::with_simd;
 use crate::core::vectors::inline_dot;
 
@@ -75,7 +78,7 @@ impl Factor {
             if own.len() > FEW {
                 own.resize(own.len().next_multiple_of(HEIGHT), [0.0; WIDTH]);
             }
-            for (square, solved) in strip[..rows.start].as_chunks().0.iter().zip(&solved) {
+            for (square, solved) in strip[..rows.start].chunks(WIDTH).zip(&solved) {
                 subtract_square(&mut own, wait(solved), square);
             }
             for own in &mut own[..columns.len()] {
@@ -94,12 +97,39 @@ impl Factor {
         if self.shares_out(b.ncols()) {
             return self.forward_few(b);
         }
-        self.solve_many(b, Self::forward, |triangle, panels| triangle.forward(0..self.size().div_ceil(WIDTH), panels));
+        self.solve_many(b, false);
+    }
+
+    /// As [`forward_many`](Self::forward_many) without copies, for `count` right-hand sides that `fill` writes and
+    /// `visit` reads. Each gets some of the columns at a time.
+    pub(crate) fn map_forward(
+        &self,
+        count: usize,
+        fill: impl Fn(Range<usize>, ArrayViewMut2<f64>),
+        mut visit: impl FnMut(Range<usize>, ArrayViewMut2<f64>),
+    ) {
+        if count <= FEW || self.size() == 0 || self.shares_out(count) {
+            let mut b = Array2::zeros((self.size(), count));
+            fill(0..count, b.view_mut());
+            self.forward_many(b.view_mut());
+            return visit(0..count, b.view_mut());
+        }
+        fn used(rows: &mut [Row], width: usize) -> ArrayViewMut2<'_, f64> {
+            matrix_mut(rows.len(), WIDTH, rows.as_flattened_mut()).slice_move(s![.., ..width])
+        }
+        let mut scratch = self.scratch(count);
+        for block in blocks(0..count, self.block_width()) {
+            let load = &mut |columns: Range<usize>, rows: &mut [Row]| fill(columns.clone(), used(rows, columns.len()));
+            for (columns, rows, units) in self.solve_block(block, &mut scratch, false, load) {
+                with_simd!(|_simd| rows.iter_mut().for_each(|row| (0..WIDTH).for_each(|j| row[j] *= units[j])));
+                visit(columns.clone(), used(rows, columns.len()));
+            }
+        }
     }
 
     /// b ← L⁻ᵀb, on the calling thread.
     pub(crate) fn backward_many(&self, b: ArrayViewMut2<f64>) {
-        self.solve_many(b, Self::backward, |triangle, panels| triangle.backward(panels));
+        self.solve_many(b, true);
     }
 
     /// The number of right-hand sides at which the solves are fastest.
@@ -115,12 +145,8 @@ impl Factor {
         work(&Triangle { strip: &strip, size: self.size(), negligible: self.negligible });
     }
 
-    fn solve_many(
-        &self,
-        mut b: ArrayViewMut2<f64>,
-        one: fn(&Self, &mut [f64]),
-        many: impl Fn(&Triangle, &mut [Panel]),
-    ) {
+    fn solve_many(&self, mut b: ArrayViewMut2<f64>, is_backward: bool) {
+        let one = if is_backward { Self::backward } else { Self::forward };
         if b.ncols() <= FEW || b.is_empty() {
             for mut column in b.columns_mut() {
                 if let Some(contiguous) = column.as_slice_mut() {
@@ -133,26 +159,46 @@ impl Factor {
             }
             return;
         }
-        let length = self.size().next_multiple_of(WIDTH);
-        let mut scratch = Rows::scratch(length * b.ncols().min(self.block_width()).div_ceil(WIDTH));
-        for mut block in b.axis_chunks_iter_mut(Axis(1), self.block_width()) {
-            let (mut panels, units): (Vec<_>, Vec<_>) = (block.axis_chunks_iter(Axis(1), WIDTH))
-                .zip(scratch.chunks_mut(length))
-                .map(|(b, rows)| self.load(b, rows))
-                .unzip();
-            self.with_triangle(|triangle| many(triangle, &mut panels));
-            for ((b, panel), units) in block.axis_chunks_iter_mut(Axis(1), WIDTH).zip(panels).zip(units) {
-                unpack(b, panel.rows, &units, |_, x| x);
+        let mut scratch = self.scratch(b.ncols());
+        for block in blocks(0..b.ncols(), self.block_width()) {
+            let load = &mut |columns, rows: &mut [Row]| pack(rows, b.slice_axis(Axis(1), Slice::from(columns)));
+            for (columns, rows, units) in self.solve_block(block, &mut scratch, is_backward, load) {
+                unpack(b.slice_mut(s![.., columns]), rows, &units, |_, x| x);
             }
         }
     }
 
-    /// Copies right-hand sides into a panel, and returns the unit of each.
-    fn load<'a>(&self, b: ArrayView2<f64>, rows: &'a mut [Row]) -> (Panel<'a>, Row) {
-        let (width, mut largest) = (b.ncols(), [0.0; WIDTH]);
-        rows[b.nrows()..].fill([0.0; WIDTH]);
-        pack(rows, b);
+    /// Room for a block of this many right-hand sides.
+    fn scratch(&self, count: usize) -> Rows {
+        Rows::scratch(self.size().next_multiple_of(WIDTH) * count.min(self.block_width()).div_ceil(WIDTH))
+    }
+
+    /// Gives each panel's columns, its solved rows, and their units.
+    fn solve_block<'a>(
+        &self,
+        block: Range<usize>,
+        scratch: &'a mut [Row],
+        is_backward: bool,
+        load: &mut dyn FnMut(Range<usize>, &mut [Row]),
+    ) -> impl Iterator<Item = (Range<usize>, &'a mut [Row], Row)> + use<'a> {
+        let (size, columns) = (self.size(), blocks(block, WIDTH));
+        let loaded = columns.clone().zip(scratch.chunks_mut(size.next_multiple_of(WIDTH))).map(|(columns, rows)| {
+            rows[size..size.next_multiple_of(HEIGHT)].fill([0.0; WIDTH]);
+            load(columns.clone(), &mut rows[..size]);
+            self.normalise_panel(rows, columns.len())
+        });
+        let (mut panels, units): (Vec<_>, Vec<_>) = loaded.unzip();
+        self.with_triangle(|triangle| match is_backward {
+            true => triangle.backward(&mut panels),
+            false => triangle.forward(0..size.div_ceil(WIDTH), &mut panels),
+        });
+        columns.zip(panels).zip(units).map(move |((columns, panel), units)| (columns, &mut panel.rows[..size], units))
+    }
+
+    /// Divides each column by its unit, and returns those too.
+    fn normalise_panel<'a>(&self, rows: &'a mut [Row], width: usize) -> (Panel<'a>, Row) {
         let units = with_simd!(|_simd| {
+            let mut largest = [0.0; WIDTH];
             for row in &rows[..self.size()] {
                 (0..WIDTH).for_each(|j| largest[j] = if row[j].abs() > largest[j] { row[j].abs() } else { largest[j] });
             }
@@ -163,7 +209,7 @@ impl Factor {
             }
             units
         });
-        (Panel { first: 0, rows, width }, units)
+        (Panel { first: 0, rows, width, is_lower: false }, units)
     }
 
     /// Divides `b` by its unit, and returns that.
@@ -173,6 +219,19 @@ impl Factor {
         b.iter_mut().for_each(|x| *x = flushed(*x * unit.recip(), self.negligible));
         unit
     }
+}
+
+/// Subtracts `factors`·`square` from `rows`, which are few or a multiple of [`HEIGHT`].
+fn subtract_square(rows: &mut [Row], factors: &[Row], square: &[Row]) {
+    if rows.len() < HEIGHT {
+        return with_simd!(|_simd| for (row, factors) in rows.iter_mut().zip(factors) {
+            *row = less_rows(*row, factors, square);
+        });
+    }
+    // So few rows take little time, in which each address covers only a part of the next square.
+    let parts = [0, WIDTH / 4, WIDTH / 2, WIDTH / 4 * 3].map(|row| square.as_ptr().wrapping_add(WIDTH + row));
+    let ahead = Ahead { next: [parts[0], parts[2]], later: [parts[1], parts[3]] };
+    subtract::<true>(rows, [factors, square], &Extent::full(rows.len(), WIDTH), &ahead);
 }
 
 /// Solves for the last values of `b`, which are those of this strip, given the solution in the others.
