@@ -43,6 +43,23 @@ pub(crate) fn add_column_moments(
     }))
 }
 
+/// Writes Σ abᵀ − C row after row, for one or more pairs of vectors `[a, b]`. The rows of C may be longer than b.
+pub(crate) fn outer_products_less<'a, const N: usize>(
+    out: &mut [f64],
+    pairs: impl Iterator<Item = [&'a [f64]; 2]>,
+    c: &[[f64; N]],
+) {
+    with_simd!(|simd| for (index, [a, b]) in pairs.enumerate() {
+        in_lanes!(simd, b.len(), |at, zero| {
+            let b_part = zero.load(&b[at..]);
+            for ((out, a), c) in out.chunks_exact_mut(b.len()).zip(a).zip(c) {
+                let earlier = if index == 0 { -zero.load(&c[at..]) } else { zero.load(&out[at..]) };
+                b_part.mul_add(zero.splat(*a), earlier).store(&mut out[at..]);
+            }
+        })
+    })
+}
+
 /// Adds `factor` times `x` to `y`.
 pub(crate) fn add_scaled(y: &mut [f64], factor: f64, x: &[f64]) {
     with_simd!(|_simd| for (y, x) in y.iter_mut().zip(x) {

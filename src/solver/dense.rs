@@ -15,7 +15,7 @@ use super::jitter::{Jitter, is_clear};
 use super::{Factorisation, Gradient, LeftOut, Plan, Predictor, Problem, Solution, explain};
 use crate::core::linalg::{self, Factor, OutOfMemory, TILE};
 use crate::core::parallel::{self, blocks};
-use crate::core::vectors::add_scaled;
+use crate::core::vectors::outer_products_less;
 use crate::error::{Error, Result};
 use crate::input::Points;
 use crate::kernel::{Covariance, Pairs};
@@ -170,23 +170,17 @@ impl Solution for Dense {
         let (Problem { kernel, x, .. }, weights) = (&self.cholesky.problem, self.expansion.weights());
         let zero = || Gradient { kernel: vec![0.0; kernel.parameter_count], noise: Vec::new() };
         let parts = self.cholesky.factor.map_inverse(|columns, inverse| {
-            let (mut part, mut tile) = (zero(), Vec::with_capacity(TILE));
-            for rows in blocks(columns.start..x.len(), TILE / columns.len()) {
-                tile.clear();
-                for (i, inverse) in rows.clone().zip(&inverse[rows.start - columns.start..]) {
-                    let (start, first) = (tile.len(), &weights[0]);
-                    tile.extend(
-                        first[columns.clone()].iter().zip(inverse).map(|(other, inverse)| first[i] * other - inverse),
-                    );
-                    for alpha in &weights[1..] {
-                        add_scaled(&mut tile[start..], alpha[i], &alpha[columns.clone()]);
-                    }
-                    if i < columns.end {
-                        let diagonal = start + i - columns.start;
-                        tile[diagonal] *= 0.5;
-                        tile[diagonal + 1..].fill(0.0);
-                        part.noise.push(tile[diagonal]);
-                    }
+            let (mut part, width) = (zero(), columns.len());
+            let mut tile = Vec::new();
+            for rows in blocks(columns.start..x.len(), TILE / width) {
+                let inverse = &inverse[rows.start - columns.start..][..rows.len()];
+                tile.resize(rows.len() * width, 0.0);
+                let outer = weights.iter().map(|alpha| [&alpha[rows.clone()], &alpha[columns.clone()]]);
+                outer_products_less(&mut tile, outer, inverse);
+                for (i, row) in (rows.start - columns.start..width).zip(tile.chunks_mut(width)) {
+                    row[i] *= 0.5;
+                    row[i + 1..].fill(0.0);
+                    part.noise.push(row[i]);
                 }
                 kernel.add_gradient(Pairs::grid(x.span(rows), x.span(columns.clone())), &tile, &mut part.kernel);
             }

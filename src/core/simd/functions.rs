@@ -29,13 +29,24 @@ const SIN_PI: [f64; 11] = series!(PI, 11, |previous, k| -previous * PI * PI / (2
 /// 2 atanh(z) / z, in powers of z².
 const ATANH: [f64; 10] = series!(2.0, 10, |_, k| 2.0 / (2.0 * k + 1.0));
 
+/// Horner's rule. Unrolled, it would be compiled into one long chain after another, which a processor can't overlap.
+#[inline(always)]
+fn sum_series<S: Simd, const N: usize>(x: Lanes<S, N>, coefficients: &[f64]) -> Lanes<S, N> {
+    let (pairs, highest) = coefficients.as_chunks::<2>();
+    let mut sum = x.splat(highest.first().copied().unwrap_or(0.0));
+    for [low, high] in if N > 1 { std::hint::black_box(pairs) } else { pairs }.iter().rev() {
+        sum = sum.mul_add(x, x.splat(*high)).mul_add(x, x.splat(*low));
+    }
+    sum
+}
+
 #[inline(always)]
 pub(super) fn exp<S: Simd, const N: usize>(x: Lanes<S, N>) -> Lanes<S, N> {
     // Below −708 the result would soon be subnormal; at −709 the power of two is 0.
     let x = x.if_below(-708.0, x.splat(-709.0), x);
     let k = x.mul_add(x.splat(LOG2_E), x.splat(ROUNDER)) - ROUNDER;
     let rest = k.mul_add(x.splat(-LN_2_LOW), k.mul_add(x.splat(-LN_2_HIGH), x));
-    rest.polynomial(EXP) * k.power_of_two()
+    sum_series(rest, &EXP) * k.power_of_two()
 }
 
 #[inline(always)]
@@ -45,7 +56,7 @@ pub(super) fn ln_1p<S: Simd, const N: usize>(x: Lanes<S, N>) -> Lanes<S, N> {
     let inverse_power = (-k).power_of_two();
     let f = x.mul_add(inverse_power, inverse_power - 1.0);
     let z = f / (f + 2.0);
-    k.mul_add(x.splat(LN_2), z * (z * z).polynomial(ATANH))
+    k.mul_add(x.splat(LN_2), z * sum_series(z * z, &ATANH))
 }
 
 #[inline(always)]
@@ -55,7 +66,7 @@ pub(super) fn sin_cos_pi<S: Simd, const N: usize>(x: Lanes<S, N>) -> (Lanes<S, N
     // Mirror [−1, 1] into [−½, ½], where the series is short.
     let for_sin = rest.min(x.splat(1.0) - rest).max(x.splat(-1.0) - rest);
     let for_cos = x.splat(0.5) - rest.abs();
-    (for_sin * (for_sin * for_sin).polynomial(SIN_PI), for_cos * (for_cos * for_cos).polynomial(SIN_PI))
+    (for_sin * sum_series(for_sin * for_sin, &SIN_PI), for_cos * sum_series(for_cos * for_cos, &SIN_PI))
 }
 
 #[cfg(test)]

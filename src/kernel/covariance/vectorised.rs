@@ -105,34 +105,62 @@ impl<'a> Vectorised<'a> {
 
     #[inline(always)]
     fn sum_terms<S: Simd>(self, simd: S, metric: Metric, pairs: Pairs, out: &mut [f64]) {
-        let mut row = 0;
-        // Where loads take as long as the arithmetic, several rows share them. Sixteen registers have room for two.
-        while matches!(metric, Metric::Squared | Metric::Dot) && pairs.runs.is_none() && row + 4 <= pairs.rows() {
-            if S::REGISTER_COUNT > 16 {
-                self.sum_rows::<S, 4>(simd, metric, Pairs { runs: None, ..pairs }, row, out);
-                row += 4;
-            } else {
-                self.sum_rows::<S, 2>(simd, metric, Pairs { runs: None, ..pairs }, row, out);
-                row += 2;
+        let axes = &self.leaf.axes[..];
+        if matches!(metric, Metric::Squared | Metric::Dot) && pairs.runs.is_none() && !axes.is_empty() {
+            let (fours, rest) = axes.as_chunks::<4>();
+            let (twos, ones) = rest.as_chunks::<2>();
+            for (index, four) in fours.iter().enumerate() {
+                self.add_axes(simd, metric, pairs, four, index == 0, out);
             }
+            if let [two] = twos {
+                self.add_axes(simd, metric, pairs, two, fours.is_empty(), out);
+            }
+            if let Some(one) = ones.first_chunk::<1>() {
+                self.add_axes(simd, metric, pairs, one, axes.len() == 1, out);
+            }
+            return;
         }
-        for row in row..pairs.rows() {
-            self.sum_rows::<S, 1>(simd, metric, pairs, row, out);
+        for (row, out) in out.chunks_exact_mut(pairs.width).enumerate() {
+            in_lanes!(simd, pairs.width, |at, zero| {
+                let mut sum = zero;
+                for axis in axes {
+                    let [left, right] = self.term(metric, &pairs, *axis, (zero, row, at)).factors;
+                    sum = left.mul_add(right, sum);
+                }
+                sum.at_most(FAR).store(&mut out[at..]);
+            });
         }
     }
 
+    /// Adds a few terms to a grid of sums, or starts them. Looking up a column takes as long as a cheap term, and here
+    /// serves all rows.
     #[inline(always)]
-    fn sum_rows<S: Simd, const N: usize>(self, simd: S, metric: Metric, pairs: Pairs, first: usize, out: &mut [f64]) {
+    fn add_axes<S: Simd, const N: usize>(
+        self,
+        simd: S,
+        metric: Metric,
+        pairs: Pairs,
+        axes: &[Axis; N],
+        is_first: bool,
+        out: &mut [f64],
+    ) {
+        let (mut a, mut b, mut scales, rows) = ([&[][..]; N], [&[][..]; N], [0.0; N], pairs.a.len());
+        for k in 0..N {
+            (a[k], b[k], scales[k]) =
+                (pairs.a.column(axes[k].column), pairs.b.column(axes[k].column), axes[k].inverse_scale);
+        }
         in_lanes!(simd, pairs.width, |at, zero| {
-            let mut sums = [zero; N];
-            for axis in &self.leaf.axes {
-                for (row, sum) in sums.iter_mut().enumerate() {
-                    let [left, right] = self.term(metric, &pairs, *axis, (zero, first + row, at)).factors;
-                    *sum = left.mul_add(right, *sum);
-                }
+            let mut shared = [zero; N];
+            for k in 0..N {
+                shared[k] = zero.load(&b[k][at..]);
             }
-            for (row, sum) in sums.iter().enumerate() {
-                sum.at_most(FAR).store(&mut out[(first + row) * pairs.width..][at..pairs.width]);
+            for (row, out) in (0..rows).zip(out.chunks_exact_mut(pairs.width)) {
+                let mut sum = if is_first { zero } else { zero.load(&out[at..]) };
+                for k in 0..N {
+                    let [left, right] = metric.term(zero.splat(a[k][row]), shared[k], scales[k], self.shift).factors;
+                    sum = left.mul_add(right, sum);
+                }
+                sum.at_most(FAR).store(&mut out[at..]);
             }
         });
     }
