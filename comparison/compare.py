@@ -33,6 +33,7 @@ WORKLOADS = """
     prior_smooth:m=2000,d=1 prior_rough:m=2000,d=2 posterior:n=500,m=2000
     series:n=1000000,d=1 series_gradient:n=1000000,d=1
     series_cycles:n=100000,m=3,d=1 series_cycles:n=100000,m=8,d=1
+    series_means:n=100000,m=8,d=1 series_draws:n=100000,m=8,d=1,draws=10
     sparse_gradient:n=50000,m=512 vecchia:n=100000,m=20,d=2 hybrid:n=10000,m=200
 """
 # Draws are random and each library picks its own inducing points, so those workloads have no check.

@@ -201,19 +201,21 @@ def celerite2_job(w: Workload) -> Job | None:
 
     if w.kind == "series":
         kernel = celerite2.terms.Matern32Term(sigma=1.0, rho=w.scales[0], eps=1e-4)
-    elif w.kind == "series_cycles":
+    elif w.kind in ("series_cycles", "series_means", "series_draws"):
         cycles = (celerite2.terms.SHOTerm(sigma=1.0, rho=2 / k, Q=3.0) for k in range(1, w.m + 1))
         kernel = celerite2.terms.TermSum(*cycles)
     else:
         return None
     times = np.ascontiguousarray(w.x[:, 0])
 
-    def evidence() -> float:
+    def job() -> float:
         gp = celerite2.GaussianProcess(kernel)
         gp.compute(times, diag=NOISE)
-        return gp.log_likelihood(w.y)
+        if w.kind == "series_draws":
+            return gp.sample(size=w.draws).size
+        return gp.predict(w.y, t=times + 0.01).sum() if w.kind == "series_means" else gp.log_likelihood(w.y)
 
-    return evidence
+    return job
 
 
 def gpboost_job(w: Workload) -> Job | None:

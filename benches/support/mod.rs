@@ -37,7 +37,7 @@ fn kernel(inputs: &Inputs) -> Box<dyn Kernel> {
         "prior_smooth" => Rbf::new(0.1).boxed(),
         "prior_rough" | "vecchia" => Matern32::new(0.1).boxed(),
         "series" | "series_gradient" | "series_counts" | "matern32" => Matern32::ard(scales).boxed(),
-        "series_cycles" => {
+        "series_cycles" | "series_means" | "series_draws" => {
             let cycle = |k: usize| Oscillator::new(2.0 / k as f64, 3.0).boxed();
             (2..=inputs.queries.nrows()).fold(cycle(1), |sum, k| (sum + cycle(k)).boxed())
         }
@@ -106,6 +106,11 @@ pub fn job(workload: &str) -> Result<Job> {
         "condition" | "series" | "series_cycles" | "vecchia" | "hybrid" => {
             return Ok(Box::new(move || Ok(prior.condition(&x, &y)?.log_marginal_likelihood())));
         }
+        "series_means" => {
+            let queries = &x + 0.01;
+            return Ok(Box::new(move || Ok(prior.condition(&x, &y)?.predict_mean(&queries)?.sum())));
+        }
+        "series_draws" => return Ok(Box::new(move || prior.sample_prior(&x, draws, &mut rng).map(|_| f64::NAN))),
         "prior_smooth" | "prior_rough" => {
             return Ok(Box::new(move || prior.sample_prior(&queries, draws, &mut rng).map(|_| f64::NAN)));
         }

@@ -94,8 +94,7 @@ impl Series {
             let times = order.sort(times);
             parallel::map(flops, groups, |(mut rngs, mut draws)| {
                 simulate(&terms, &times, Input::Noise(&mut rngs), &mut |draw, ranks, values| {
-                    let mut draw = draws.row_mut(draw);
-                    ranks.zip(values).for_each(|(rank, value)| draw[order.original(rank)] += value);
+                    order.add_to(draws.row_mut(draw), ranks, values);
                 });
             });
             return Ok(());

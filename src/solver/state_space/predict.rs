@@ -1,7 +1,10 @@
 //! Means, variances and their slopes. The state at a query follows from the filter at the row before it and the
 //! smoother at the row after it.
 
-use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, aview_mut1, s};
+use std::ops::Range;
+use std::sync::Mutex;
+
+use ndarray::{Array2, ArrayView1, ArrayView2, ArrayViewMut2, Axis, aview_mut1, s};
 use rand::Rng;
 
 use super::BLOCK;
@@ -142,6 +145,17 @@ impl Predictor for Series {
     }
 }
 
+/// Up to `count` stretches of time that hold about as many of the `times` each, and all between them.
+fn stretches(times: ArrayView1<f64>, count: usize) -> Vec<Range<f64>> {
+    let size = (32 * (count - 1)).min(times.len());
+    let mut sample: Vec<f64> = (0..size).map(|i| times[i * (times.len() / size)]).collect();
+    sample.sort_by(f64::total_cmp);
+    let cuts = sample.iter().step_by(sample.len().div_ceil(count).max(1)).skip(1);
+    let mut ends: Vec<f64> = [f64::NEG_INFINITY].iter().chain(cuts).chain(&[f64::INFINITY]).copied().collect();
+    ends.dedup();
+    ends.array_windows().map(|&[start, end]| start..end).collect()
+}
+
 impl Series {
     /// Adds to the first `columns` of the outputs, and writes any other. `find` lists them query after query.
     fn answer(
@@ -153,28 +167,37 @@ impl Series {
     ) -> Result<()> {
         let (times, width, rows) = (queries.column(self.system.column), outputs.len(), self.runs.rows());
         let smoothed = self.smoothed(self.depth(extremes(times).0, Side::Before))?;
-        // Queries in no order may fall in every block, so as many are sorted together as repay smoothing them all.
-        let size = if times.iter().is_sorted() { TASK } else { rows.min(times.len()).div_ceil(2).max(TASK) };
-        crate::solver::ensure_room(size, 2 * (6 + width))?;
+        // Queries in no order may fall in every block, so as many are taken together as repay smoothing them all.
+        let is_sorted = times.iter().is_sorted();
+        let size = if is_sorted { TASK } else { rows.max(TASK) };
+        crate::solver::ensure_room(size.min(times.len()), 6 + width)?;
         let depth = smoothed.len() / self.end.len();
         let flops = |count: usize| self.system.flops(count.saturating_add(count.min(depth) * self.system.block));
         let tasks = times.axis_chunks_iter(Axis(0), size).zip(row_blocks_of(&mut outputs, size));
-        let outcomes = parallel::map(flops(times.len()), tasks, |(times, mut outputs)| {
-            let times = times.to_vec();
-            let (order, flops) = (Order::of(&times)?, flops(times.len()));
-            let (share, times) = (times.len().div_ceil(parallel::threads(flops)), order.sort(times));
-            let task = |times| Task { times, smoothed: &smoothed, columns, has_variance: width > columns };
-            let found = parallel::map(flops, times.chunks(share).map(task), find);
-            for (index, output) in outputs.iter_mut().enumerate() {
-                let mut output = output.column_mut(0);
-                for (start, found) in (0..).step_by(share).zip(&found) {
-                    for (rank, values) in (start..).zip(found.chunks_exact(width)) {
-                        let output = &mut output[order.original(rank)];
+        let outcomes = parallel::map(flops(times.len()), tasks, |(times, outputs)| {
+            let (flops, outputs) = (flops(times.len()), Mutex::new(outputs));
+            let threads = parallel::threads(flops);
+            let count = if is_sorted { threads } else { (times.len() / TASK).clamp(threads, 8 * threads) };
+            let outcomes = parallel::map(flops, stretches(times, count), |stretch| {
+                let within =
+                    times.iter().enumerate().filter(|(_, time)| (stretch.start <= **time) & (**time < stretch.end));
+                let (places, times): (Vec<usize>, Vec<f64>) = within.unzip();
+                if times.is_empty() {
+                    return Ok(());
+                }
+                let order = Order::of(&times)?;
+                let times = &order.sort(times);
+                let found = find(Task { times, smoothed: &smoothed, columns, has_variance: width > columns });
+                for (index, output) in parallel::lock(&outputs).iter_mut().enumerate() {
+                    let mut output = output.column_mut(0);
+                    for (rank, values) in found.chunks_exact(width).enumerate() {
+                        let output = &mut output[places[order.original(rank)]];
                         *output = if index < columns { *output + values[index] } else { values[index] };
                     }
                 }
-            }
-            Ok(())
+                Ok(())
+            });
+            outcomes.into_iter().collect::<Result<()>>()
         });
         outcomes.into_iter().collect()
     }

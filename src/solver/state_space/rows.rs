@@ -1,6 +1,9 @@
 //! Observations in the order of time.
 
+use std::ops::Range;
 use std::sync::Arc;
+
+use ndarray::ArrayViewMut1;
 
 use crate::core::linalg::collected;
 use crate::core::parallel;
@@ -27,6 +30,15 @@ impl Order {
     #[inline]
     pub(super) fn original(&self, rank: usize) -> usize {
         self.0.as_ref().map_or(rank, |order| order[rank])
+    }
+
+    /// Adds the values at these ranks to a list in the caller's order.
+    #[inline]
+    pub(super) fn add_to(&self, mut list: ArrayViewMut1<f64>, ranks: Range<usize>, values: &[f64]) {
+        match (&self.0, list.as_slice_mut()) {
+            (None, Some(list)) => list[ranks].iter_mut().zip(values).for_each(|(entry, value)| *entry += value),
+            _ => ranks.zip(values).for_each(|(rank, value)| list[self.original(rank)] += value),
+        }
     }
 
     pub(super) fn sort(&self, values: Vec<f64>) -> Vec<f64> {
