@@ -48,18 +48,25 @@ fn fit_and_test(cluster: &Cluster, world: &SimpleCommunicator, arguments: &[Stri
 
 /// The ranks take the rows in turns. The columns are those with these `names`, or else all, whose names it also gives.
 fn read_share(path: &str, cluster: &Cluster, names: Option<&[String]>) -> Result<(Array2<f64>, Vec<String>)> {
-    let (mut text, mut rows) = (String::new(), 0);
-    for line in BufReader::new(File::open(path).map_err(|error| format!("can't read {path}: {error}"))?).split(b'\n') {
-        for line in String::from_utf8_lossy(&line?).trim_end_matches('\r').split('\r') {
-            let line = line.trim_start_matches('\u{feff}');
-            let is_row = rows > 0
-                || line.trim_start_matches([' ', '"', '-', '+', '.']).starts_with(|c: char| c.is_ascii_digit());
-            rows += usize::from(is_row && !line.is_empty());
-            // All need the header and a row to tell it by. An empty line keeps the numbers of the others.
-            text += if rows <= 1 || (rows - 1) % cluster.size() == cluster.rank() { line } else { "" };
+    let (mut text, mut rows, mut last_row) = (String::new(), 0, String::new());
+    let file = File::open(path).map_err(|error| format!("can't read {path}: {error}"))?;
+    for line in BufReader::new(file).split(b'\n') {
+        for line in String::from_utf8_lossy(&line?).trim_start_matches('\u{feff}').trim_end_matches('\r').split('\r') {
+            let is_number = |cell: &str| cell.trim_matches('"').parse::<f64>().is_ok();
+            if line.split([',', ';', '\t', ' ']).filter(|cell| is_number(cell)).nth(1).is_some() {
+                line.clone_into(&mut last_row);
+                rows += 1;
+                // An empty line keeps the numbers of the others, for messages.
+                text += if (rows - 1) % cluster.size() == cluster.rank() { line } else { "" };
+            } else if rows == 0 || cluster.rank() == 0 {
+                text += line;
+            }
             text.push('\n');
         }
     }
+    // A rank that gets no row still needs one to find the header by.
+    let has_rows = cluster.rank() < rows.max(1);
+    text += if has_rows { "" } else { &last_row };
     let table = Table::parse(&text).map_err(|error| format!("{path}: {error}"))?;
     let names = names.unwrap_or(&table.names);
     let columns: Vec<usize> = match names == table.names {
@@ -67,5 +74,5 @@ fn read_share(path: &str, cluster: &Cluster, names: Option<&[String]>) -> Result
         false => names.iter().map(|name| table.find(name)).collect::<Result<_>>()?,
     };
     let numbers = table.numbers(&columns).map_err(|error| format!("{path}: {error}"))?;
-    Ok((numbers.slice_move(s![usize::from(cluster.rank() > 0).., ..]), names.to_vec()))
+    Ok((if has_rows { numbers } else { Array2::zeros((0, columns.len())) }, names.to_vec()))
 }

@@ -250,7 +250,7 @@ impl DistributedProcess {
             let none = Observations::plain(Points::new(Array2::zeros((0, width)).view()).into(), Vec::new().into());
             let added = if rows.is_empty() { none } else { rows.clone() };
             // Rows are checked before they move, so that an error counts among those that were given.
-            ranks.together(|| self.process.assumptions.for_points(added.x()))?;
+            ranks.together(|| self.process.assumptions.for_rows(&added))?;
             let assumptions = self.process.assumptions.for_points(crate::ranks::as_rows(first, width).view())?;
             assumptions.mean.evaluate(added.x(), &[])?;
             let all = self.process.observations().map_or(added.clone(), |held| held.join(&added));

@@ -92,7 +92,7 @@ pub(crate) fn in_order<T>(
 impl Assumptions {
     pub(crate) fn validate(&self) -> Result<()> {
         self.kernel.leaves().into_iter().try_for_each(Part::validate)?;
-        for Slot { name, role, parameter, .. } in self.slots().into_iter().filter(|slot| slot.leaf.is_none()) {
+        for Slot { name, role, parameter, .. } in self.slots_after([]) {
             if role == Role::OwnShare && parameter.value > 1.0 {
                 return Err(Error::InvalidParameter { name, value: parameter.value, expected: "at most 1".into() });
             }
@@ -163,6 +163,10 @@ impl Assumptions {
     /// As [`for_points`](Self::for_points), with a noise for the slopes along each column.
     pub(crate) fn for_rows(&self, rows: &Observations) -> Result<Self> {
         let mut adopted = self.for_points(rows.x())?;
+        // Points of another width are for the solver to refuse.
+        if let Some(given) = self.solver.given_points().filter(|given| given.ncols() == rows.x.width()) {
+            adopted.kernel.leaves().into_iter().try_for_each(|part| part.ensure_inputs("inducing_points", given))?;
+        }
         rows.slopes.iter().flat_map(|all| all.iter().flatten()).for_each(|(column, _)| adopted.add_own_noise(*column));
         Ok(adopted)
     }
@@ -211,6 +215,10 @@ impl Assumptions {
                 axis,
             })
         });
+        self.slots_after(of_kernel)
+    }
+
+    fn slots_after(&self, of_kernel: impl IntoIterator<Item = Slot>) -> Vec<Slot> {
         let slot = |name: &str, role, parameter| Slot { name: name.into(), role, parameter, leaf: None, axis: None };
         let own_noises = self.own_noises.iter().map(|&OwnNoise { key, variance, typical }| {
             let name = match &self.mean.outputs {

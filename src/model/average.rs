@@ -1,23 +1,21 @@
-//! The average of the function over m points: block kriging. With the weights w = 1/m, it has the variance
-//! wᵀK₀w − kᵀA⁻¹k, where k = K₁w holds its covariances with the rows. So it needs sums over the points, and no matrix.
+//! The average of the function over some points: block kriging.
 
 use ndarray::{Array1, ArrayView1, ArrayView2, Axis, aview1};
 
 use super::posterior::Member;
 use super::prediction::{Mixture, Moments};
 use super::{GaussianProcess, Prediction, Solved};
-use crate::core::parallel::{self, blocks};
+use crate::core::parallel::blocks;
 use crate::error::{Result, ensure_count};
-use crate::input::{AsPoints, Points};
-use crate::kernel::Covariance;
-use crate::solver::Plan;
+use crate::input::AsPoints;
+use crate::solver::{Plan, variance_of_sum};
 
 /// The points in a block. Two blocks' joint covariance is the most that is held.
 const BLOCK: usize = 512;
 
 impl GaussianProcess {
     /// The average of the function over the points `x`, such as the cells of a region: one mean, and one variance that
-    /// counts how their errors go together. Memory grows with the points, and time with their square.
+    /// counts how their errors go together. Memory grows with the points, and time with their square, except on a series.
     ///
     /// ```
     /// use gaussian_process::{GaussianProcess, kernel::Rbf};
@@ -58,15 +56,15 @@ impl GaussianProcess {
 
 impl Member {
     fn variance_of_sum(&self, x: ArrayView2<f64>, weights: ArrayView1<f64>) -> Result<f64> {
-        let Solved { kernel, solution, has_slopes, .. } = &self.solved;
+        let Solved { solution, has_slopes, .. } = &self.solved;
         let factorisation = solution.factorisation();
         if x.nrows() > 2 * BLOCK && !has_slopes && matches!(factorisation.plan(), Plan::Dense | Plan::StateSpace(_)) {
-            let points = Points::new(x);
-            let prior = weights.dot(&aview1(&weighted_sums(kernel, &points, weights, &points)));
-            let with_rows = weighted_sums(kernel, &points, weights, &factorisation.problem().x);
-            return Ok(prior - factorisation.solve(vec![with_rows]).gram()[[0, 0]]);
+            return variance_of_sum(factorisation, x, &weights.to_vec());
         }
-        // An approximation's covariances are its own, so they come from its joint predictions, for each two blocks.
+        if let Some(variance) = self.predictor.variance_of_sum(x, &weights.to_vec())? {
+            return Ok(variance);
+        }
+        // Otherwise it comes from joint predictions, for each two blocks.
         let all: Vec<_> = blocks(0..x.nrows(), if x.nrows() > 2 * BLOCK { BLOCK } else { x.nrows() }).collect();
         let of_pair = |(i, j): (usize, usize)| {
             let points: Vec<usize> = all[i].clone().chain(all[j].clone().filter(|_| i != j)).collect();
@@ -81,15 +79,4 @@ impl Member {
         };
         (0..all.len()).flat_map(|i| (0..=i).map(move |j| (i, j))).map(of_pair).sum()
     }
-}
-
-/// Σⱼ weightsⱼ k(pointⱼ, ·) at each of the `others`.
-fn weighted_sums(kernel: &Covariance, points: &Points, weights: ArrayView1<f64>, others: &Points) -> Vec<f64> {
-    let (weights, flops) = ([weights.to_vec()], parallel::flops([points.len(), others.len(), kernel.flops_per_entry]));
-    let of_block = |rows: std::ops::Range<usize>| {
-        let mut sums = vec![0.0; rows.len()];
-        kernel.add_weighted(points.all(), &weights, others.span(rows), &mut [&mut sums]);
-        sums
-    };
-    parallel::map(flops, blocks(0..others.len(), 256), of_block).concat()
 }

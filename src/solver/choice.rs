@@ -3,6 +3,8 @@
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
+use ndarray::ArrayView2;
+
 use super::hybrid::{self, Layout, MOST_NEIGHBOURS, Sizes};
 use super::sparse::{self, Inducing};
 use super::state_space::{self, Order};
@@ -194,6 +196,11 @@ impl Solver {
 
     pub(crate) fn is_sparse(&self) -> bool {
         matches!(self.0, Method::Sparse(_) | Method::SparseAt(_))
+    }
+
+    /// The user's own inducing points.
+    pub(crate) fn given_points(&self) -> Option<ArrayView2<'_, f64>> {
+        if let Method::SparseAt(given) = &self.0 { Some(given.points.view()) } else { None }
     }
 
     /// Whether it has too little room to be exact on this many rows.

@@ -15,6 +15,7 @@ mod jitter;
 mod pooling;
 pub(crate) mod sparse;
 pub(crate) mod state_space;
+mod sums;
 #[cfg(test)]
 mod tests;
 
@@ -34,6 +35,7 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2};
 pub(crate) use pooling::Pooling;
 use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
+pub(crate) use sums::variance_of_sum;
 
 use crate::core::linalg::{Failure, OutOfMemory, ensure_available};
 use crate::core::vectors::add_scaled;
@@ -247,6 +249,11 @@ pub(crate) trait Predictor: Debug + Send + Sync {
 
     /// Adds to the `means`, and returns the covariance matrix.
     fn joint(&self, queries: ArrayView2<f64>, means: &mut [&mut [f64]]) -> Result<Array2<f64>>;
+
+    /// The variance of the weighted sum of the function at the queries, if the solver has a way of its own.
+    fn variance_of_sum(&self, _queries: ArrayView2<f64>, _weights: &[f64]) -> Result<Option<f64>> {
+        Ok(None)
+    }
 
     /// Adds one joint draw to each row of `draws`.
     fn sample(&self, queries: ArrayView2<f64>, draws: ArrayViewMut2<f64>, rng: &mut dyn Rng) -> Result<()>;

@@ -342,3 +342,10 @@ fn a_season_is_fitted_from_a_length_scale_that_has_too_many_harmonics() -> Resul
     assert_close(&gp.predict_mean(&later)?, &later.mapv(season), 0.05);
     Ok(())
 }
+
+#[test]
+fn given_inducing_points_must_lie_on_the_sphere() -> Result<()> {
+    let prior = GaussianProcess::builder(Matern32::new(500.0).on_sphere()).solver(Solver::sparse_at(&[[10.0, 120.0]])?);
+    assert_error_mentions(prior.build()?.condition(&[[120.0, 10.0]], &[1.0]), &["inducing_points[0, 1]", "latitude"]);
+    Ok(())
+}

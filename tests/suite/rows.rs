@@ -1,7 +1,7 @@
 //! Slopes, outputs, averages, and leaving out or removing rows.
 
 use approx::{assert_abs_diff_eq, assert_relative_eq};
-use gaussian_process::kernel::{Coregion, Matern12, Matern32, Matern52, Rbf};
+use gaussian_process::kernel::{Constant, Coregion, Matern12, Matern32, Matern52, Periodic, Rbf, White};
 use gaussian_process::likelihood::{Poisson, StudentT, Warped};
 use gaussian_process::{Builder, Error, GaussianProcess, Kernel, Mean, Observations, Solver};
 use ndarray::{Array1, Array2, Axis, array, s};
@@ -132,8 +132,14 @@ fn an_average_has_the_moments_of_the_joint_prediction() -> Result<(), Error> {
     let y = targets(&x, 0.3);
     let fitted =
         GaussianProcess::builder(Rbf::new(1.0)).mean(Mean::linear()).build()?.fit(&x, &y)?.without_observations();
-    for (prior, count) in solvers().map(noisy).into_iter().zip([1100, 1100, 1100, 300]).chain([(fitted, 30)]) {
-        let (gp, at) = (prior.condition(&x, &y)?, 1.5 * points(count, 1, 7));
+    let terms =
+        Matern32::new(0.3) + White::new(0.2) + Constant::new(1e3) + Periodic::new(1.0, 0.4) * Matern12::new(2.0);
+    let series = GaussianProcess::builder(terms).noise_variance(0.1).solver(Solver::state_space()).build()?;
+    let others = [(fitted, 30), (series, 1100)];
+    for (prior, count) in solvers().map(noisy).into_iter().zip([1100, 1100, 1100, 300]).chain(others) {
+        let (gp, mut at) = (prior.condition(&x, &y)?, 1.5 * points(count, 1, 7));
+        // Some points are those of rows, and some come twice.
+        at.slice_mut(s![..20, ..]).assign(&x.select(Axis(0), &(0..20).map(|row| row / 2).collect::<Vec<_>>()));
         let (average, joint) = (gp.predict_average(&at)?, gp.predict_joint(&at)?);
         assert_relative_eq!(average.mean[0], joint.mean().mean().unwrap(), max_relative = 1e-9);
         assert_relative_eq!(average.variance[0], joint.covariance().mean().unwrap(), max_relative = 1e-8);

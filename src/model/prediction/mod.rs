@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use ndarray::{Array1, Array2, ArrayView1};
 pub(crate) use readings::Readings;
-use readings::each;
+pub(super) use readings::each;
 pub(crate) use shape::Shape;
 pub(super) use shape::{Mixture, Moments};
 

@@ -8,8 +8,8 @@ use crate::core::vectors::extremes;
 use crate::error::{Error, Result};
 use crate::likelihood::{Latent, Law};
 
-/// What a quantile of one point costs, roughly.
-const FLOPS: usize = 20_000;
+/// What the answer for one point costs, roughly.
+const FLOPS: usize = 10_000;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Readings {
@@ -63,8 +63,8 @@ impl Readings {
     }
 }
 
-/// The answer for each of so many points.
-pub(super) fn each<R: Send>(points: usize, answer: &(dyn Fn(usize) -> R + Sync)) -> Vec<R> {
+/// The answer for each of so many points, at the cost of a few quadratures.
+pub(in crate::model) fn each<R: Send>(points: usize, answer: &(dyn Fn(usize) -> R + Sync)) -> Vec<R> {
     let runs = parallel::map(parallel::flops([points, FLOPS]), blocks(0..points, 64), |run| {
         run.map(answer).collect::<Vec<_>>()
     });

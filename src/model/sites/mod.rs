@@ -12,8 +12,8 @@ use std::sync::Arc;
 use fixed_point::Damping;
 
 use super::left_out::Errors;
+use super::prediction::each;
 use super::{Assumptions, Counted, GaussianProcess, Observations, Solved, Trend};
-use crate::core::parallel::{self, blocks};
 use crate::error::Result;
 use crate::kernel::Quantity;
 use crate::likelihood::{Belief, Law, Level, Reduction, Site, StudentT};
@@ -76,7 +76,7 @@ impl<'a> Reducer<'a> {
                 let Level { prior, slight, .. } = law.level(y, &size);
                 let common = law.common(y, &size, Belief { variance: slight, ..prior });
                 let site = |row: usize| law.propagate(y[row], size(row), common, [0.0; 2]).0.site;
-                each_row(rows.len() - known.len(), &|row| site(known.len() + row))
+                each(rows.len() - known.len(), &|row| site(known.len() + row))
             }
         };
         [known, &later].concat().into()
@@ -203,7 +203,7 @@ impl<'a> Reducer<'a> {
             Reduction::Sites(law) => {
                 let is_variational = sweep::is_variational(solved);
                 let of_row = |row: usize| sweep::step(law, is_variational, rows, row, beliefs[row], sites.state[row]).1;
-                each_row(rows.len(), &of_row).iter().sum()
+                each(rows.len(), &of_row).iter().sum()
             }
         };
         let slope = |(index, (_, quantity, parameter)): (usize, &(String, Quantity, Parameter))| {
@@ -232,11 +232,4 @@ fn median_and_deviation(values: &[f64]) -> (f64, f64) {
     };
     let centre = median(values.to_vec());
     (centre, median(values.iter().map(|value| (value - centre).abs()).filter(|distance| *distance > 0.0).collect()))
-}
-
-/// The answer for each of so many rows, at the cost of a quadrature.
-fn each_row<R: Send>(rows: usize, answer: &(dyn Fn(usize) -> R + Sync)) -> Vec<R> {
-    let runs =
-        parallel::map(parallel::flops([rows, 3000]), blocks(0..rows, 512), |run| run.map(answer).collect::<Vec<_>>());
-    runs.into_iter().flatten().collect()
 }

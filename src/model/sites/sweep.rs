@@ -9,7 +9,7 @@
 use std::f64::consts::TAU;
 use std::sync::Arc;
 
-use super::{Reducer, Sites, State, each_row};
+use super::{Reducer, Sites, State, each};
 use crate::error::Result;
 use crate::kernel::Kernel;
 use crate::likelihood::{Belief, Pointwise, Reduction, Site, Update, VaryingNoise};
@@ -131,7 +131,7 @@ impl Reducer<'_> {
             Reduction::Sites(law) => {
                 let is_variational = is_variational(&solved);
                 let beliefs = beliefs(&solved, &errors()?)?;
-                let steps = each_row(rows.len(), &|row| {
+                let steps = each(rows.len(), &|row| {
                     let (belief, site) = (beliefs[row], state[row]);
                     let (update, term) = step(law, is_variational, &given.rows, row, belief, site);
                     let gaussian = match is_variational {

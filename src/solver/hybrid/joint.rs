@@ -8,11 +8,12 @@ use super::factor::Factor;
 use super::graph::ensure_room;
 use super::low_rank::{LowRank, transposed};
 use super::predict::{Kriging, block_size};
-use crate::core::vectors::rows_of_mut;
+use crate::core::vectors::{dot, products, rows_of_mut};
 use crate::core::{linalg, parallel};
 use crate::error::{Error, Result};
 use crate::input::Points;
 use crate::solver::columns::blocks_of;
+use crate::solver::sums::weighted_sums;
 
 /// The error of one query.
 #[derive(Clone, Default)]
@@ -81,6 +82,26 @@ impl<'a> Errors<'a> {
 
     pub(super) fn term_count(&self) -> usize {
         self.residuals.iter().map(|of| of.neighbours.len() + 1).sum()
+    }
+
+    /// That of the weighted sum of the errors, which is one contrast of the points.
+    pub(super) fn variance_of_sum(&self, weights: &[f64]) -> f64 {
+        let (mut contrast, mut of_noise) = (vec![0.0; self.points.len()], vec![0.0; self.points.len()]);
+        for (query, weight) in weights.iter().enumerate() {
+            self.contrast(query).for_each(|(point, u)| contrast[point] += weight * u);
+            self.terms(query).for_each(|(point, b)| of_noise[point] += weight * b);
+        }
+        let (kernel, points) = (&self.factor.problem.kernel, &self.points);
+        let mut variance = dot(&contrast, &weighted_sums(kernel, points, &contrast, points));
+        variance += dot(&products(&of_noise, &self.noise), &of_noise);
+        if let Some(LowRank { basis, precision, .. }) = &self.factor.low_rank {
+            let mut h = weighted_sums(kernel, points, &contrast, &basis.problem.x);
+            basis.factor.forward(&mut h);
+            variance -= dot(&h, &h);
+            precision.forward(&mut h);
+            variance += dot(&h, &h);
+        }
+        variance
     }
 
     /// Writes hᵀ(MMᵀ)⁻¹h′ − hᵀh′ for each two queries, where h = Vu.

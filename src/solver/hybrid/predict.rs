@@ -54,6 +54,10 @@ impl Predictor for Kriging {
         Errors::new(self, queries, means)?.fill(covariance)
     }
 
+    fn variance_of_sum(&self, queries: ArrayView2<f64>, weights: &[f64]) -> Result<Option<f64>> {
+        Ok(Some(Errors::new(self, queries, &mut [&mut vec![0.0; weights.len()]])?.variance_of_sum(weights)))
+    }
+
     fn sample(&self, queries: ArrayView2<f64>, mut draws: ArrayViewMut2<f64>, rng: &mut dyn Rng) -> Result<()> {
         let mut mean = vec![0.0; queries.nrows()];
         let errors = Errors::new(self, queries, &mut [&mut mean])?;

@@ -23,7 +23,7 @@ use crate::kernel::Covariance;
 use crate::solver::columns::Targets;
 use crate::solver::expansion::Expansion;
 use crate::solver::sparse::Inducing;
-use crate::solver::{Approximation, Factorisation, Jitter, Plan, Predictor, Refinement};
+use crate::solver::{Approximation, Factorisation, Jitter, Plan, Predictor, Refinement, variance_of_sum};
 
 /// The ratio to the exact error that needs no further step, and the ratio to the exact band that is enough beside an
 /// exact mean. Both leave room for the error of their estimate, under the 1.05 and 1.15 that are aimed at.
@@ -195,6 +195,13 @@ impl Predictor for Refined {
         let parts = self.parts()?;
         let covariance = parts.main().joint(queries, means)?;
         parts.add_iterated(&self.factor.problem.kernel, queries, means).map(|()| covariance)
+    }
+
+    fn variance_of_sum(&self, queries: ArrayView2<f64>, weights: &[f64]) -> Result<Option<f64>> {
+        match &self.factor.steps()?.dense {
+            Some(dense) => variance_of_sum(dense.clone(), queries, weights).map(Some),
+            None => self.parts()?.kriging.variance_of_sum(queries, weights),
+        }
     }
 
     fn sample(&self, queries: ArrayView2<f64>, mut draws: ArrayViewMut2<f64>, rng: &mut dyn Rng) -> Result<()> {
