@@ -35,7 +35,9 @@ pub(super) struct Times {
     pub(super) span: f64,
     /// The usual gap between distinct times.
     pub(super) step: f64,
-    /// Whether most gaps are that step. The gaps of 0 between rows at one time count against that.
+    /// Whether most gaps between distinct times are that step, as in a calendar.
+    pub(super) is_even: bool,
+    /// The same, with the gaps of 0 between rows at one time counted against it.
     pub(super) is_regular: bool,
 }
 
@@ -44,9 +46,16 @@ impl Times {
         let mut gaps: Vec<f64> = sorted.array_windows().map(|[a, b]| b - a).filter(|gap| *gap > 0.0).collect();
         gaps.sort_by(f64::total_cmp);
         let (median, span) = (*gaps.get(gaps.len() / 2)?, sorted[sorted.len() - 1] - sorted[0]);
+        let distinct = gaps.len() + 1;
         gaps.retain(|gap| (gap / median - 1.0).abs() < EVENNESS);
         let step = gaps.iter().sum::<f64>() / gaps.len() as f64;
-        Some(Self { column, span, step, is_regular: 2 * gaps.len() >= sorted.len() })
+        Some(Self {
+            column,
+            span,
+            step,
+            is_even: 2 * gaps.len() >= distinct,
+            is_regular: 2 * gaps.len() >= sorted.len(),
+        })
     }
 }
 
@@ -72,6 +81,11 @@ impl<'a> Data<'a> {
 
     pub(super) fn can_warp(&self) -> bool {
         self.rows.noise_variances().is_none() && self.rows.y().iter().all(|y| *y > 0.0)
+    }
+
+    /// Of the targets, if they can be warped.
+    pub(super) fn geometric_mean(&self) -> f64 {
+        self.rows.y().ln().mean().map_or(1.0, f64::exp)
     }
 
     pub(super) fn competing(&self) -> Result<Observations> {

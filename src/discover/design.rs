@@ -37,8 +37,12 @@ impl Design {
             Structure::Series(series) => series.builder(data, self),
             Structure::Walk(times) => series::walk(*times, data, self),
         };
-        let mean =
-            if self.slopes.is_empty() { Mean::default() } else { Mean::linear().on_columns(self.slopes.clone()) };
+        let mean = match self.noise {
+            _ if !self.slopes.is_empty() => Mean::linear().on_columns(self.slopes.clone()),
+            // The other warps are 0 at the geometric mean, and are screened against this one without a fit.
+            Noise::Log => Mean::constant(data.geometric_mean().ln()),
+            _ => Mean::default(),
+        };
         let is_exact = rows <= MOST_EXACT[usize::from(self.noise.is_iterated())];
         let solver = if is_exact { Solver::default() } else { Solver::scalable() };
         self.noise.apply(builder.mean(mean).solver(solver), data).build()

@@ -18,6 +18,7 @@ const KEPT: f64 = 0.85;
 pub(super) enum Noise {
     Even,
     Log,
+    CubeRoot,
     BoxCox,
     HeavyTailed,
     Varying,
@@ -25,15 +26,13 @@ pub(super) enum Noise {
 
 impl Noise {
     pub(super) fn apply(self, builder: Builder, data: &Data) -> Builder {
+        let power = |power| Warped::box_cox().with_power(power).with_scale(data.geometric_mean());
         match self {
             Self::Even => builder,
             Self::Log => builder.likelihood(Warped::log()),
-            Self::BoxCox => {
-                // Under a negative power the mean is infinite, and what stands for it can lie far beyond any target.
-                let (power, scale) =
-                    (Parameter::new(0.5).with_bounds(0.0, 2.0), data.rows.y().ln().mean().map_or(1.0, f64::exp));
-                builder.likelihood(Warped::box_cox().with_power(power).with_scale(scale))
-            }
+            Self::CubeRoot => builder.likelihood(power(Parameter::fixed(1.0 / 3.0))),
+            // Under a negative power the mean is infinite, and what stands for it can lie far beyond any target.
+            Self::BoxCox => builder.likelihood(power(Parameter::new(0.5).with_bounds(0.0, 2.0))),
             Self::HeavyTailed => builder.likelihood(StudentT::new()),
             Self::Varying => builder.likelihood(VaryingNoise::new()),
         }
@@ -48,7 +47,7 @@ impl Noise {
         match self {
             Self::Even => 0.0,
             Self::Log => 1.0,
-            Self::BoxCox | Self::HeavyTailed => 2.0,
+            Self::CubeRoot | Self::BoxCox | Self::HeavyTailed => 2.0,
             Self::Varying => 2.0 + data.spreads.len() as f64,
         }
     }
@@ -57,6 +56,7 @@ impl Noise {
         match self {
             Self::Even => "",
             Self::Log => "on logarithms",
+            Self::CubeRoot => "on cube roots",
             Self::BoxCox => "on a Box–Cox power",
             Self::HeavyTailed => "Student-t noise",
             Self::Varying => "varying noise",
@@ -69,7 +69,7 @@ pub(super) fn promising(search: &Search, plain: &Fitted, to_beat: f64) -> Vec<No
     let Ok(left_out) = plain.gp.leave_one_out() else { return Vec::new() };
     let (rows, data) = (&search.rows, search.data);
     let (x, errors) = (rows.x(), &rows.y() - &left_out.mean);
-    if are_rounding(&errors, rows.y()) {
+    if are_exact(&errors, rows.y()) {
         return Vec::new();
     }
     let residuals = errors / left_out.std_dev();
@@ -82,14 +82,16 @@ pub(super) fn promising(search: &Search, plain: &Fitted, to_beat: f64) -> Vec<No
     gains.into_iter().filter(|&(gain, noise)| promise(gain, noise) > to_beat).map(|(_, noise)| noise).collect()
 }
 
-/// Whether most errors are within half a step of the targets' scale. A noise that can shrink onto such rows would give
-/// them a density without bound, and predict the others badly.
-fn are_rounding(errors: &Array1<f64>, y: ArrayView1<f64>) -> bool {
+/// Whether many rows can be met exactly: most errors are within half a step of the targets' scale, or a quarter of the
+/// targets are equal, as dry days are. A noise that can shrink onto such rows would give them a density without bound,
+/// and predict the others badly.
+fn are_exact(errors: &Array1<f64>, y: ArrayView1<f64>) -> bool {
     let mut levels = y.to_vec();
     levels.sort_by(f64::total_cmp);
+    let has_point_mass = levels.chunk_by(|a, b| a == b).any(|equal| equal.len() > 1 && 4 * equal.len() > y.len());
     levels.dedup();
     let step = levels.array_windows().map(|[a, b]| b - a).fold(f64::MAX, f64::min);
-    2 * errors.iter().filter(|error| error.abs() < 0.5 * step).count() > errors.len()
+    has_point_mass || 2 * errors.iter().filter(|error| error.abs() < 0.5 * step).count() > errors.len()
 }
 
 /// The log likelihood of the best Student's t, found by expectation-maximisation, less that of the best normal.

@@ -17,7 +17,7 @@ const CALENDAR: [f64; 9] = [4.0, 12.0, 365.2425 / 7.0, 365.2425, 7.0, 168.0, 24.
 const MOST_SEASONS: usize = 3;
 /// How many of the proposals that score best as they stand are fitted.
 const FITTED: usize = 2;
-/// For its three parameters.
+/// For its three parameters. The choice of its period costs 1 more.
 const PRICE: f64 = 3.0;
 /// That a season's shape can have, at its finest.
 const MOST_HARMONICS: f64 = 7.5;
@@ -45,7 +45,7 @@ impl Season {
     pub(super) fn price(self, rows: f64) -> f64 {
         match self {
             Self::Given(_) => 0.0,
-            Self::Calendar(_) => PRICE,
+            Self::Calendar(_) => PRICE + 1.0,
             Self::Found(_) => PRICE + 1.0 + rows.ln(),
         }
     }
@@ -67,7 +67,7 @@ pub(super) fn name(index: usize) -> String {
     if index == 0 { "season".into() } else { format!("season_{}", index + 1) }
 }
 
-fn of(design: &Design) -> &[Season] {
+pub(super) fn of(design: &Design) -> &[Season] {
     if let Structure::Series(series) = &design.structure { &series.seasons } else { &[] }
 }
 
@@ -90,6 +90,15 @@ pub(super) fn find(search: &mut Search, best: &mut Fitted, times: Times) {
         for (_, design) in designs.into_iter().take(FITTED).filter(|(score, _)| *score > bar) {
             search.challenge(best, design, Some(Start::From(&before)));
         }
+        // Until it is fitted, heavy tails take a season for outliers, so screening can prefer a multiple of its period.
+        if let (true, &[first]) = (plain.noise.is_iterated(), of(&best.design)) {
+            let divides =
+                |other: &Season| (2..=4).any(|k| first.is_like(Season::Found(f64::from(k) * other.value()), times));
+            for other in proposals(&[], wave, times).into_iter().filter(divides) {
+                search.challenge(best, with(vec![other]), None);
+            }
+            break;
+        }
         match of(&best.design) {
             seasons if seasons == of(&before.design) => break,
             // The newcomer may have the earlier one as a harmonic.
@@ -102,7 +111,7 @@ pub(super) fn find(search: &mut Search, best: &mut Fitted, times: Times) {
 }
 
 fn proposals(known: &[Season], wave: Option<f64>, times: Times) -> Vec<Season> {
-    let calendar = CALENDAR.iter().filter(|_| times.is_regular).map(|steps| Season::Calendar(steps * times.step));
+    let calendar = CALENDAR.iter().filter(|_| times.is_even).map(|steps| Season::Calendar(steps * times.step));
     // The strongest harmonic of a repeating shape need not be the first.
     let multiples = wave.into_iter().flat_map(|period| [1.0, 2.0, 3.0].map(|k| Season::Found(k * period)));
     let mut all = known.to_vec();

@@ -99,6 +99,29 @@ fn given_periods_are_kept_beside_regressors_and_categories() -> Result<(), Error
 }
 
 #[test]
+fn a_season_is_found_past_an_outlier_and_with_two_readings_a_month() -> Result<(), Error> {
+    let level = |month: f64| 10.0 + 0.05 * month + 0.3 * (TAU * month / 12.0).sin().exp();
+    let (once, twice) = (steps(120), (steps(240) / 2.0).floor());
+    for (months, outlier) in [(once, -10.0), (twice, 0.0)] {
+        let mut y = months.mapv(level) + 0.1 * normal(months.len(), 15);
+        y[17] += outlier;
+        let gp = GaussianProcess::discover(&months, &y)?;
+        assert_chosen(&gp, "the period 12");
+        assert!((gp.predict_mean(&[123.0])?[0] - level(123.0)).abs() < 0.3, "{gp}");
+    }
+    Ok(())
+}
+
+#[test]
+fn targets_that_are_often_zero_are_not_taken_for_varying_noise() -> Result<(), Error> {
+    let x = points(280, 3, 16);
+    let y = ((5.0 * &x.column(0)).sin() + 0.1 * normal(280, 17)).clamp(0.0, f64::MAX);
+    let gp = GaussianProcess::discover(&x.slice(s![..80, ..]), &y.slice(s![..80]))?;
+    assert!(gp.predict(&x.slice(s![80.., ..]))?.rmse(&y.slice(s![80..]))? < 0.12, "{gp}");
+    Ok(())
+}
+
+#[test]
 fn a_smooth_function_at_even_points_is_no_series() -> Result<(), Error> {
     let x = Array1::linspace(0.0f64, 5.0, 40);
     let gp = GaussianProcess::discover(&x, &x.sin())?;
