@@ -184,6 +184,19 @@ fn the_metric_of_a_map_is_chosen_unasked() -> Result<(), Error> {
 }
 
 #[test]
+fn a_local_release_is_not_drawn_out_into_stripes() -> Result<(), Error> {
+    let x = points(1000, 2, 18);
+    let centre = x.row(0).to_owned();
+    let plume = (-(&x - &centre).pow2().sum_axis(Axis(1)) / 0.003).exp();
+    let y = 100.0 + 20.0 * (4.0 * &x.column(1)).sin() + 1400.0 * &plume + 8.0 * normal(1000, 19);
+    let gp = GaussianProcess::discover(&x.slice(s![..200, ..]), &y.slice(s![..200]))?;
+    let far: Vec<usize> = (200..1000).filter(|&row| plume[row] < 1e-6).collect();
+    let error = gp.predict(&x.select(Axis(0), &far))?.rmse(&y.select(Axis(0), &far))?;
+    assert!(error < 2.0 * 8.0, "{error}\n{gp}");
+    Ok(())
+}
+
+#[test]
 fn codes_and_longitudes_may_be_written_in_any_way() -> Result<(), Error> {
     let unit = points(60, 3, 9);
     let rows = |codes: [f64; 3], west: f64| {
