@@ -17,6 +17,7 @@ use crate::input::{AsPoints, AsValues, Points, ensure_width};
 use crate::kernel::Covariance;
 use crate::model::{Assumptions, FitReport, GaussianProcess, Observations, Prediction, Progress};
 use crate::parameter::NamedParameter;
+use crate::ranks::as_rows;
 use crate::solver::Approximation;
 
 /// A [`GaussianProcess`] of whose rows each rank of a [`Cluster`] holds one region. [The
@@ -251,7 +252,7 @@ impl DistributedProcess {
             let added = if rows.is_empty() { none } else { rows.clone() };
             // Rows are checked before they move, so that an error counts among those that were given.
             ranks.together(|| self.process.assumptions.for_rows(&added))?;
-            let assumptions = self.process.assumptions.for_points(crate::ranks::as_rows(first, width).view())?;
+            let assumptions = self.process.assumptions.for_points(as_rows(first, width).view())?;
             assumptions.mean.evaluate(added.x(), &[])?;
             let all = self.process.observations().map_or(added.clone(), |held| held.join(&added));
             let origins = self.origins.iter().copied().chain((0..rows.len()).map(|row| (rank, self.given + row)));
