@@ -82,15 +82,16 @@ impl Part {
             self.validate_geometry(kernel)?;
             kernel.validate_outputs(&self.name)?;
         }
-        for Entry { name, quantity, parameter, .. } in self.entries() {
-            if quantity == Quantity::Correlation && parameter.value.abs() >= 1.0 {
-                return Err(Error::InvalidParameter {
-                    name,
-                    value: parameter.value,
-                    expected: "between −1 and 1".into(),
-                });
+        let listed = self.listed();
+        let all = listed.iter().flat_map(|(_, quantity, own)| own.values.as_slice().iter().map(move |p| (quantity, p)));
+        for (index, (quantity, parameter)) in all.enumerate() {
+            // Names take longer than the checks.
+            let name = || self.entries().swap_remove(index).name;
+            if *quantity == Quantity::Correlation && parameter.value.abs() >= 1.0 {
+                let expected = "between −1 and 1".into();
+                return Err(Error::InvalidParameter { name: name(), value: parameter.value, expected });
             }
-            parameter.validate(quantity.domain(), || name)?;
+            parameter.validate(quantity.domain(), name)?;
         }
         if self.columns.as_ref().is_some_and(Vec::is_empty) {
             return Err(Error::invalid_kernel(format!("{} is on no columns; choose at least one", self.name)));

@@ -120,6 +120,7 @@ impl Step<'_> {
         };
         let (strip, square) = if BACKWARD { (1, 0) } else { (0, 1) };
         Ahead {
+            pace: 1,
             next: [next.factors.as_ptr(), row(next, 1)],
             later: [later(self.factors.as_ptr(), self.panel), later(row(self, square), self.rows[strip] / WIDTH)],
         }

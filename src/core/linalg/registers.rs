@@ -83,7 +83,8 @@ pub(super) fn reduced<S: Simd, const N: usize, const BY_ROWS: bool>(
         x[r] = zero.load(&rows[r][column..]);
     }
     for step in terms.start / HEIGHT..terms.end / HEIGHT {
-        prefetch::<true>(ahead.next, start + step * (share * HEIGHT / WIDTH), share * HEIGHT / WIDTH);
+        let part = share * HEIGHT / WIDTH;
+        prefetch::<true>(ahead.next, (start + step * part) * ahead.pace, part);
         for k in 0..HEIGHT {
             let row = zero.load(&b.as_chunks::<HEIGHT>().0[step][k][column..]);
             for r in 0..HEIGHT {
@@ -118,11 +119,13 @@ pub(super) struct Ahead {
     pub(super) next: [*const Row; 2],
     /// Two quarters of squares that are needed later, and may have to come from main memory.
     pub(super) later: [*const Row; 2],
+    /// How many rows of the next squares are passed for each row of the result.
+    pub(super) pace: usize,
 }
 
 impl Ahead {
     pub(super) fn of(next: [*const Row; 2]) -> Self {
-        Self { next, later: next }
+        Self { next, later: next, pace: 1 }
     }
 }
 

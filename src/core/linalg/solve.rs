@@ -108,7 +108,15 @@ impl Factor {
         fill: impl Fn(Range<usize>, ArrayViewMut2<f64>),
         mut visit: impl FnMut(Range<usize>, ArrayViewMut2<f64>),
     ) {
-        if count <= FEW || self.size() == 0 || self.shares_out(count) {
+        if count <= FEW && !self.shares_out(count) {
+            let mut b = vec![0.0; self.size()];
+            for column in blocks(0..count, 1) {
+                fill(column.clone(), matrix_mut(self.size(), 1, &mut b));
+                self.forward(&mut b);
+                visit(column, matrix_mut(self.size(), 1, &mut b));
+            }
+            return;
+        } else if self.size() == 0 || self.shares_out(count) {
             let mut b = Array2::zeros((self.size(), count));
             fill(0..count, b.view_mut());
             self.forward_many(b.view_mut());
@@ -228,9 +236,9 @@ fn subtract_square(rows: &mut [Row], factors: &[Row], square: &[Row]) {
             *row = less_rows(*row, factors, square);
         });
     }
-    // So few rows take little time, in which each address covers only a part of the next square.
-    let parts = [0, WIDTH / 4, WIDTH / 2, WIDTH / 4 * 3].map(|row| square.as_ptr().wrapping_add(WIDTH + row));
-    let ahead = Ahead { next: [parts[0], parts[2]], later: [parts[1], parts[3]] };
+    // So few rows take little time, in which two addresses cover a half of the next square each.
+    let halves = [WIDTH, WIDTH + WIDTH / 2].map(|row| square.as_ptr().wrapping_add(row));
+    let ahead = Ahead { pace: (WIDTH / 2).div_ceil(rows.len()), ..Ahead::of(halves) };
     subtract::<true>(rows, [factors, square], &Extent::full(rows.len(), WIDTH), &ahead);
 }
 

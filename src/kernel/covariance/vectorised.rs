@@ -106,7 +106,11 @@ impl<'a> Vectorised<'a> {
     #[inline(always)]
     fn sum_terms<S: Simd>(self, simd: S, metric: Metric, pairs: Pairs, out: &mut [f64]) {
         let axes = &self.leaf.axes[..];
-        if matches!(metric, Metric::Squared | Metric::Dot) && pairs.runs.is_none() && !axes.is_empty() {
+        if matches!(metric, Metric::Squared | Metric::Dot)
+            && pairs.runs.is_none()
+            && pairs.rows() > 1
+            && !axes.is_empty()
+        {
             let (fours, rest) = axes.as_chunks::<4>();
             let (twos, ones) = rest.as_chunks::<2>();
             for (index, four) in fours.iter().enumerate() {
